@@ -1,0 +1,48 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name="text-zoo",
+    version="0.1.0",
+    description="Small Keras text models that ship trained, and train, export and serve alike.",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[
+        *find_packages(include=["zoo*", "training*", "serving*"]),
+        "zoo.saved_models",
+    ],
+    package_dir={"zoo.saved_models": "saved_models"},
+    package_data={
+        "zoo": ["py.typed"],
+        # One level only: the numbered exports stay out, and are built on first use.
+        "zoo.saved_models": ["*/*"],
+        "training": ["configs/*.toml"],
+    },
+    include_package_data=False,
+    entry_points={"console_scripts": ["zoo = zoo.cli:main"]},
+    install_requires=[
+        "tensorflow>=2.22,<2.23",
+        "keras>=3.15,<3.16",  # keras-hub 0.32 does not import under 3.16
+        "tensorboard>=2.22,<2.23",
+        "click>=8.2,<9",
+        "filelock>=3.13",
+        "flask>=3.1,<4",
+        "jieba==0.42.1",  # for its word list, which decides what a default segmenter learns
+        "matplotlib>=3.8,<4",
+        "numpy>=2,<3",
+        "opencc>=1.1.9,<2",
+        "pandas>=2.2,<4",
+        "platformdirs>=4",
+        "pydantic>=2.10,<3",
+        "regex>=2024.11.6",
+        "rich>=13",
+        "safetensors>=0.4",
+        "waitress>=3.0.1,<4",
+        "webencodings>=0.5",
+    ],
+    extras_require={"dev": ["build", "hypothesis", "mypy", "pytest", "ruff"]},
+)

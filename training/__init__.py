@@ -1,0 +1,21 @@
+"""How the zoo's models learn. `fit` and `evaluate` are what the command line calls."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import zoo  # noqa: F401  (quietens TensorFlow before anything here imports it)
+
+if TYPE_CHECKING:
+    from training.evaluation import evaluate
+    from training.runner import fit
+
+__all__ = ["evaluate", "fit"]
+
+_HOMES = {"evaluate": "training.evaluation", "fit": "training.runner"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `zoo --help` can list this package's commands without TensorFlow.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'training' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

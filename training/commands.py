@@ -1,0 +1,105 @@
+"""`zoo train` and `zoo evaluate`."""
+
+import json
+from pathlib import Path
+
+import click
+
+import training
+from zoo.card import format_value
+from zoo.family import get_family
+from zoo.folder import open_folder
+from zoo.settings import Settings
+from zoo.terminal import (
+    SettingsHelp,
+    encoding_option,
+    import_tensorflow_quietly,
+    json_option,
+    set_option,
+)
+
+DATA = click.Path(exists=True, readable=True, path_type=Path)
+
+
+@click.command(cls=SettingsHelp, settings=lambda family: {family: get_family(family).config})
+@click.argument("family")
+@click.option("--train", "data", type=DATA, multiple=True, required=True, help="Repeat to join.")
+@click.option("--valid", type=DATA, multiple=True, help="Without it, a seeded share is held out.")
+@click.option("--out", type=Path, metavar="DIR", required=True, help="The model folder to make.")
+@click.option("--from", "from_model", metavar="MODEL", help="Start from this model's weights.")
+@click.option("--config", type=Path, metavar="FILE.toml", help="Settings; --set overrides them.")
+@set_option
+@encoding_option
+@click.option("--max-minutes", type=float, help="Pause after this long, with a usable model.")
+@click.option("--resume", is_flag=True, help="Go on with the run in --out.")
+def train(
+    family: str,
+    data: tuple[Path, ...],
+    valid: tuple[Path, ...],
+    out: Path,
+    from_model: str | None,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    encoding: str,
+    max_minutes: float | None,
+    resume: bool,
+) -> None:
+    """Train a model on your own data.
+
+    `zoo train FAMILY --help` lists the family's settings.
+    """
+    settings = get_family(family).config.read_assignments(assignments)
+    import_tensorflow_quietly()
+    try:
+        training.fit(
+            family,
+            train=data,
+            valid=valid or None,
+            out=out,
+            from_model=from_model,
+            config=config,
+            encoding=encoding,
+            max_minutes=max_minutes,
+            resume=resume,
+            **settings,
+        )
+    except KeyboardInterrupt:
+        raise click.ClickException(
+            "Interrupted. The same command with --resume goes on from the last checkpoint."
+        ) from None
+
+
+def _evaluation_options(model: str) -> type[Settings]:
+    family = open_folder(model).blueprint.family
+    import_tensorflow_quietly()
+    from training.tasks import get_curriculum
+
+    return get_curriculum(family).evaluation_options
+
+
+@click.command(cls=SettingsHelp, settings=lambda model: {model: _evaluation_options(model)})
+@click.argument("model")
+@click.argument("data", type=DATA, nargs=-1, required=True)
+@set_option
+@encoding_option
+@json_option
+def evaluate(
+    model: str, data: tuple[Path, ...], assignments: tuple[str, ...], encoding: str, as_json: bool
+) -> None:
+    """Measure a model on labelled data.
+
+    `zoo evaluate MODEL --help` lists the settings.
+    """
+    options = _evaluation_options(model).read_assignments(assignments)
+    report = training.evaluate(model, data, encoding=encoding, **options)
+    if as_json:
+        details = {"details": report.details} if report.details else {}
+        click.echo(json.dumps({**report.values, **details}, ensure_ascii=False))
+        return
+    if report.details:
+        click.echo("\t".join(report.details[0]))
+        for row in report.details:
+            click.echo("\t".join(map(str, row.values())))
+        click.echo()
+    for name, value in report.values.items():
+        click.echo(f"{name:<12} {format_value(value)}")

@@ -1,0 +1,41 @@
+"""A run's settings, from defaults, the model it builds on, a TOML file and explicit values."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.family import Family
+from zoo.files import read_lines
+from zoo.folder import Folder
+from zoo.settings import Config
+
+
+def read_toml(path: str | os.PathLike[str], config: type[Config]) -> dict[str, Any]:
+    try:
+        values = tomllib.loads("\n".join(read_lines(Path(path))))
+    except tomllib.TOMLDecodeError as error:
+        raise ZooError(f"{path} is not valid TOML: {error}.") from None
+    return {name: config.read_none(name, value) for name, value in values.items()}
+
+
+def configure(
+    family: Family, given: Mapping[str, Any], source: Folder | None, fine_tuning: Mapping[str, Any]
+) -> Config:
+    if source is None:
+        return family.config.parse(given)
+    if source.blueprint.family is not family:
+        raise ZooError(
+            f"--from {source.name} is a {source.manifest.family} model, not a {family.name} one."
+        )
+    kept = {name: getattr(source.blueprint.config, name) for name in family.config.structural()}
+    config = family.config.parse({**fine_tuning, **kept, **given})
+    for name, value in kept.items():
+        if getattr(config, name) != value:
+            raise ZooError(
+                f"{source.name} was built with {name}={value}, which --from cannot change. "
+                "Leave the setting out, or train without --from."
+            )
+    return config

@@ -1,0 +1,31 @@
+"""Measuring a model on data, through its export."""
+
+import os
+from typing import Any
+
+import zoo
+from training.readers.sources import Data
+from training.tasks import Report, get_curriculum
+from zoo.folder import open_folder
+from zoo.manifest import Measurement
+
+
+def evaluate(
+    model: zoo.Model | str | os.PathLike[str],
+    data: Data,
+    *,
+    encoding: str = "utf-8",
+    **options: Any,
+) -> Report:
+    """Score `model` on `data`, which is anything that `fit` takes as `train`."""
+    folder = model.folder if isinstance(model, zoo.Model) else open_folder(model)
+    curriculum = get_curriculum(folder.blueprint.family)
+    settings = curriculum.evaluation_options.parse(options)
+    examples, _ = curriculum.load(data, encoding, folder.blueprint.config)
+    loaded = model if isinstance(model, zoo.Model) else zoo.Model(folder)
+    return curriculum.evaluate(loaded, examples, settings)
+
+
+def measurement(model: zoo.Model, data: str, report: Report) -> Measurement:
+    method = get_curriculum(model.blueprint.family).method
+    return Measurement(data=data, method=method, values=report.values)

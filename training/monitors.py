@@ -1,0 +1,122 @@
+"""The callbacks that show a run: TensorBoard, the CSV log, the curves and the progress bar."""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import pandas as pd
+import tensorflow as tf
+from rich import progress
+from tensorboard.plugins.hparams import api as hparams
+
+from training.callbacks import RunCallback
+from training.plots import draw_curves
+from training.run import Run
+from zoo.card import escape, table
+from zoo.files import write_atomically
+from zoo.terminal import NOTES
+
+log = logging.getLogger(__name__)
+
+LOG_EVERY_STEPS = 20
+
+
+class TensorBoard(RunCallback):
+    """Writes logs/train and logs/validation, both by step, so that their curves share a chart."""
+
+    def __init__(self, run: Run, samples: Callable[[], list[dict[str, str]]]) -> None:
+        super().__init__(run)
+        self.samples = samples
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.train, self.validation = (
+            tf.summary.create_file_writer(str(self.run.path / "logs" / name))
+            for name in ("train", "validation")
+        )
+        if self.run.step == 0:
+            settings = self.run.config.model_dump(mode="json")
+            rows = ([name, escape(str(value))] for name, value in settings.items())
+            with self.train.as_default(0):
+                tf.summary.text("settings", table(["setting", "value"], rows))
+                hparams.hparams(
+                    {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
+                )
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self.run.step % LOG_EVERY_STEPS == 0:
+            with self.train.as_default(self.run.step):
+                tf.summary.scalar("learning_rate", self.model.optimizer.learning_rate.numpy())
+                tf.summary.scalar("running_loss", logs["loss"])
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self.run.mid_epoch:
+            return
+        for name, value in logs.items():
+            writer = self.validation if name.startswith("val_") else self.train
+            with writer.as_default(self.run.step):
+                tf.summary.scalar(name.removeprefix("val_"), value)
+        samples = self.samples()
+        rows = ([escape(text) for text in sample.values()] for sample in samples)
+        with self.validation.as_default(self.run.step):
+            tf.summary.text("samples", table(list(samples[0]), rows))
+        self.train.flush()
+        self.validation.flush()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.train.close()
+        self.validation.close()
+
+
+class History(RunCallback):
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not self.run.mid_epoch:
+            write_history(self.run)
+
+
+def write_history(run: Run) -> None:
+    """Rewrite log.csv and curves.png whole, so that a resumed run repeats no row."""
+    history = pd.DataFrame(run.history)
+    write_atomically(run.path / "log.csv", history.to_csv(index=False).encode())
+    write_atomically(run.path / "curves.png", draw_curves(history, run.metric))
+
+
+class ProgressBar(RunCallback):
+    """A bar on a terminal, and anywhere a line for each epoch. Enter it around `fit`."""
+
+    def __init__(self, run: Run, deadline: float) -> None:
+        super().__init__(run)
+        self.deadline = deadline
+        self.total = run.config.epochs * run.steps_per_epoch
+        self.first: tuple[int, float] | None = None
+        self.bar = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            console=NOTES,
+            transient=True,
+            redirect_stdout=False,
+            disable=not NOTES.is_terminal,
+        )
+        self.task = self.bar.add_task("Starting", total=self.total, completed=run.step)
+
+    def _time_left(self) -> timedelta:
+        now = time.monotonic()
+        step, then = self.first = self.first or (self.run.step, now)  # after the slow first step
+        pace = (now - then) / max(self.run.step - step, 1)
+        seconds = min(pace * (self.total - self.run.step), self.deadline - now)
+        return timedelta(seconds=round(max(seconds, 0)))
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        text = (
+            f"Epoch {len(self.run.history) + 1}/{self.run.config.epochs}  "
+            f"loss {float(logs['loss']):.4f}  {self._time_left()} left"
+        )
+        self.bar.update(self.task, completed=self.run.step, description=text)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not self.run.mid_epoch:
+            figures = "  ".join(f"{k} {logs[k]:.4f}" for k in ("loss", "val_loss", self.run.metric))
+            left = "" if self.run.finished else f"  {self._time_left()} left"
+            log.info("Epoch %d/%d  %s%s", epoch + 1, self.run.config.epochs, figures, left)

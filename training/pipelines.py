@@ -1,0 +1,109 @@
+"""tf.data pipelines. The batch at any step is a function of the seed and that step alone."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.settings import Config
+
+
+class Batches(Protocol):
+    @property
+    def steps(self) -> int:
+        """Batches in one pass over the data."""
+
+    def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
+        """Pass `number` in its shuffled order, or unshuffled for None, from batch `skip` on."""
+
+
+class Sequences(NamedTuple):
+    """Sequences as slices of one array, so that a corpus takes no more room than its ids."""
+
+    columns: Mapping[str, np.ndarray]  # each [positions, ...]
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Examples of similar length, padded with zeros to one of a few widths.
+
+    One width gives batches of a fixed length. An example has one sequence from each entry of
+    `sequences`, whose key names its mask in the batch, and one row of each of `values`.
+    """
+
+    sequences: Mapping[str, Sequences]
+    widths: Sequence[int]
+    batch_size: int
+    seed: int
+    values: Mapping[str, np.ndarray] | None = None
+
+    def _members(self) -> list[np.ndarray]:
+        lengths = np.max([s.ends - s.starts for s in self.sequences.values()], axis=0)
+        if lengths.max() > self.widths[-1]:
+            raise RuntimeError("A sequence is longer than the widest bucket. Window it first.")
+        bucket = np.searchsorted(self.widths, lengths)
+        return [np.flatnonzero(bucket == index) for index in range(len(self.widths))]
+
+    @property
+    def steps(self) -> int:
+        return sum(-(-len(members) // self.batch_size) for members in self._members())
+
+    def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
+        random = np.random.default_rng([self.seed, number or 0])
+        shuffled = np.arange if number is None else random.permutation
+        plan = []
+        for width, members in zip(self.widths, self._members(), strict=True):
+            if count := -(-len(members) // self.batch_size):
+                # Even parts: a last batch of two examples would make a noisy step.
+                parts = np.array_split(members[shuffled(len(members))], count)
+                plan += [(rows, width) for rows in parts]
+        for index in shuffled(len(plan))[skip:]:
+            yield self._batch(*plan[index])
+
+    def _batch(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
+        batch = {name: column[rows] for name, column in (self.values or {}).items()}
+        for mask_name, (columns, starts, ends) in self.sequences.items():
+            positions = starts[rows, None] + np.arange(width)
+            batch[mask_name] = mask = positions < ends[rows, None]
+            for name, column in columns.items():
+                batch[name] = np.zeros(mask.shape + column.shape[1:], column.dtype)
+                batch[name][mask] = column[positions[mask]]
+        return batch
+
+
+def steps_per_epoch(batches: Batches, config: Config) -> int:
+    return batches.steps * -(-config.min_epoch_steps // batches.steps)
+
+
+def training_stream(batches: Batches, step: int) -> tf.data.Dataset:
+    """Shuffled passes without end, from the run's `step` on."""
+
+    def generate() -> Iterator[Mapping[str, np.ndarray]]:
+        number, skip = divmod(step, batches.steps)
+        while True:
+            yield from batches.one_pass(number, skip)
+            number, skip = number + 1, 0
+
+    return _dataset(generate, batches)
+
+
+def validation_pass(batches: Batches) -> tf.data.Dataset:
+    dataset = _dataset(lambda: batches.one_pass(None), batches)
+    return dataset.apply(tf.data.experimental.assert_cardinality(batches.steps))
+
+
+def _dataset(
+    generate: Callable[[], Iterator[Mapping[str, np.ndarray]]], batches: Batches
+) -> tf.data.Dataset:
+    specs = {
+        name: tf.TensorSpec([None] * min(array.ndim, 2) + list(array.shape[2:]), array.dtype)
+        for name, array in next(batches.one_pass(None)).items()
+    }
+    options = tf.data.Options()
+    options.autotune.enabled = False  # its thread can keep `fit` idle for seconds after an epoch
+    dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
+    return dataset.prefetch(2).with_options(options)

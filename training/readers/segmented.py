@@ -1,0 +1,85 @@
+"""Segmented corpora: words between spaces, word/POS text and CoNLL-U."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zoo.errors import ZooError
+from zoo.files import read_lines
+
+Sentence = tuple[str, ...]
+Lines = Sequence[tuple[int, str]]
+
+_CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7,}")
+# The People's Daily corpus brackets compounds, "[中央/n 电台/n]nt", and numbers its lines.
+_TAGGED = re.compile(r"\[?(.+?)[/_][A-Za-z][A-Za-z0-9]*(?:\]/?[A-Za-z][A-Za-z0-9]*)?")
+_LINE_NUMBER = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
+_CHARACTER_ROW = re.compile(r"\S\s+[BMIES]")
+
+
+def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
+    lines = list(enumerate((line.strip() for line in read_lines(path, encoding)), 1))
+    reader = {"words": _words, "tagged": _tagged, "conllu": _conllu}[
+        _detect(path, lines) if form == "auto" else form
+    ]
+    return [sentence for sentence in reader(path, lines) if sentence]
+
+
+def _detect(path: Path, numbered: Lines) -> str:
+    lines = [line for _, line in numbered if line]
+    if path.suffix.lower() == ".conllu" or any(map(_CONLLU_ROW.fullmatch, lines[:100])):
+        return "conllu"
+    tokens = [token for line in lines for token in line.split()]
+    if 2 * sum(1 for token in tokens if _TAGGED.fullmatch(token)) > len(tokens):
+        return "tagged"
+    if lines and all(map(_CHARACTER_ROW.fullmatch, lines)):
+        problem = "has a character and its tag on each line"
+    elif lines and (len(tokens) == len(lines) or sum(map(len, tokens)) > 12 * len(tokens)):
+        problem = "does not look segmented"
+    else:
+        return "words"
+    raise ZooError(
+        f"{path} {problem}. Write a sentence a line, with spaces between its words. "
+        "If it already is that, add --set corpus_format=words."
+    )
+
+
+def _words(path: Path, lines: Lines) -> Iterator[Sentence]:
+    return (tuple(line.split()) for _, line in lines)
+
+
+def _tagged(path: Path, lines: Lines) -> Iterator[Sentence]:
+    for number, line in lines:
+        tokens = line.split()
+        words = []
+        for token in tokens[1:] if tokens and _LINE_NUMBER.fullmatch(tokens[0]) else tokens:
+            if not (found := _TAGGED.fullmatch(token)):
+                raise ZooError(
+                    f"{path}, line {number}: {token!r} has no /TAG. "
+                    "Add one or, if the file is not word/POS text, --set corpus_format=words."
+                )
+            words.append(found[1])
+        yield tuple(words)
+
+
+def _conllu(path: Path, lines: Lines) -> Iterator[Sentence]:
+    words: list[str] = []
+    previous = ""
+    covered = 0  # the last id inside a multiword token, whose own form is what the text shows
+    for number, line in lines:
+        if not line or line.startswith("#"):
+            continue
+        if not _CONLLU_ROW.fullmatch(line):
+            raise ZooError(f"{path}, line {number}: expected CoNLL-U's ten tab-separated fields.")
+        index, form = line.split("\t")[:2]
+        first, _, last = index.partition("-")
+        if "." in index:  # an empty node, which the text does not show
+            continue
+        # A sentence starts where the ids do, so blank lines may be missing or doubled.
+        if first == "1" and not previous.startswith("1-"):
+            yield tuple(words)
+            words, covered = [], 0
+        if int(first) > covered:
+            words += form.split()
+        covered, previous = max(covered, int(last or 0)), index
+    yield tuple(words)

@@ -1,0 +1,77 @@
+"""Whatever a user passes as data, as a list of examples."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from zoo.errors import ZooError
+from zoo.settings import Config
+
+T = TypeVar("T", bound=Hashable)
+
+# A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
+Data = str | os.PathLike[str] | Iterable[Any]
+
+
+def read_examples(
+    data: Data, read: Callable[[Path], Iterable[T]], convert: Callable[[Any], T]
+) -> tuple[list[T], list[str]]:
+    """The examples, and a name for each source of them."""
+    items = _items(data)
+    # One real file among the strings makes the rest misspelt paths, and not examples.
+    if isinstance(data, str) or any(_is_path(item) for item in items):
+        examples = []
+        for path in (Path(item).expanduser() for item in items):
+            if not (found := list(read(path))):
+                raise ZooError(f"{path} holds no examples.")
+            examples += found
+        return examples, [Path(item).name for item in items]
+    examples = []
+    for index, item in enumerate(items):
+        try:
+            examples.append(convert(item))
+        except ZooError as error:
+            raise ZooError(f"Example {index}: {error}") from None
+    if not examples:
+        raise ZooError("The data holds no examples.")
+    return examples, ["examples given in Python"]
+
+
+def _is_path(item: Any) -> bool:
+    return isinstance(item, os.PathLike) or (isinstance(item, str) and os.path.isfile(item))
+
+
+def _items(data: Data) -> list[Any]:
+    if isinstance(data, str | os.PathLike):
+        return [data]
+    if isinstance(data, pd.DataFrame):
+        return list(data.to_dict("records"))
+    if isinstance(data, tf.data.Dataset):
+        if data.cardinality() == tf.data.INFINITE_CARDINALITY:
+            raise ZooError("The tf.data.Dataset never ends. Pass it without .repeat().")
+        return [tf.nest.map_structure(_plain, item) for item in data.as_numpy_iterator()]
+    return list(data)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def hold_out(examples: Sequence[T], config: Config) -> tuple[list[T], list[T]]:
+    """A seeded split into training and validation. Copies of an example stay on one side."""
+    distinct = list(dict.fromkeys(examples))
+    if len(distinct) < 2:
+        raise ZooError("One example cannot be split for validation. Add more, or give --valid.")
+    count = min(max(1, round(config.valid_share * len(distinct))), len(distinct) - 1)
+    order = np.random.default_rng(config.seed).permutation(len(distinct))
+    held = {distinct[index] for index in order[:count]}
+    return [e for e in examples if e not in held], [e for e in examples if e in held]

@@ -1,0 +1,63 @@
+"""What a family tells the runner. Each module here defines one `Curriculum`, as `CURRICULUM`."""
+
+import importlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from training.objective import Objective
+from training.pipelines import Batches
+from training.readers.sources import Data, hold_out, read_examples
+from zoo.family import FAMILIES, Blueprint, Family
+from zoo.model import Predictor
+from zoo.settings import Config, Settings
+
+Example = Any  # a family's own hashable value, with a repr that says all it holds
+Examples = Sequence[Example]
+
+
+@dataclass(frozen=True)
+class Report:
+    values: dict[str, float | int | None]
+    details: list[dict[str, Any]] = field(default_factory=list)  # errors, per-class rows and such
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curriculum:
+    # Data. These take the config as their last argument; `read` takes the encoding before it.
+    read: Callable[[Path, str, Any], Iterable[Example]]
+    example: Callable[[Any, Any], Example]  # from an item of a list, DataFrame or tf.data.Dataset
+    split: Callable[[Examples, Any], tuple[Examples, Examples]] = hold_out
+    describe: Callable[[Examples], str]
+
+    # Training. `prepare` learns the vocabularies, or adapts those of the model given as --from,
+    # and returns the blueprint with a function that puts pretrained values into its network.
+    prepare: Callable[
+        [Examples, Any, Blueprint | None], tuple[Blueprint, Callable[[keras.Model], None]]
+    ]
+    fine_tuning: Mapping[str, Any] = field(default_factory=dict)  # other defaults under --from
+    batches: Callable[[Examples, Blueprint], Batches]
+    objective: Callable[[keras.Model, Any], Objective]
+
+    # Measuring. `metric` is the key of the report that picks the best epoch.
+    evaluate: Callable[[Predictor, Examples, Any], Report]
+    evaluation_options: type[Settings]
+    metric: str
+    higher_is_better: bool
+    method: str  # how the report's figures are taken, for the card
+    samples: Callable[[Predictor, Examples], list[dict[str, str]]]
+
+    def load(self, data: Data, encoding: str, config: Config) -> tuple[Examples, list[str]]:
+        """The examples in `data`, and a name for each of its sources."""
+        return read_examples(
+            data,
+            lambda path: self.read(path, encoding, config),
+            lambda item: self.example(item, config),
+        )
+
+
+def get_curriculum(family: Family) -> Curriculum:
+    return importlib.import_module(f"training.tasks.{FAMILIES[family.name]}").CURRICULUM

@@ -1,0 +1,41 @@
+"""The `zoo` command. Subcommands load by name, so this package imports neither of the others."""
+
+import pkgutil
+from typing import Any
+
+import click
+
+from zoo.errors import ZooError
+from zoo.terminal import show_notes
+
+COMMANDS = {
+    "list": "zoo.commands:list_models",
+    "predict": "zoo.commands:predict",
+    "train": "training.commands:train",
+    "evaluate": "training.commands:evaluate",
+    "export": "zoo.commands:export",
+    "serve": "serving.commands:serve",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # the reader has left, and click ends quietly
+        except (ZooError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"max_content_width": 100})
+@click.version_option(package_name="text-zoo")
+def main() -> None:
+    """Train, export and serve small text models."""
+    show_notes()

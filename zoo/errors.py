@@ -1,0 +1,16 @@
+"""The one exception that stands for a user's mistake."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ZooError(ValueError):
+    """A mistake in data, settings or a request. The message says what to change."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
+    """An error for a name that does not exist, offering the nearest one that does."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return ZooError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
+    return ZooError(f"Unknown {kind} {name!r}. Choose from: {', '.join(names) or '(none)'}.")

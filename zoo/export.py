@@ -1,0 +1,98 @@
+"""SavedModel exports, in TensorFlow Serving's layout of numbered versions."""
+
+import hashlib
+import importlib.metadata
+import logging
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from zoo.files import scratch_beside
+from zoo.folder import PACKAGE, WEIGHTS, Folder
+
+log = logging.getLogger(__name__)
+
+# TensorFlow Serving ignores what it does not know in assets.extra/.
+FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
+
+
+def fingerprint(folder: Folder) -> str:
+    """A digest of all that decides an export's answers: settings, assets, weights and code."""
+    blueprint = folder.blueprint
+    parts = [blueprint.config.model_dump_json().encode(), (folder.path / WEIGHTS).read_bytes()]
+    parts += [blueprint.assets[name] for name in sorted(blueprint.assets)]
+    parts += [path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))]
+    parts += [importlib.metadata.version(name).encode() for name in ("tensorflow", "keras")]
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+
+
+def versions(directory: Path) -> list[int]:
+    """The version numbers in `directory`, newest first."""
+    names = (path.name for path in directory.glob("[0-9]*"))
+    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+
+def export_home(folder: Folder) -> Path:
+    """The model's own folder or, if that is installed or read-only, one in the user's cache."""
+    if not folder.path.is_relative_to(PACKAGE) and os.access(folder.path, os.W_OK):
+        return folder.path
+    place = hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:12]
+    return platformdirs.user_cache_path("text-zoo") / f"{folder.name}-{place}"
+
+
+def current_export(folder: Folder) -> Path:
+    """The export that matches the folder as it is now, built if there is none."""
+    wanted, home = fingerprint(folder), export_home(folder)
+    for directory in (folder.path, home):
+        for version in versions(directory):
+            stamp = directory / str(version) / FINGERPRINT
+            if stamp.is_file() and stamp.read_text() == wanted:
+                return directory / str(version)
+    log.info("Building the export of %s. This happens once.", folder.name)
+    return export(folder, home)
+
+
+def export(folder: Folder, directory: Path) -> Path:
+    """Write `directory/<next number>/` and return its path."""
+    # Taken first: if training replaces the weights meanwhile, the export counts as stale.
+    stamp = fingerprint(folder)
+    directory.mkdir(parents=True, exist_ok=True)
+    scratch = scratch_beside(directory / "export")
+    try:
+        _save(folder, scratch)
+        (scratch / FINGERPRINT).parent.mkdir()
+        (scratch / FINGERPRINT).write_text(stamp)
+        while True:
+            target = directory / str(max(versions(directory), default=0) + 1)
+            try:
+                return scratch.rename(target)
+            except OSError:
+                if not target.exists():  # otherwise another process took the number
+                    raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _save(folder: Folder, path: Path) -> None:
+    import tensorflow as tf
+
+    network = folder.network()
+    for layer in network._flatten_layers():
+        if hasattr(layer, "use_cudnn"):  # traced on a GPU machine, it would not run on a CPU
+            layer.use_cudnn = False
+    graph = folder.blueprint.graph(network)
+    root = tf.Module()
+    # The bare variables, not the Keras model, which would store each of them a second time.
+    root.weights = [weight.value for weight in network.weights]
+    root.resources = graph.resources
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, str(path), signatures=dict(graph.signatures), options=options)
+
+
+def load_export(path: Path) -> Any:
+    import tensorflow as tf
+
+    return tf.saved_model.load(str(path))

@@ -1,0 +1,119 @@
+"""Model folders: finding, reading and writing them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from zoo.card import render_card
+from zoo.errors import ZooError, unknown
+from zoo.family import Blueprint, get_family
+from zoo.files import write_atomically
+from zoo.manifest import FORMAT_VERSION, About, Manifest, Measurement
+from zoo.settings import explain
+from zoo.weights import Weights, read_arrays, set_weights, write_arrays
+
+if TYPE_CHECKING:
+    import keras
+
+MANIFEST = "model.json"
+WEIGHTS = "weights.safetensors"
+
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the shipped models inside the package; a checkout keeps them beside it.
+SHIPPED = (PACKAGE if (PACKAGE / "saved_models").is_dir() else PACKAGE.parent) / "saved_models"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    manifest: Manifest
+    blueprint: Blueprint
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def weights(self) -> Weights:
+        return read_arrays(self.path / WEIGHTS)
+
+    def network(self) -> keras.Model:
+        weights = self.weights()
+        network = self.blueprint.network()
+        set_weights(network, weights)
+        return network
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+
+
+def open_folder(model: str | os.PathLike[str]) -> Folder:
+    """Open a shipped model by name, or a model folder by path."""
+    # A bare shipped name means the same in every working directory; "./name" is the folder.
+    shipped = isinstance(model, str) and model in shipped_names()
+    path = SHIPPED / model if shipped else Path(os.path.abspath(os.path.expanduser(model)))
+    if not path.exists() and os.sep not in str(model):
+        raise unknown("model", str(model), shipped_names())
+    if not (path / MANIFEST).is_file():
+        raise ZooError(
+            f"{model} is not a model folder: there is no {path / MANIFEST}. "
+            "Give the --out folder of `zoo train`, or a name from `zoo list`."
+        )
+    manifest = _read_manifest(path / MANIFEST)
+    try:
+        family = get_family(manifest.family)
+        config = family.config.parse(manifest.config)
+    except ZooError as error:
+        raise ZooError(f"{path / MANIFEST}: {error} A newer Text Zoo may have saved it.") from None
+    for name in (*manifest.assets, WEIGHTS):
+        if name != Path(name).name or not (path / name).is_file():
+            raise ZooError(f"{path} lacks its file {name}. Restore the folder from a copy.")
+    assets = {name: (path / name).read_bytes() for name in manifest.assets}
+    return Folder(path, manifest, Blueprint(family, config, assets))
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields["format_version"]
+        if version <= FORMAT_VERSION:
+            return Manifest.model_validate(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        reason = explain(error) if isinstance(error, ValidationError) else repr(error)
+        raise ZooError(f"{path} is damaged ({reason}). Restore it from a copy.") from None
+    raise ZooError(
+        f"{path} has format version {version}, and this Text Zoo reads up to {FORMAT_VERSION}. "
+        "Upgrade Text Zoo to open it."
+    )
+
+
+def write_folder(path: Path, blueprint: Blueprint, weights: Weights, about: About) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    for name, content in blueprint.assets.items():
+        write_atomically(path / name, content)
+    write_arrays(path / WEIGHTS, weights)
+    # Last, so that a folder with a manifest has everything the manifest names.
+    write_manifest(path, blueprint, about)
+
+
+def write_manifest(
+    path: Path, blueprint: Blueprint, about: About, metrics: Sequence[Measurement] = ()
+) -> None:
+    """Write model.json, and the card that follows from it."""
+    manifest = Manifest(
+        **about.model_dump(include=set(About.model_fields)),
+        family=blueprint.family.name,
+        config=blueprint.config.model_dump(mode="json"),
+        assets=sorted(blueprint.assets),
+        needs_tensorflow_text=blueprint.family.needs_tensorflow_text,
+        metrics=list(metrics),
+    )
+    write_atomically(path / "README.md", render_card(path.resolve().name, manifest).encode())
+    write_atomically(path / MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")

@@ -1,0 +1,47 @@
+"""model.json: what a model is, what it learnt from and how well it does."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+FORMAT_VERSION = 1
+
+
+class Base(BaseModel):
+    """The hub model whose weights the folder's own are put on."""
+
+    name: str
+    revision: str
+
+
+class DataCredit(BaseModel):
+    name: str
+    makers: str = ""
+    terms: str = "not stated"
+    note: str = ""
+
+
+class Measurement(BaseModel):
+    data: str
+    method: str
+    values: dict[str, float | int | None]
+
+
+class About(BaseModel):
+    """The parts of a model card that only its maker can write."""
+
+    summary: str = ""
+    terms: str = ""  # the data's terms in a few words, for `zoo list`
+    data: list[DataCredit] = []
+    limits: list[str] = []
+    recipe: str = ""
+
+
+class Manifest(About):
+    format_version: int = FORMAT_VERSION
+    family: str
+    config: dict[str, Any]
+    assets: list[str]
+    base: Base | None = None
+    needs_tensorflow_text: bool = False
+    metrics: list[Measurement] = []  # the first is the headline

@@ -1,0 +1,124 @@
+"""The Python interface: lists of inputs in, lists of results out."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from zoo.errors import ZooError
+from zoo.export import current_export, load_export
+from zoo.family import Blueprint, Result, Signatures, Task, get_family
+from zoo.folder import Folder, open_folder
+from zoo.settings import Settings, explain
+
+if TYPE_CHECKING:
+    import keras
+
+
+class Predictor:
+    """Runs a family's tasks on a set of signatures: an export's, or a network's in training."""
+
+    def __init__(self, blueprint: Blueprint, signatures: Signatures) -> None:
+        self.blueprint = blueprint
+        self.signatures = signatures
+
+    def predict(
+        self, inputs: Iterable[Any], task: str | None = None, **options: Any
+    ) -> list[Result]:
+        """One result for each input, in order. Options are the task's settings."""
+        declared = self.blueprint.family.task(task)
+        return self.run(declared, inputs, declared.options.parse(options))
+
+    def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
+        if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
+            raise ZooError("Pass a list of inputs, even for a single one: [text].")
+        checked = [check_input(task, item, f"inputs[{i}]") for i, item in enumerate(inputs)]
+        results: dict[int, Result] = {}
+        for batch in _batches(task, [task.length(item) for item in checked]):
+            with graph_errors():
+                answers = task.run(self.signatures, [checked[i] for i in batch], options)
+            results.update(zip(batch, answers, strict=True))
+        return [results[i] for i in range(len(checked))]
+
+
+class Model(Predictor):
+    """A trained model. Each of its tasks is a method, and all of them call its export."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self.export_path = current_export(folder)
+        self._export = load_export(self.export_path)  # owns the signatures' variables
+        super().__init__(folder.blueprint, self._export.signatures)
+
+    @functools.cached_property
+    def network(self) -> keras.Model:
+        """The trained Keras model. Changing it does not change this object's answers."""
+        return self.folder.network()
+
+    def __getattr__(self, name: str) -> Callable[..., list[Result]]:
+        tasks = self.blueprint.family.tasks if "blueprint" in vars(self) else {}
+        if name not in tasks:
+            raise AttributeError(f"The model has no {name!r}. Its tasks: {', '.join(tasks)}.")
+        return functools.partial(self.predict, task=name)
+
+    def __repr__(self) -> str:
+        return f"<zoo.Model {self.name}: {', '.join(self.blueprint.family.tasks)}>"
+
+
+def load(model: str | os.PathLike[str]) -> Model:
+    """Load a shipped model by name, or a model folder by path."""
+    return Model(open_folder(model))
+
+
+def build(family: str, **settings: Any) -> keras.Model:
+    """An untrained network, with vocabularies as large as its settings allow."""
+    declared = get_family(family)
+    return Blueprint(declared, declared.config.parse(settings), {}).network()
+
+
+_adapter = functools.cache(TypeAdapter)
+
+
+def check_input(task: Task, item: Any, where: str) -> Any:
+    try:
+        checked = _adapter(task.input).validate_python(item)
+    except ValidationError as error:
+        raise ZooError(f"{where}: {explain(error)}") from None
+    if (length := task.length(checked)) > task.max_length:
+        raise ZooError(
+            f"{where} has {length:,} characters, and the limit is {task.max_length:,}. Split it."
+        )
+    return checked
+
+
+def _batches(task: Task, lengths: Sequence[int]) -> Iterator[list[int]]:
+    """Indices grouped by length, so that one long input does not pad many short ones."""
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        rows = len(batch) + 1
+        if batch and (rows > task.batch_rows or rows * lengths[index] > task.batch_cells):
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch
+
+
+@contextmanager
+def graph_errors() -> Iterator[None]:
+    """Report a failed `tf.Assert`, which is how a graph refuses its input, as a user's mistake."""
+    import tensorflow as tf
+
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        if found := re.search(r"assertion failed: \[(.*)\]", error.message):
+            raise ZooError(found[1]) from None
+        raise

@@ -1,0 +1,13 @@
+"""Word segmentation as BIES tagging with two LSTMs (Ma, Ganchev and Weiss 2018)."""
+
+from zoo.family import Family
+from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.task import SEGMENT
+
+FAMILY = Family(
+    name="segmenter",
+    summary="A word segmenter for Chinese, or another language written without spaces.",
+    config=SegmenterConfig,
+    tasks={"segment": SEGMENT},
+    headline="f1",
+)

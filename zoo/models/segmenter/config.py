@@ -1,0 +1,59 @@
+"""The segmenter's settings."""
+
+from typing import Literal
+
+from zoo.settings import Config, File, default, setting
+
+MAX_USER_WORD = 200
+
+
+class SegmenterConfig(Config):
+    architecture: Literal["unstacked", "stacked"] = setting(
+        "unstacked",
+        "Two LSTMs side by side, or a backward one whose outputs feed a forward one.",
+        structural=True,
+    )
+    units: int = setting(64, "Cells in each LSTM.", ge=1, structural=True)
+    char_dim: int = setting(
+        64, "Size of a character's embedding. `vectors` sets it.", ge=1, structural=True
+    )
+    bigram_dim: int = setting(
+        16, "Size of a bigram's embedding. `bigram_vectors` sets it.", ge=1, structural=True
+    )
+    max_chars: int = setting(
+        12_000, "Most characters with an embedding of their own.", ge=1, structural=True
+    )
+    max_bigrams: int = setting(
+        100_000, "Most bigrams with an embedding of their own.", ge=1, structural=True
+    )
+    word_list: Literal["jieba"] | File | None = setting(
+        "jieba",
+        "Words whose places in the text are features: jieba, a file in jieba's format, or none.",
+        structural=True,
+    )
+    fold_traditional: bool = setting(
+        True, "Let traditional characters share the features of simplified ones.", structural=True
+    )
+    vectors: File | None = setting(
+        None, "Character vectors as word2vec, fastText or GloVe text.", structural=True
+    )
+    bigram_vectors: File | None = setting(
+        None, "The same for bigrams: the file's two-character tokens.", structural=True
+    )
+    freeze_vectors: bool = setting(False, "Keep the pretrained embeddings as they are.")
+    dropout: float = setting(0.3, "Dropout on the LSTMs' input.", ge=0, lt=1)
+    recurrent_dropout: float = setting(
+        0.0, "Dropout on their state. Above 0, a GPU cannot use cuDNN.", ge=0, lt=1
+    )
+    char_dropout: float = setting(0.02, "Share of characters shown as unknown.", ge=0, lt=1)
+    bigram_dropout: float = setting(0.2, "Share of bigrams shown as unknown.", ge=0, lt=1)
+    window: int = setting(64, "Longer sentences are trained on in parts of this length.", ge=8)
+    corpus_format: Literal["auto", "words", "tagged", "conllu"] = setting(
+        "auto", "Words between spaces, word/POS text or CoNLL-U."
+    )
+
+    epochs: int = default("epochs", 8)
+    batch_size: int = default("batch_size", 64)
+    learning_rate: float = default("learning_rate", 5e-3)
+    min_epoch_steps: int = default("min_epoch_steps", 25)
+    xla: bool = default("xla", False)

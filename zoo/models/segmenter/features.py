@@ -1,0 +1,44 @@
+"""Text to the network's inputs. Training and the export both call this."""
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.family import Assets
+from zoo.models.segmenter import vocabulary as v
+from zoo.models.segmenter.characters import code_points
+from zoo.models.segmenter.lookup import SHIFT, Lookup, pair
+from zoo.models.segmenter.rules import Rules
+from zoo.models.segmenter.word_list import WordList
+
+
+class Features(tf.Module):
+    def __init__(self, assets: Assets) -> None:
+        known = v.Vocabulary.from_assets(assets)
+        self.rules = Rules()
+        self.folds = Lookup(*(code_points("".join(x)) for x in (known.fold, known.fold.values())))
+        chars = code_points("".join(known.chars))
+        self.chars = Lookup(chars, np.arange(len(chars)) + v.FIRST_CHAR)
+        left, right = code_points("".join(known.bigrams)).astype(np.int64).reshape(-1, 2).T
+        self.bigrams = Lookup(left * SHIFT + right, np.arange(len(left)) + v.FIRST_BIGRAM)
+        self.word_list = None
+        if v.WORD_LIST in assets:
+            self.word_list = WordList([v.WordGroup(*g) for g in v.unpack(assets, v.WORD_LIST)])
+
+    def fold(self, points: tf.Tensor) -> tf.Tensor:
+        folded = self.folds(points)
+        return tf.where(folded > 0, folded, points)
+
+    def __call__(self, points: tf.Tensor) -> dict[str, tf.Tensor]:
+        """[N] code points, with a space after each stretch of text, to [N, …] inputs."""
+        folded = self.fold(points)
+        chars = self.chars(folded)
+        unknown = tf.where(self.rules.is_symbol(folded), v.UNKNOWN_SYMBOL, v.UNKNOWN_LETTER)
+        following = tf.concat([folded[1:], [ord(" ")]], 0)
+        inputs = {
+            "chars": tf.where(chars > 0, chars, unknown),
+            "unknown": unknown,
+            "bigrams": self.bigrams(pair(folded, following)),
+        }
+        if self.word_list is not None:
+            inputs["words"] = self.word_list.features(folded)
+        return inputs

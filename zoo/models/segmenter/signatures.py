@@ -1,0 +1,115 @@
+"""The segmenter from strings to words, as the export holds it.
+
+A batch is worked on as one array of code points, each row closed by a line feed. Whitespace always
+separates, so rows cannot affect each other, and a long row pads no short one.
+"""
+
+import keras
+import tensorflow as tf
+
+from zoo.family import Assets, Graph
+from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.features import Features
+from zoo.models.segmenter.lookup import where
+from zoo.models.segmenter.rules import Spans, beside, inside, marked
+from zoo.models.segmenter.tagging import likely_boundaries
+from zoo.models.segmenter.user_words import find_user_words
+
+Outputs = dict[str, tf.Tensor]
+
+
+def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -> Graph:
+    features = Features(assets)
+    text_spec = tf.TensorSpec([None], tf.string, "text")
+    option_specs = [
+        tf.TensorSpec([None], tf.string, "user_words"),
+        tf.TensorSpec([None], tf.bool, "search"),
+    ]
+
+    @tf.function(input_signature=[text_spec, *option_specs])
+    def segment(text: tf.Tensor, user_words: tf.Tensor, search: tf.Tensor) -> Outputs:
+        """An option has a value for each row, or one for all. User words are one a line."""
+        rows = tf.strings.unicode_decode(text + "\n", "UTF-8").with_row_splits_dtype(tf.int32)
+        points, row_lengths = rows.values, rows.row_lengths()
+        space = features.rules.is_space(points)
+
+        allowed, required = features.rules(points)
+        cuts = required | (allowed & likely_boundaries(network, features, points))
+        if tf.reduce_any(user_words != ""):
+            starts, ends = find_user_words(points, row_lengths, allowed, user_words)
+            cuts &= ~inside(starts, ends, tf.size(cuts))
+            cuts |= marked(tf.concat([starts, ends], 0), tf.size(cuts)) | beside(space)
+
+        starts, ends = where(cuts[:-1] & ~space), where(cuts[1:] & ~space) + 1
+        if tf.reduce_any(search):
+            searched = tf.repeat(tf.broadcast_to(search, tf.shape(text)), row_lengths)
+            starts, ends = _with_subwords(features, points, allowed, searched, (starts, ends))
+        return {**_words(rows, (starts, ends)), "tags": _tags(rows, space, cuts)}
+
+    @tf.function(input_signature=[text_spec])
+    def serving_default(text: tf.Tensor) -> Outputs:
+        return segment(text, tf.constant([""]), tf.constant([False]))
+
+    return Graph({"serving_default": serving_default, "segment": segment}, features)
+
+
+def _with_subwords(
+    features: Features, points: tf.Tensor, allowed: tf.Tensor, searched: tf.Tensor, words: Spans
+) -> Spans:
+    """Jieba's search mode: before each word, the listed words of 2, then 3, characters in it."""
+    if features.word_list is None:
+        tf.debugging.Assert(
+            ~tf.reduce_any(searched), ["Search mode needs a model trained with a word_list."]
+        )
+        return words
+    word_starts, word_ends = words
+    found = []
+    for length, (starts, entries) in enumerate(
+        features.word_list.matches(features.fold(points), longest=3), 1
+    ):
+        if length == 1:
+            continue
+        starts = starts[(entries > 0) & tf.gather(searched, starts)]
+        ends = starts + length
+        owners = tf.searchsorted(word_starts, starts, side="right") - 1
+        owner_starts, owner_ends = tf.gather(word_starts, owners), tf.gather(word_ends, owners)
+        keep = (ends <= owner_ends) & (length < owner_ends - owner_starts)
+        keep &= tf.gather(allowed, starts) & tf.gather(allowed, ends)
+        found.append((starts[keep], ends[keep], owners[keep]))
+    found.append((word_starts, word_ends, tf.range(tf.size(word_starts))))
+    starts, ends, owners = (tf.concat(column, 0) for column in zip(*found, strict=True))
+    order = tf.argsort(owners, stable=True)
+    return tf.gather(starts, order), tf.gather(ends, order)
+
+
+def _words(rows: tf.RaggedTensor, words: Spans) -> Outputs:
+    """`segmented`, [rows]: the words joined by spaces. `spans`, [rows, words, 2]: padded with -1."""
+    starts, ends = words
+    row_ids = tf.searchsorted(rows.row_limits(), starts, side="right")
+    spans = tf.stack([starts, ends], 1) - tf.gather(rows.row_starts(), row_ids)[:, None]
+    spans = tf.RaggedTensor.from_value_rowids(spans, row_ids, rows.nrows(), validate=False)
+
+    # Each word with the character after it, which becomes the space.
+    places = tf.ragged.range(starts, ends + 1, row_splits_dtype=tf.int32)
+    letters = tf.tensor_scatter_nd_update(
+        tf.gather(rows.values, places.values),
+        places.row_limits()[:, None] - 1,
+        tf.fill(tf.shape(starts), ord(" ")),
+    )
+    splits = tf.gather(places.row_splits, spans.row_splits)
+    segmented = _without_last(tf.RaggedTensor.from_row_splits(letters, splits, validate=False))
+    return {"segmented": segmented, "spans": tf.ensure_shape(spans.to_tensor(-1), [None, None, 2])}
+
+
+def _tags(rows: tf.RaggedTensor, space: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:
+    """[rows] strings with B, I, E or S for each character, and O for whitespace."""
+    cuts = tf.cast(cuts, tf.int32)
+    codes = tf.where(space, 4, 2 * cuts[:-1] + cuts[1:])
+    return _without_last(rows.with_values(tf.gather(list(b"IEBSO"), codes)))
+
+
+def _without_last(rows: tf.RaggedTensor) -> tf.Tensor:
+    """Rows of code points as strings, less the ASCII character that closes each."""
+    text = tf.strings.unicode_encode(rows, "UTF-8")
+    lengths = tf.maximum(tf.strings.length(text) - 1, 0)
+    return tf.strings.substr(text, tf.zeros_like(lengths), lengths)

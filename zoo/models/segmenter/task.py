@@ -1,0 +1,75 @@
+"""The `segment` task: its options, and how the export's tensors become results."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from zoo.family import Result, Signatures, Task
+from zoo.models.segmenter.config import MAX_USER_WORD
+from zoo.models.segmenter.dictionary import read_dictionary
+from zoo.settings import File, Settings, setting
+from zoo.text import Text, TextInput
+
+
+class UserWords(Settings):
+    user_words: list[Text] = setting([], "Words to keep whole wherever they occur.")
+    user_dict: File | None = setting(None, "A file of such words, in jieba's format.")
+
+    @cached_property
+    def forced_words(self) -> list[str]:
+        # As in jieba, a frequency of 0 does not ask for the word.
+        entries = read_dictionary(self.user_dict) if self.user_dict else []
+        return [*self.user_words, *(entry.word for entry in entries if entry.frequency != 0)]
+
+    @model_validator(mode="after")
+    def _check_words(self) -> Self:
+        for word in self.forced_words:
+            if len(word) > MAX_USER_WORD or "\n" in word.strip():
+                raise ValueError(
+                    f"A user word is one line of at most {MAX_USER_WORD} characters, "
+                    f"but got {word[:30]!r}."
+                )
+        return self
+
+
+class SegmentOptions(UserWords):
+    mode: Literal["default", "search"] = setting(
+        "default", "Search mode also gives the listed words of 2 and 3 characters in longer words."
+    )
+    tags: bool = setting(False, "Add `tags`: B, I, E or S for each character, O for whitespace.")
+
+
+def _segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
+    import tensorflow as tf
+
+    outputs = signatures["segment"](
+        text=tf.constant(texts),
+        user_words=tf.constant(["\n".join(map(str.strip, options.forced_words))]),
+        search=tf.constant([options.mode == "search"]),
+    )
+    results = []
+    columns = (outputs[name].numpy() for name in ("segmented", "spans", "tags"))
+    for segmented, spans, tags in zip(*columns, strict=True):
+        words = segmented.decode().split()
+        result = {"words": words, "spans": spans[: len(words)].tolist()}
+        results.append({**result, "tags": list(tags.decode())} if options.tags else result)
+    return results
+
+
+def _show(result: Result) -> str:
+    words = " ".join(result["words"])
+    return f"{words}\t{''.join(result['tags'])}" if "tags" in result else words
+
+
+SEGMENT = Task(
+    summary="Split text into words, with each word's offsets.",
+    input=TextInput,
+    options=SegmentOptions,
+    run=_segment,
+    show=_show,
+    example="今天天气很好，我们去公园散步吧",
+    max_length=20_000_000,
+    batch_rows=20_000,
+    batch_cells=2_000_000,
+)

@@ -1,0 +1,59 @@
+"""The segmenter's assets: what it folds, the characters and bigrams it knows, and its word list."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from zoo.errors import ZooError
+from zoo.family import Assets
+
+VOCABULARY = "vocabulary.json.gz"
+WORD_LIST = "word_list.json.gz"
+TRAINING_WORDS = "training_words.json.gz"
+
+# Character ids: padding, an unknown letter, an unknown symbol, then the vocabulary.
+UNKNOWN_LETTER, UNKNOWN_SYMBOL, FIRST_CHAR = 1, 2, 3
+# Bigram ids: unknown, then the vocabulary. A space stands for the end of the text.
+FIRST_BIGRAM = 1
+
+LENGTHS = 6  # listed words of 6 or more characters share a slot
+SLOTS = 2 * LENGTHS  # each length starting at a character, then each ending at it
+BANDS = 9  # 0 for no word, then frequency bands
+PARTS_OF_SPEECH = 64  # 0 for none
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    fold: Mapping[str, str]  # saved, so that a new OpenCC or Unicode cannot change a model
+    chars: Sequence[str]
+    bigrams: Sequence[str]
+
+    def to_asset(self) -> bytes:
+        return pack(vars(self))
+
+    @classmethod
+    def from_assets(cls, assets: Assets) -> Self:
+        return cls(**unpack(assets, VOCABULARY))
+
+
+class WordGroup(NamedTuple):
+    """The listed words, folded, that share a frequency band and a part of speech."""
+
+    band: int
+    part_of_speech: int
+    words: Sequence[str]
+
+
+def pack(value: Any) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return gzip.compress(text.encode(), compresslevel=6, mtime=0)
+
+
+def unpack(assets: Assets, name: str) -> Any:
+    try:
+        return json.loads(gzip.decompress(assets[name]))
+    except (KeyError, OSError, EOFError, ValueError, zlib.error):
+        raise ZooError(f"The model's {name} is damaged. Restore it from a copy.") from None

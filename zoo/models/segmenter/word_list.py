@@ -1,0 +1,63 @@
+"""The word list as a trie in the graph, and the features that come from it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.models.segmenter.characters import code_points
+from zoo.models.segmenter.lookup import SHIFT, find, pair
+from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, SLOTS, WordGroup
+
+
+class WordList(tf.Module):
+    """A trie in two arrays: node n is reached by the edge `edges[n - 1]`, and has `entries[n]`.
+
+    An edge is pair(parent node, code point). Numbering the nodes level by level keeps the edges
+    sorted. An entry is band * PARTS_OF_SPEECH + part of speech, or 0 where no word ends.
+    """
+
+    def __init__(self, groups: Sequence[WordGroup]) -> None:
+        words = [word for group in groups for word in group.words]
+        values = np.repeat(
+            [group.band * PARTS_OF_SPEECH + group.part_of_speech for group in groups],
+            [len(group.words) for group in groups],
+        )
+        letters, sizes = code_points("".join(words)), np.array([len(word) for word in words])
+        offsets = np.cumsum(sizes) - sizes
+        nodes = np.zeros(len(words), np.int64)
+        edges = np.zeros(0, np.int64)
+        self.depth = int(sizes.max())
+        for depth in range(self.depth):
+            live = sizes > depth
+            keys = nodes[live] * SHIFT + letters[offsets[live] + depth]
+            level, ranks = np.unique(keys, return_inverse=True)
+            nodes[live] = len(edges) + 1 + ranks
+            edges = np.concatenate([edges, level])
+        entries = np.zeros(len(edges) + 1, np.int16)
+        entries[nodes] = values
+        self.edges = tf.Variable(edges, trainable=False)
+        self.entries = tf.Variable(entries, trainable=False)
+
+    def matches(self, folded: tf.Tensor, longest: int) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
+        """For each length from 1 to `longest`: where listed words start, and their entries."""
+        padded = tf.pad(folded, [[0, longest]], constant_values=ord(" "))
+        starts = tf.range(tf.size(folded))
+        nodes = tf.zeros_like(starts)
+        for depth in range(longest):
+            nodes = find(self.edges, pair(nodes, tf.gather(padded, starts + depth)))
+            alive = tf.where(nodes > 0)[:, 0]
+            starts, nodes = tf.gather(starts, alive), tf.gather(nodes, alive)
+            yield starts, tf.cast(tf.gather(self.entries, nodes), tf.int32)
+
+    def features(self, folded: tf.Tensor) -> tf.Tensor:
+        """[N] folded code points to [N, SLOTS] entries of the words that start or end at each."""
+        places, values = [], []
+        for depth, (starts, entries) in enumerate(self.matches(folded, self.depth)):
+            slot = min(depth, LENGTHS - 1)
+            places += [starts * SLOTS + slot, (starts + depth) * SLOTS + LENGTHS + slot]
+            values += [entries, entries]
+        # Of the long words that share a slot, the most frequent stands.
+        empty = tf.zeros([tf.size(folded) * SLOTS], tf.int32)
+        flat = tf.tensor_scatter_nd_max(empty, tf.concat(places, 0)[:, None], tf.concat(values, 0))
+        return tf.reshape(flat, [-1, SLOTS])

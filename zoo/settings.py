@@ -1,0 +1,145 @@
+"""Typed, described settings: the one declaration behind help, `--set`, TOML, HTTP and the docs."""
+
+import copy
+import json
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from types import NoneType
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError
+
+from zoo.errors import ZooError, unknown
+
+# Saved by name alone: a model folder gets shared, and its maker's directories should not be.
+File = Annotated[Path, PlainSerializer(lambda path: path.name, when_used="json")]
+
+
+def setting(default: Any, description: str, *, structural: bool = False, **bounds: Any) -> Any:
+    """Declare a setting. A structural one shapes the weights, so `--from` has to keep it."""
+    extra: Any = {"structural": True} if structural else None
+    return Field(default, description=description, json_schema_extra=extra, **bounds)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], *, strict: bool = False) -> Self:
+        """Validate `values`. Unless `strict`, "3" may stand for 3."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", name, cls.model_fields)
+        try:
+            return cls.model_validate(dict(values), strict=strict)
+        except ValidationError as error:
+            raise ZooError(explain(error)) from None
+
+    @classmethod
+    def read_assignments(cls, assignments: Iterable[str]) -> dict[str, Any]:
+        """The values that `--set KEY=VALUE` options give, ready for `parse`."""
+        values: dict[str, Any] = {}
+        for assignment in assignments:
+            name, equals, text = assignment.partition("=")
+            if not equals:
+                raise ZooError(f"--set takes KEY=VALUE, but got {assignment!r}.")
+            if name not in cls.model_fields:
+                raise unknown("setting", name, cls.model_fields)
+            values[name] = cls._read_value(name, text)
+        return values
+
+    @classmethod
+    def read_none(cls, name: str, value: Any) -> Any:
+        """Neither a command line nor TOML has a null, so both spell it "none"."""
+        optional = name in cls.model_fields and cls.accepts(name, NoneType)
+        return None if optional and str(value).lower() in ("none", "null") else value
+
+    @classmethod
+    def _read_value(cls, name: str, text: str) -> Any:
+        if cls.read_none(name, text) is None:
+            return None
+        if not (cls.accepts(name, list) or cls.accepts(name, dict)):
+            return text
+        try:
+            return json.loads(text)
+        except ValueError:
+            raise ZooError(f"""{name} takes JSON, such as --set '{name}=["a", "b"]'.""") from None
+
+    @classmethod
+    def accepts(cls, name: str, kind: type) -> bool:
+        return kind in _types(cls.model_fields[name].annotation)
+
+    @classmethod
+    def structural(cls) -> list[str]:
+        return [name for name, field in cls.model_fields.items() if field.json_schema_extra]
+
+    @classmethod
+    def reference(cls) -> list[tuple[str, str, str]]:
+        """Each setting's name, default as `--set` spells it, and description."""
+        rows = []
+        for name, field in cls.model_fields.items():
+            default = field.default
+            shown = default if isinstance(default, str) else json.dumps(default)
+            description = field.description or ""
+            if get_origin(field.annotation) is Literal:
+                description += f" One of: {', '.join(get_args(field.annotation))}."
+            rows.append((name, "none" if default is None else shown, description))
+        return rows
+
+
+def _types(annotation: Any) -> Iterator[Any]:
+    yield get_origin(annotation) or annotation
+    for argument in get_args(annotation):
+        yield from _types(argument)
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's first complaint, as one sentence that names the field."""
+    first = error.errors()[0]
+    if first["type"] == "value_error":
+        return str(first["ctx"]["error"])
+    where = ".".join(map(str, first["loc"]))
+    received = "" if first["type"] == "missing" else f", but got {reprlib.repr(first['input'])}"
+    return f"{where}: {first['msg']}{received}.".removeprefix(": ")
+
+
+class Config(Settings):
+    """What every family's training can be told. A family adds its network's settings."""
+
+    epochs: int = setting(10, "Passes over the training data.", ge=1)
+    batch_size: int = setting(32, "Sequences in a training step.", ge=1)
+    learning_rate: float = setting(1e-3, "The highest learning rate.", gt=0)
+    seed: int = setting(
+        0, "Seeds the split, the first weights, shuffling and dropout.", ge=0, lt=2**31
+    )
+    valid_share: float = setting(
+        0.1, "Share of the examples held out when no validation data is given.", gt=0, lt=1
+    )
+    min_epoch_steps: int = setting(
+        1, "A small data set is repeated until an epoch has this many steps.", ge=1
+    )
+    optimizer: Literal["adam", "sgd"] = setting("adam", "Adam, or SGD with Nesterov momentum.")
+    momentum: float = setting(0.9, "SGD's momentum, or Adam's first beta.", ge=0, lt=1)
+    weight_decay: float = setting(
+        0.0, "Decoupled decay of weight matrices. Above 0, Adam is AdamW.", ge=0
+    )
+    l2: float = setting(0.0, "Adds this times the weight matrices' squares to the loss.", ge=0)
+    clip_norm: float | None = setting(1.0, "Largest global norm of the gradient.", gt=0)
+    schedule: Literal["cosine", "linear", "exponential", "plateau", "constant"] = setting(
+        "cosine", "How the learning rate falls after the warm-up."
+    )
+    warmup: float = setting(0.03, "Share of the steps over which the rate rises.", ge=0, lt=1)
+    decay: float = setting(
+        0.5, "Factor on the rate: each epoch (exponential) or on a stall (plateau).", gt=0, le=1
+    )
+    plateau_patience: int = setting(1, "Epochs without a new best that make a stall.", ge=1)
+    patience: int | None = setting(5, "Stop after this many epochs without a new best.", ge=1)
+    xla: bool = setting(True, "Compile the training step: faster, after a slower start.")
+
+
+def default(name: str, value: Any) -> Any:
+    """A family's own default for one of `Config`'s settings, keeping its description and bounds."""
+    field = copy.copy(Config.model_fields[name])
+    field.default = value
+    return field

@@ -1,0 +1,74 @@
+"""What the commands share: notes on standard error, common options, and help for settings."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+from rich.console import Console
+
+from zoo.settings import Settings
+
+NOTES = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+set_option = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A setting. Repeat for more."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON result a line.")
+encoding_option = click.option(
+    "--encoding",
+    default="utf-8",
+    show_default=True,
+    help="Of files without a byte-order mark, such as gb18030 or big5.",
+)
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        NOTES.print(self.format(record))  # which keeps it above a progress bar
+
+
+def show_notes() -> None:
+    """Print the project's log messages, unless the program has set up logging for itself."""
+    for name in ("zoo", "training", "serving"):
+        logger = logging.getLogger(name)
+        if not logger.hasHandlers():
+            logger.addHandler(_NoteHandler())
+            logger.setLevel(logging.INFO)
+            logger.propagate = False
+
+
+def import_tensorflow_quietly() -> None:
+    """Import TensorFlow without the notices that it prints before it reads its log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        import tensorflow as tf
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+    tf.get_logger().setLevel(logging.ERROR)
+
+
+class SettingsHelp(click.Command):
+    """A command whose `--help`, given its first argument, also lists the keys of `--set`."""
+
+    def __init__(
+        self, *args: Any, settings: Callable[[str], Mapping[str, type[Settings]]], **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.settings = settings
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["subject"] = args[0] if args and not args[0].startswith("-") else None
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if subject := ctx.meta.get("subject"):
+            for name, settings in self.settings(subject).items():
+                with formatter.section(f"Settings of {name}, with their defaults"):
+                    formatter.write_dl([(f"{k}={v}", text) for k, v, text in settings.reference()])

@@ -1,0 +1,24 @@
+"""The type of a text that a model can take."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Strict
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"The text has a lone surrogate at position {error.start}, which is not a character. "
+            "Check how it was decoded."
+        ) from None
+    return text
+
+
+def _unwrap(item: Any) -> Any:
+    return item["text"] if isinstance(item, dict) and item.keys() == {"text"} else item
+
+
+Text = Annotated[str, Strict(), AfterValidator(_encodable)]
+TextInput = Annotated[Text, BeforeValidator(_unwrap)]  # or {"text": …}

@@ -1,0 +1,51 @@
+"""A network's weights as plain arrays, named by their Keras paths."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+
+from zoo.errors import ZooError
+from zoo.files import write_atomically
+
+if TYPE_CHECKING:
+    import keras
+
+Weights = Mapping[str, np.ndarray]
+
+
+def get_weights(network: keras.Model) -> Weights:
+    weights = {weight.path: weight.numpy() for weight in network.weights}
+    if len(weights) < len(network.weights):
+        raise RuntimeError(f"Two weights of {network.name} share a path. Name its layers apart.")
+    return weights
+
+
+def set_weights(network: keras.Model, weights: Weights) -> None:
+    expected = {weight.path: tuple(weight.shape) for weight in network.weights}
+    found = {path: array.shape for path, array in weights.items()}
+    for path in sorted(expected.keys() | found.keys()):
+        if expected.get(path) != found.get(path):
+            raise ZooError(
+                f"The saved weights do not fit the model's settings: {path} has shape "
+                f"{found.get(path)}, not {expected.get(path)}. Restore the folder from a copy."
+            )
+    for weight in network.weights:
+        weight.assign(weights[weight.path].astype(weight.dtype))
+
+
+def write_arrays(path: Path, arrays: Weights) -> None:
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_atomically(path, safetensors.numpy.save(packed))
+
+
+def read_arrays(path: Path) -> Weights:
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise ZooError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None
