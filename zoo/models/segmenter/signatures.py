@@ -12,7 +12,7 @@ from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.lookup import where
 from zoo.models.segmenter.rules import Spans, beside, inside, marked
-from zoo.models.segmenter.tagging import likely_boundaries
+from zoo.models.segmenter.tagging import boundary_probabilities
 from zoo.models.segmenter.user_words import find_user_words
 
 Outputs = dict[str, tf.Tensor]
@@ -34,7 +34,8 @@ def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -
         space = features.rules.is_space(points)
 
         allowed, required = features.rules(points)
-        cuts = required | (allowed & likely_boundaries(network, features, points))
+        likely = boundary_probabilities(network, features, points) > 0.5
+        cuts = required | (allowed & likely)
         if tf.reduce_any(user_words != ""):
             starts, ends = find_user_words(points, row_lengths, allowed, user_words)
             cuts &= ~inside(starts, ends, tf.size(cuts))

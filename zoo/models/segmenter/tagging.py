@@ -11,8 +11,8 @@ MARGIN = 16  # context on each side of a window's core
 CELLS = 32_768  # characters, with padding, in one call to the network
 
 
-def likely_boundaries(network: keras.Model, features: Features, points: tf.Tensor) -> tf.Tensor:
-    """[N] code points to a mask of the N + 1 gaps where the network sees a word boundary.
+def boundary_probabilities(network: keras.Model, features: Features, points: tf.Tensor) -> tf.Tensor:
+    """[N] code points to the probability of a word boundary in each of the N + 1 gaps.
 
     The characters on both sides of a gap vote on it: E or S before it, B or S after it. Every set
     of boundaries spells a legal tag sequence, so no search over sequences is needed.
@@ -46,4 +46,4 @@ def likely_boundaries(network: keras.Model, features: Features, points: tf.Tenso
         first += CELLS // width
 
     by_char = tf.scatter_nd(places.concat()[:, None], votes.concat(), [tf.size(points), 2])
-    return tf.pad(by_char[:, 0], [[0, 1]]) + tf.pad(by_char[:, 1], [[1, 0]]) > 1
+    return (tf.pad(by_char[:, 0], [[0, 1]]) + tf.pad(by_char[:, 1], [[1, 0]])) / 2

@@ -1,0 +1,128 @@
+"""What every family does, at a tiny size."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import training
+import zoo
+from serving import create_app
+from tests.tiny import TINY
+from training.tasks import get_curriculum
+from zoo.family import FAMILIES, get_family
+from zoo.model import Predictor
+from zoo.weights import get_weights
+
+pytestmark = pytest.mark.parametrize("family", FAMILIES)
+
+
+def assert_same(left, right):
+    """Equal, but for the last digits of floats."""
+    keras.tree.assert_same_structure(left, right)
+    assert keras.tree.flatten(left) == pytest.approx(keras.tree.flatten(right), rel=1e-4, abs=1e-5)
+
+
+def test_a_step_moves_every_trainable_weight(family, trained):
+    blueprint = trained(family).blueprint
+    curriculum = get_curriculum(blueprint.family)
+    examples, _ = curriculum.load(TINY[family].data, "utf-8", blueprint.config)
+    network = blueprint.network()
+    objective = curriculum.objective(network, blueprint.config.model_copy(update={"weight_decay": 0}))
+    objective.set_up()
+    before = get_weights(network)
+    objective.train_on_batch(next(curriculum.batches(examples, blueprint).one_pass(0)))
+    assert network.trainable_weights
+    still = [w.path for w in network.trainable_weights if np.array_equal(w, before[w.path])]
+    assert not still
+
+
+def test_a_tiny_set_can_be_overfitted(family, trained):
+    curriculum, tiny = get_curriculum(get_family(family)), TINY[family]
+    value = training.evaluate(trained(family), tiny.data).values[curriculum.metric]
+    assert value >= tiny.overfitted if curriculum.higher_is_better else value <= tiny.overfitted
+
+
+def test_a_result_is_the_same_alone_and_in_a_padded_batch(family, trained):
+    model, inputs = trained(family), TINY[family].inputs
+    for task in get_family(family).tasks:
+        alone = [model.predict([item], task)[0] for item in inputs]
+        assert_same(getattr(model, task)(inputs), alone)
+
+
+def test_an_empty_input_keeps_its_place(family, trained):
+    model, tiny = trained(family), TINY[family]
+    first, last = tiny.inputs[0], tiny.inputs[-1]
+    for task in get_family(family).tasks:
+        expected = [model.predict([item], task)[0] for item in (first, tiny.empty, last)]
+        assert_same(model.predict([first, tiny.empty, last], task), expected)
+        assert expected[0] != expected[1] != expected[2]
+        assert model.predict([], task) == []
+
+
+def test_a_copied_folder_without_its_export_gives_the_same_answers(family, trained, tmp_path):
+    model, inputs = trained(family), TINY[family].inputs
+    for name in ("model.json", "weights.safetensors", *model.folder.manifest.assets):
+        shutil.copy(model.folder.path / name, tmp_path)
+    assert_same(zoo.load(tmp_path).predict(inputs), model.predict(inputs))
+
+
+def test_the_export_answers_as_the_keras_network_does(family, trained):
+    model, inputs = trained(family), TINY[family].inputs
+    live = Predictor(model.blueprint, model.blueprint.graph(model.network).signatures)
+    assert_same(live.predict(inputs), model.predict(inputs))
+
+
+FRESH_PROCESS = """
+import json, sys
+sys.modules.update(zoo=None, training=None, serving=None)  # importing any of them now fails
+import tensorflow as tf
+if sys.argv[3] == "True":
+    import tensorflow_text
+export = tf.saved_model.load(sys.argv[1])
+outputs = export.signatures["serving_default"](text=tf.constant(json.loads(sys.argv[2])))
+print(json.dumps({k: v.numpy().tolist() for k, v in outputs.items()}, default=bytes.decode))
+"""
+
+
+def test_the_export_answers_in_a_process_without_this_project(family, trained, tmp_path):
+    model, texts = trained(family), [i for i in TINY[family].inputs if isinstance(i, str)]
+    export = shutil.copytree(model.export_path, tmp_path / "1")
+    arguments = [export, json.dumps(texts), str(model.folder.manifest.needs_tensorflow_text)]
+    done = subprocess.run([sys.executable, "-c", FRESH_PROCESS, *arguments], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    here = model.signatures["serving_default"](text=tf.constant(texts))
+    expected = json.dumps({k: v.numpy().tolist() for k, v in here.items()}, default=bytes.decode)
+    assert_same(json.loads(done.stdout), json.loads(expected))
+
+
+def test_the_export_stores_each_weight_once(family, trained):
+    model = trained(family)
+    stored = b"".join(path.read_bytes() for path in model.export_path.rglob("*") if path.is_file())
+    counts = {name: stored.count(array.tobytes()) for name, array in model.folder.weights().items()}
+    assert set(counts.values()) == {1}, counts
+
+
+def test_signatures_have_a_dynamic_batch(family, trained):
+    for signature in trained(family).signatures.values():
+        tensors = [*signature.structured_input_signature[1].values(), *signature.outputs]
+        assert all(tensor.shape.rank and tensor.shape[0] is None for tensor in tensors)
+
+
+def test_http_equals_python(family, trained):
+    model, inputs = trained(family), TINY[family].inputs
+    client = create_app([model]).test_client()
+    for task in get_family(family).tasks:
+        reply = client.post(f"/api/{model.name}/{task}", json={"inputs": inputs})
+        assert_same(reply.json, {"results": model.predict(inputs, task)})
+
+
+def test_an_untrained_network_can_be_built(family):
+    network = zoo.build(family)
+    assert isinstance(network, keras.Model)
+    assert len(get_weights(network)) == len(network.weights) > 0

@@ -1,0 +1,88 @@
+import json
+import shutil
+
+import pytest
+
+import zoo
+from tests.tiny import DATA
+from zoo import export
+from zoo.card import escape
+from zoo.files import write_atomically
+from zoo.folder import SHIPPED, open_folder, shipped_names
+from zoo.weights import write_arrays
+
+
+@pytest.fixture
+def copy(segmenter, tmp_path):
+    return shutil.copytree(segmenter.folder.path, tmp_path / "copy")
+
+
+def test_a_matching_export_is_reused_and_new_weights_get_a_new_one(copy):
+    assert export.current_export(open_folder(copy)) == copy / "1"
+    weights = dict(open_folder(copy).weights())
+    weights["tags/bias"] = weights["tags/bias"] + [0, 0, 0, 1000]  # every character is an S
+    write_arrays(copy / "weights.safetensors", weights)
+    model = zoo.load(copy)
+    assert model.export_path == copy / "2"
+    assert model.predict(["咖啡豆"])[0]["words"] == ["咖", "啡", "豆"]
+
+
+def test_changed_code_makes_an_export_stale(copy, tmp_path, monkeypatch):
+    code = shutil.copytree(export.PACKAGE, tmp_path / "code")
+    monkeypatch.setattr(export, "PACKAGE", code)
+    stamp = (copy / "1" / export.FINGERPRINT).read_text()
+    assert export.fingerprint(open_folder(copy)) == stamp
+    (code / "models/segmenter/rules.py").write_text("")
+    assert export.fingerprint(open_folder(copy)) != stamp
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99}, "Upgrade Text Zoo"),
+        ({"family": "parser"}, "Unknown family"),
+        ({"assets": "none"}, "damaged"),
+        ({"assets": ["../copy/model.json"]}, "lacks its file"),
+        ({"config": {"units": 5}}, "do not fit"),
+    ],
+)
+def test_a_folder_that_cannot_be_read_says_why(copy, change, message):
+    manifest = json.loads((copy / "model.json").read_bytes())
+    (copy / "model.json").write_text(json.dumps({**manifest, **change}))
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.load(copy)
+
+
+@pytest.mark.parametrize("name", ["model.json", "weights.safetensors", "vocabulary.json.gz"])
+def test_a_cut_file_is_named(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:100])
+    with pytest.raises(zoo.ZooError, match=f"{name}.* damaged"):
+        zoo.load(copy)
+
+
+@pytest.mark.parametrize("folder", sorted((DATA / "released").iterdir()), ids=lambda p: p.name)
+def test_released_folders_still_open_and_answer_the_same(folder, tmp_path):
+    cases = json.loads((folder / "answers.json").read_bytes())
+    model = zoo.load(shutil.copytree(folder, tmp_path / "model"))
+    assert model.predict(cases["inputs"]) == cases["results"]
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    write_atomically(tmp_path / "file", b"old")
+    with pytest.raises(TypeError):
+        write_atomically(tmp_path / "file", "not bytes")
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"old")]
+
+
+def test_users_text_stays_text_in_markdown():
+    assert escape("<b>a|b</b> *x* [l](u) _y_ my_file") == (
+        r"&lt;b>a\|b&lt;/b> \*x\* \[l\](u) \_y\_ my_file"
+    )
+
+
+def test_the_shipped_models_fit_their_budget():
+    files = [path for path in SHIPPED.glob("*/*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 45e6
+    assert shipped_names()
+    for name in shipped_names():
+        assert {str(array.dtype) for array in open_folder(name).weights().values()} == {"float16"}

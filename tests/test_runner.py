@@ -1,0 +1,169 @@
+import json
+import shutil
+from pathlib import Path
+
+import filelock
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import training
+import zoo
+from tests.tiny import TINY
+from training import callbacks
+from training.run import Run
+from zoo.settings import Config
+from zoo.weights import read_arrays
+
+DATA = TINY["segmenter"].data
+SETTINGS = {
+    **TINY["segmenter"].settings,
+    "batch_size": 16,
+    "min_epoch_steps": 1,
+    "recurrent_dropout": 0.1,
+    "schedule": "plateau",
+    "l2": 1e-5,
+}
+
+
+def fit(out, train=DATA, **changes):
+    return training.fit("segmenter", train=train, out=out, **{**SETTINGS, **changes})
+
+
+def assert_same_run(left, right):
+    assert (left / "log.csv").read_text() == (right / "log.csv").read_text()
+    for name in ("weights.safetensors", "checkpoints/latest.safetensors"):
+        np.testing.assert_equal(read_arrays(left / name), read_arrays(right / name))
+
+
+def snapshot(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+class Crash(keras.callbacks.Callback):
+    def __init__(self, step):
+        self.step = step
+
+    def on_train_batch_begin(self, batch, logs=None):
+        if self.model.optimizer.iterations == self.step:
+            raise KeyboardInterrupt
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return fit(tmp_path_factory.mktemp("runs") / "unbroken").folder.path
+
+
+def test_a_paused_and_crashed_run_equals_an_unbroken_one(run, tmp_path, monkeypatch):
+    paused = fit(tmp_path, max_minutes=0)
+    assert not (tmp_path / "log.csv").exists()
+    assert "".join(paused.predict(["咖啡很好"])[0]["words"]) == "咖啡很好"
+
+    monkeypatch.setattr(callbacks, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path, resume=True, callbacks=[Crash(step=6)])
+    progress = json.loads(read_arrays(tmp_path / "checkpoints/latest.safetensors")["progress"].data.tobytes())
+    assert (progress["step"], len(progress["history"])) == (6, 1)
+
+    fit(tmp_path, resume=True)
+    assert_same_run(tmp_path, run)
+
+
+def test_another_seed_gives_another_run_and_sgd_trains(run, tmp_path):
+    fit(tmp_path, seed=1, optimizer="sgd", learning_rate=0.3, weight_decay=0.01, xla=True, batch_size=64)
+    losses = pd.read_csv(tmp_path / "log.csv")["loss"]
+    assert losses.is_monotonic_decreasing
+    assert losses[0] != pd.read_csv(run / "log.csv")["loss"][0]
+
+
+def test_a_run_leaves_its_logs_pictures_and_card(run):
+    log = pd.read_csv(run / "log.csv")
+    assert list(log["epoch"]) == [1, 2, 3]
+    for name in ("curves.png", "network.png"):
+        assert (run / name).read_bytes().startswith(b"\x89PNG")
+    train, valid = (EventAccumulator(str(run / "logs" / n)).Reload() for n in ("train", "validation"))
+    assert {"loss", "learning_rate", "settings"} <= set(train.Tags()["tensors"])
+    logged = [float(tf.make_ndarray(event.tensor_proto)) for event in valid.Tensors("f1")]
+    assert logged == pytest.approx(list(log["val_f1"]))
+    assert "| gold | predicted |" in valid.Tensors("samples")[-1].tensor_proto.string_val[0].decode()
+
+    # The folder holds the best epoch, and its export scores what training saw.
+    manifest = json.loads((run / "model.json").read_text(encoding="utf-8"))
+    assert manifest["metrics"][0]["values"]["f1"] == pytest.approx(log["val_f1"].max())
+    assert f"{log['val_f1'].max():.4f}" in (run / "README.md").read_text(encoding="utf-8")
+
+
+def test_a_folder_does_not_reveal_its_makers_directories(run):
+    for name in ("model.json", "README.md"):
+        assert str(DATA.parent.parent) not in (run / name).read_text(encoding="utf-8")
+
+
+def test_an_existing_run_is_never_overwritten(run):
+    before = snapshot(run)
+    with pytest.raises(zoo.ZooError, match="already holds a run"):
+        fit(run)
+    with pytest.raises(zoo.ZooError, match=r"epochs=3 \(now 4\)"):
+        fit(run, resume=True, epochs=4)
+    with pytest.raises(zoo.ZooError, match="other training data"):
+        fit(run, train=[DATA, DATA], resume=True)
+    with filelock.FileLock(run / "checkpoints/.lock"), pytest.raises(zoo.ZooError, match="Another"):
+        fit(run, resume=True)
+    assert snapshot(run) == before
+
+
+def test_a_folder_of_other_files_is_never_written_to(tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    for resume in (False, True):
+        with pytest.raises(zoo.ZooError, match="is not a run"):
+            fit(tmp_path, resume=resume)
+    assert snapshot(tmp_path) == {tmp_path / "README.md": b"mine"}
+
+
+def test_resuming_a_finished_run_only_completes_its_export(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns("1"))
+    fit(copy, resume=True, callbacks=[Crash(step=12)])
+    assert (copy / "1/saved_model.pb").exists()
+    assert_same_run(copy, run)
+
+
+def test_a_mistake_leaves_no_folder(tmp_path):
+    with pytest.raises(zoo.ZooError, match="Cannot read"):
+        fit(tmp_path / "out", train="missing.txt")
+    with pytest.raises(zoo.ZooError, match="Did you mean 'epochs'"):
+        fit(tmp_path / "out", epoch=2)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_diverging_run_stops_with_a_message(tmp_path):
+    with pytest.raises(zoo.ZooError, match="The loss became"):
+        fit(tmp_path, learning_rate=1e38, optimizer="sgd", clip_norm=None, warmup=0)
+
+
+def test_training_from_a_model_starts_at_its_weights_and_keeps_its_credits(segmenter, tmp_path):
+    source = segmenter.folder.path
+    with pytest.raises(zoo.ZooError, match="units=16"):
+        training.fit("segmenter", train=DATA, out=tmp_path, from_model=source, units=8)
+    sentences = ["我 喝 咖啡", "他 磨 新词"]
+    model = training.fit(
+        "segmenter", train=sentences, out=tmp_path, from_model=source, epochs=1, learning_rate=1e-9
+    )
+    for name, array in segmenter.folder.weights().items():
+        np.testing.assert_allclose(model.folder.weights()[name], array, atol=1e-6)
+    assert [d.name for d in model.folder.manifest.data][1:] == ["segmenter.txt"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "stalls", "finished", "best"),
+    [
+        ([0.5, 0.6, 0.6], 0, False, 2),
+        ([0.5, 0.4, 0.4, 0.7, 0.6, 0.6], 2, False, 4),
+        ([0.9, 0.8, 0.8, 0.85], 1, True, 1),
+    ],
+)
+def test_plateaus_and_early_stopping_follow_from_the_history(scores, stalls, finished, best):
+    history = [{"epoch": i, "val_f1": s, "val_loss": 1.0} for i, s in enumerate(scores, 1)]
+    run = Run(Path(), Config(patience=3, plateau_patience=2), 10, "val_f1", True, history=history)
+    assert (run.stalls, run.finished, run.best["epoch"]) == (stalls, finished, best)

@@ -1,0 +1,56 @@
+"""Prints docs/settings.md from the settings' declarations."""
+
+from collections.abc import Container, Iterator, Mapping
+
+from training.tasks import get_curriculum
+from zoo.card import table
+from zoo.family import FAMILIES, get_family
+from zoo.settings import Config, Settings
+
+INTRODUCTION = """\
+# Settings
+
+Give a setting as `--set KEY=VALUE`, as a keyword argument in Python, in a `--config` TOML file
+(training) or under `"options"` (HTTP). On the command line and in TOML, `none` means no value. A
+list after `--set` is JSON. File names are relative to the working directory, and HTTP refuses
+settings that name a file. `make docs` generates this page."""
+
+
+def render() -> str:
+    return "\n\n".join(_sections()) + "\n"
+
+
+def _sections() -> Iterator[str]:
+    yield INTRODUCTION
+    yield "## Training any family"
+    yield _table(Config)
+    common = {name: default for name, default, _ in Config.reference()}
+    for family in map(get_family, FAMILIES):
+        curriculum = get_curriculum(family)
+        yield f"## `{family.name}`"
+        yield "### Training"
+        yield _table(family.config, leave_out=set(common))
+        own = {k: v for k, v, _ in family.config.reference() if common.get(k, v) != v}
+        yield f"Its own defaults for the common settings: {_listed(own)}."
+        kept = ", ".join(f"`{name}`" for name in family.config.structural())
+        yield f"`--from` keeps {kept}, and defaults to {_listed(curriculum.fine_tuning)}."
+        for name, task in family.tasks.items():
+            if task.options.model_fields:
+                yield f"### Task `{name}`"
+                yield _table(task.options)
+        if curriculum.evaluation_options.model_fields:
+            yield "### Evaluation"
+            yield _table(curriculum.evaluation_options)
+
+
+def _listed(values: Mapping[str, object]) -> str:
+    return ", ".join(f"`{name}={value}`" for name, value in values.items())
+
+
+def _table(settings: type[Settings], leave_out: Container[str] = ()) -> str:
+    rows = ([f"`{k}`", f"`{v}`", text] for k, v, text in settings.reference() if k not in leave_out)
+    return table(["setting", "default", "meaning"], rows)
+
+
+if __name__ == "__main__":
+    print(render(), end="")
