@@ -24,7 +24,7 @@ def create_app(models: Iterable[Model], *, local_only: bool = True) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.json = _ReadableJSON(app)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
-    app.extensions["models"] = served = {}
+    served: dict[str, Model] = app.extensions.setdefault("models", {})
     for model in models:
         if served.setdefault(model.name, model) is not model:
             raise ZooError(f"Two models are named {model.name!r}. Rename one's folder.")

@@ -42,7 +42,9 @@ def test_packages_import_only_downwards(package, banned):
 
 
 def test_train_then_predict_print_results_and_no_chatter(command, tmp_path):
-    (tmp_path / "c.toml").write_text('units = 4\nepochs = 9\nword_list = "none"\nmin_epoch_steps = 1')
+    (tmp_path / "c.toml").write_text(
+        'units = 4\nepochs = 9\nword_list = "none"\nmin_epoch_steps = 1'
+    )
     arguments = ["--train", DATA, "--train", DATA, "--config", tmp_path / "c.toml"]
     done = command("train", "segmenter", *arguments, "--set", "epochs=1", "--out", tmp_path / "m")
     assert (done.returncode, done.stdout) == (0, "")
@@ -73,7 +75,9 @@ def test_evaluate_prints_the_bakeoffs_figures(segmenter):
 
 def test_export_adds_the_next_version(segmenter, tmp_path):
     (tmp_path / "9").mkdir()
-    assert invoke("export", segmenter.folder.path, "--to", tmp_path).stdout == f"{tmp_path / '10'}\n"
+    assert (
+        invoke("export", segmenter.folder.path, "--to", tmp_path).stdout == f"{tmp_path / '10'}\n"
+    )
     assert (tmp_path / "10/saved_model.pb").exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9"]
 

@@ -33,10 +33,12 @@ def test_a_step_moves_every_trainable_weight(family, trained):
     curriculum = get_curriculum(blueprint.family)
     examples, _ = curriculum.load(TINY[family].data, "utf-8", blueprint.config)
     network = blueprint.network()
-    objective = curriculum.objective(network, blueprint.config.model_copy(update={"weight_decay": 0}))
+    objective = curriculum.objective(
+        network, blueprint.config.model_copy(update={"weight_decay": 0})
+    )
     objective.set_up()
     before = get_weights(network)
-    objective.train_on_batch(next(curriculum.batches(examples, blueprint).one_pass(0)))
+    objective.train_on_batch(next(curriculum.batches(examples, blueprint, True).one_pass(0)))
     assert network.trainable_weights
     still = [w.path for w in network.trainable_weights if np.array_equal(w, before[w.path])]
     assert not still

@@ -5,7 +5,9 @@ from training import reference
 
 
 def test_the_settings_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == reference.render(), "make docs"
+    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == reference.render(), (
+        "make docs"
+    )
 
 
 def test_links_between_pages_lead_somewhere():

@@ -22,7 +22,9 @@ def buckets(lengths, widths, batch_size, seed=0):
     return Buckets({"mask": ids}, widths, batch_size, seed, {"row": np.arange(len(lengths))})
 
 
-@given(st.lists(st.integers(1, 12), min_size=1), st.sampled_from([[12], [3, 7, 12]]), st.integers(1, 5))
+@given(
+    st.lists(st.integers(1, 12), min_size=1), st.sampled_from([[12], [3, 7, 12]]), st.integers(1, 5)
+)
 def test_a_pass_holds_each_sequence_once_in_its_narrowest_bucket(lengths, widths, batch_size):
     batches = buckets(lengths, widths, batch_size)
     seen = {}

@@ -20,7 +20,12 @@ def file(tmp_path):
 
 
 def conllu(*rows):
-    return "".join(f"{row.replace(' ', chr(9))}{chr(9) + '_' + 7 * (chr(9) + '_')}\n" if row[:1].isdigit() else f"{row}\n" for row in rows)
+    return "".join(
+        f"{row.replace(' ', chr(9))}{chr(9) + '_' + 7 * (chr(9) + '_')}\n"
+        if row[:1].isdigit()
+        else f"{row}\n"
+        for row in rows
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -47,8 +52,31 @@ def test_a_legacy_encoding_is_named_and_never_garbled(file, encoding):
         "上海/ns 的/u 雨/n 1/2/m\n中央/n 电台/n 说/v\n",
         "上海_NR 的_DEG 雨_NN 1/2_CD\n中央_NN 电台_NN 说_VV\n",
         "19980101-01-001-001/m 上海/ns 的/u 雨/Ng 1/2/m\n[中央/n 电台/n]nt 说/v\n",
-        conllu("# text = x", "1 上海", "2 的", "2.1 空", "3 雨", "4 1/2", "", "1 中央", "2 电台", "3 说"),
-        conllu("1-2 上海", "1 上", "2 海", "3 的", "4 雨", "5 1/2", "1-2 中央", "1 中", "2 央", "3 电台", "4 说"),
+        conllu(
+            "# text = x",
+            "1 上海",
+            "2 的",
+            "2.1 空",
+            "3 雨",
+            "4 1/2",
+            "",
+            "1 中央",
+            "2 电台",
+            "3 说",
+        ),
+        conllu(
+            "1-2 上海",
+            "1 上",
+            "2 海",
+            "3 的",
+            "4 雨",
+            "5 1/2",
+            "1-2 中央",
+            "1 中",
+            "2 央",
+            "3 电台",
+            "4 说",
+        ),
     ],
 )
 def test_every_form_of_corpus_gives_the_same_sentences(file, content):
@@ -96,7 +124,11 @@ def test_broken_vectors_are_refused(file, content, message):
 
 
 def test_dictionary_entries_may_leave_out_frequency_and_class(file):
-    path = file("云计算 5\n\n创新办 3 i\r\n凱特琳 nz\n台中\nC++\t9\tnz\nEdu Trust认证 2000\n1,280\n拿铁,7,n", "utf-8-sig")
+    path = file(
+        "云计算 5\n\n创新办 3 i\r\n凱特琳 nz\n台中\n"
+        "C++\t9\tnz\nEdu Trust认证 2000\n1,280\n拿铁,7,n",
+        "utf-8-sig",
+    )
     assert list(read_dictionary(path)) == [
         ("云计算", 5, ""),
         ("创新办", 3, "i"),

@@ -65,7 +65,9 @@ def test_a_paused_and_crashed_run_equals_an_unbroken_one(run, tmp_path, monkeypa
     monkeypatch.setattr(callbacks, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         fit(tmp_path, resume=True, callbacks=[Crash(step=6)])
-    progress = json.loads(read_arrays(tmp_path / "checkpoints/latest.safetensors")["progress"].data.tobytes())
+    progress = json.loads(
+        read_arrays(tmp_path / "checkpoints/latest.safetensors")["progress"].data.tobytes()
+    )
     assert (progress["step"], len(progress["history"])) == (6, 1)
 
     fit(tmp_path, resume=True)
@@ -73,7 +75,15 @@ def test_a_paused_and_crashed_run_equals_an_unbroken_one(run, tmp_path, monkeypa
 
 
 def test_another_seed_gives_another_run_and_sgd_trains(run, tmp_path):
-    fit(tmp_path, seed=1, optimizer="sgd", learning_rate=0.3, weight_decay=0.01, xla=True, batch_size=64)
+    fit(
+        tmp_path,
+        seed=1,
+        optimizer="sgd",
+        learning_rate=0.3,
+        weight_decay=0.01,
+        xla=True,
+        batch_size=64,
+    )
     losses = pd.read_csv(tmp_path / "log.csv")["loss"]
     assert losses.is_monotonic_decreasing
     assert losses[0] != pd.read_csv(run / "log.csv")["loss"][0]
@@ -84,11 +94,15 @@ def test_a_run_leaves_its_logs_pictures_and_card(run):
     assert list(log["epoch"]) == [1, 2, 3]
     for name in ("curves.png", "network.png"):
         assert (run / name).read_bytes().startswith(b"\x89PNG")
-    train, valid = (EventAccumulator(str(run / "logs" / n)).Reload() for n in ("train", "validation"))
+    train, valid = (
+        EventAccumulator(str(run / "logs" / n)).Reload() for n in ("train", "validation")
+    )
     assert {"loss", "learning_rate", "settings"} <= set(train.Tags()["tensors"])
     logged = [float(tf.make_ndarray(event.tensor_proto)) for event in valid.Tensors("f1")]
     assert logged == pytest.approx(list(log["val_f1"]))
-    assert "| gold | predicted |" in valid.Tensors("samples")[-1].tensor_proto.string_val[0].decode()
+    assert (
+        "| gold | predicted |" in valid.Tensors("samples")[-1].tensor_proto.string_val[0].decode()
+    )
 
     # The folder holds the best epoch, and its export scores what training saw.
     manifest = json.loads((run / "model.json").read_text(encoding="utf-8"))

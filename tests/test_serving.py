@@ -84,7 +84,9 @@ def test_a_large_body_is_refused(client):
     assert (reply.status_code, "16 MiB" in reply.json["error"]) == (413, True)
 
 
-@pytest.mark.parametrize(("host", "status"), [("[::1]:80", 200), ("127.0.0.1", 200), ("x.test", 400)])
+@pytest.mark.parametrize(
+    ("host", "status"), [("[::1]:80", 200), ("127.0.0.1", 200), ("x.test", 400)]
+)
 def test_only_loopback_names_are_answered(client, host, status):
     assert client.get("/", headers={"Host": host}).status_code == status
 

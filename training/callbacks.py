@@ -58,7 +58,7 @@ class TaskMetrics(keras.callbacks.Callback):
 
 
 class Checkpoints(RunCallback):
-    """Keeps the resume state and the best model, and ends the run when it is done or out of time."""
+    """Keeps the resume state and the best model, and stops when done or out of time."""
 
     def __init__(self, run: Run, publish: Callable[[Weights], None], deadline: float) -> None:
         super().__init__(run)

@@ -73,14 +73,15 @@ def fit(
     log.info("Training on %s.", curriculum.describe(examples))
     log.info("Validating on %s.", curriculum.describe(held))
 
-    blueprint, initialise = curriculum.prepare(examples, chosen, source and source.blueprint)
+    start = source.blueprint if source else None
+    blueprint, initialise = curriculum.prepare(examples, chosen, start)
     keras.utils.set_random_seed(chosen.seed)
     network = blueprint.network()
     initialise(network)
     if source:
         set_weights(network, source.weights())
-    batches = curriculum.batches(examples, blueprint)
-    held_batches = curriculum.batches(held, blueprint)
+    batches = curriculum.batches(examples, blueprint, True)
+    held_batches = curriculum.batches(held, blueprint, False)
     objective = curriculum.objective(network, blueprint.config)
     objective.set_up()
     steps = pipelines.steps_per_epoch(batches, chosen)

@@ -12,6 +12,8 @@ import zoo
 from tests.tiny import ROOT, TINY
 from training.configure import read_toml
 from training.tasks import segmenter as task
+from training.tasks.segmenter.augmentation import augmented
+from training.tasks.segmenter.scoring import score
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
@@ -71,16 +73,28 @@ def test_the_network_is_the_papers_and_ignores_padding(architecture):
 
 
 def test_the_papers_setting_is_a_config_file():
-    network = zoo.build("segmenter", **read_toml(ROOT / "training/configs/segmenter-paper.toml", SegmenterConfig))
+    network = zoo.build(
+        "segmenter", **read_toml(ROOT / "training/configs/segmenter-paper.toml", SegmenterConfig)
+    )
     assert network.get_layer("forward").cell.kernel.shape == (256, 4 * 256)
     assert network.get_layer("forward").recurrent_dropout > 0
     assert set(network.input) == {"chars", "bigrams", "mask"}
 
 
 def test_a_long_sentence_is_trained_on_whole(segmenter):
-    batches = task.batches([("咖啡", "的", "咖啡豆") * 50], segmenter.blueprint)
+    batches = task.batches([("咖啡", "的", "咖啡豆") * 50], segmenter.blueprint, False)
     tags = [tag for batch in batches.one_pass(None) for tag in batch["tags"][batch["mask"]]]
     assert "".join("BIES"[tag] for tag in tags) == "BESBIE" * 50
+
+
+def test_augmentation_inserts_tokens_but_not_where_they_could_join_a_word():
+    vocabulary = v.Vocabulary({"９": "0"}, [], [])
+    assets = {v.VOCABULARY: vocabulary.to_asset(), v.TRAINING_WORDS: v.pack(["９年"])}
+    copies = augmented([("好", "年", "的")] * 1000, assets, share=0.5, seed=0)
+    assert len(copies) == 500
+    assert {tuple(w for w in copy if w in "好年的") for copy in copies} == {("好", "年", "的")}
+    text = "\n".join(map(" ".join, copies))
+    assert ("0 的" in text, "a 年" in text, "0 年" in text) == (True, True, False)
 
 
 @pytest.mark.parametrize("frozen", [True, False])
@@ -112,7 +126,7 @@ def test_pretrained_vectors_are_used_frozen_or_tuned(tmp_path, frozen):
 def test_scores_and_errors_match_a_count_by_hand():
     gold = [("研究", "生命", "的", "起源"), ("的", "的的")]
     answers = [["研究生", "命", "的", "起源"], ["的的", "的"]]
-    report = task.score([*gold, ("新词",)], [*answers, ["新", "词"]], {"研究", "的"}, errors=True)
+    report = score([*gold, ("新词",)], [*answers, ["新", "词"]], {"研究", "的"}, errors=True)
     assert report.values == pytest.approx(
         {
             "precision": 2 / 8,

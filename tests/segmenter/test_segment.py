@@ -17,7 +17,8 @@ from zoo.models.segmenter import tagging
 
 CASES = [json.loads(line) for line in (DATA / "segmenter_cases.jsonl").read_bytes().splitlines()]
 # Marks, joiners, flags, Hangul jamo, an Indic conjunct, a prepended sign, controls and spaces.
-AWKWARD = "咖啡a1.,@/ \n\x00\x1e\u3000\u0301\u200d\ufe0f👍🏽🇨🇳\u1100\u1161\u11a8가각क\u094dा\u0600\ufeff𠮷"
+AWKWARD = "咖啡a1.,@/ \n\x00\x1e\u3000\u0301\u200d\ufe0f"
+AWKWARD += "👍🏽🇨🇳\u1100\u1161\u11a8가각क\u094dा\u0600\ufeff𠮷"
 TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from(AWKWARD), max_size=30)
 
 
@@ -89,7 +90,12 @@ def test_the_shipped_model_leaves_the_reference_parts_unbroken(shipped_segmenter
 
 @pytest.mark.parametrize(
     "expected",
-    ["南京市 长江 大桥", "他 说 的 确实 在理", "结婚 的 和 尚未 结婚 的", "我 用 Python 写 了 3 个 脚本"],
+    [
+        "南京市 长江 大桥",
+        "他 说 的 确实 在理",
+        "结婚 的 和 尚未 结婚 的",
+        "我 用 Python 写 了 3 个 脚本",
+    ],
 )
 def test_the_shipped_model_resolves_ambiguities(shipped_segmenter, expected):
     assert words(shipped_segmenter, expected.replace(" ", "")) == expected.split()
@@ -117,7 +123,10 @@ def forced_by_scanning(text, user_words):
     return spans
 
 
-@given(st.text("咖啡豆。", max_size=40), st.lists(st.text("咖啡豆。", min_size=1, max_size=4), max_size=5))
+@given(
+    st.text("咖啡豆。", max_size=40),
+    st.lists(st.text("咖啡豆。", min_size=1, max_size=4), max_size=5),
+)
 def test_user_words_are_forced_leftmost_longest_and_change_nothing_else(segmenter, text, listed):
     cuts = {0, *(end for _, end in segmenter.predict([text])[0]["spans"])}
     for start, end in forced_by_scanning(text, listed):
@@ -147,14 +156,18 @@ def test_a_user_phrase_forces_the_words_between_its_spaces(cutter):
 
 def test_a_dictionary_file_adds_to_user_words(cutter, tmp_path):
     (tmp_path / "dict.txt").write_text("云计算 5 n\n大数据 0\n", encoding="utf-8")
-    found = words(cutter, "云计算和大数据很好", user_dict=tmp_path / "dict.txt", user_words=["很好"])
+    found = words(
+        cutter, "云计算和大数据很好", user_dict=tmp_path / "dict.txt", user_words=["很好"]
+    )
     assert found == ["云计算", "和", "大", "数", "据", "很好"]
 
 
 def test_search_mode_puts_listed_parts_before_their_word(joiner):
     text = "咖啡 燕麦拿铁 咖啡豆子 咖啡豆"
     result = joiner.predict(["", text], mode="search")[1]
-    assert " ".join(result["words"]) == "咖啡 燕麦 拿铁 燕麦拿铁 咖啡 豆子 咖啡豆 咖啡豆子 咖啡 咖啡豆"
+    assert (
+        " ".join(result["words"]) == "咖啡 燕麦 拿铁 燕麦拿铁 咖啡 豆子 咖啡豆 咖啡豆子 咖啡 咖啡豆"
+    )
     assert [text[start:end] for start, end in result["spans"]] == result["words"]
 
 

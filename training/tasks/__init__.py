@@ -1,4 +1,4 @@
-"""What a family tells the runner. Each module here defines one `Curriculum`, as `CURRICULUM`."""
+"""What a family tells the runner. Each module or folder here defines a `CURRICULUM`."""
 
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -39,7 +39,7 @@ class Curriculum:
         [Examples, Any, Blueprint | None], tuple[Blueprint, Callable[[keras.Model], None]]
     ]
     fine_tuning: Mapping[str, Any] = field(default_factory=dict)  # other defaults under --from
-    batches: Callable[[Examples, Blueprint], Batches]
+    batches: Callable[[Examples, Blueprint, bool], Batches]  # True for training, not validation
     objective: Callable[[keras.Model, Any], Objective]
 
     # Measuring. `metric` is the key of the report that picks the best epoch.

@@ -47,6 +47,12 @@ class SegmenterConfig(Config):
     )
     char_dropout: float = setting(0.02, "Share of characters shown as unknown.", ge=0, lt=1)
     bigram_dropout: float = setting(0.2, "Share of bigrams shown as unknown.", ge=0, lt=1)
+    augment: float = setting(
+        0.25,
+        "Share of the sentences repeated with numbers, Latin words and symbols put in.",
+        ge=0,
+        le=10,
+    )
     window: int = setting(64, "Longer sentences are trained on in parts of this length.", ge=8)
     corpus_format: Literal["auto", "words", "tagged", "conllu"] = setting(
         "auto", "Words between spaces, word/POS text or CoNLL-U."

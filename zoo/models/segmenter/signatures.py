@@ -84,7 +84,7 @@ def _with_subwords(
 
 
 def _words(rows: tf.RaggedTensor, words: Spans) -> Outputs:
-    """`segmented`, [rows]: the words joined by spaces. `spans`, [rows, words, 2]: padded with -1."""
+    """[rows] words joined by spaces, and their [rows, words, 2] spans, padded with -1."""
     starts, ends = words
     row_ids = tf.searchsorted(rows.row_limits(), starts, side="right")
     spans = tf.stack([starts, ends], 1) - tf.gather(rows.row_starts(), row_ids)[:, None]

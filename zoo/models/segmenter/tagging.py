@@ -11,7 +11,9 @@ MARGIN = 16  # context on each side of a window's core
 CELLS = 32_768  # characters, with padding, in one call to the network
 
 
-def boundary_probabilities(network: keras.Model, features: Features, points: tf.Tensor) -> tf.Tensor:
+def boundary_probabilities(
+    network: keras.Model, features: Features, points: tf.Tensor
+) -> tf.Tensor:
     """[N] code points to the probability of a word boundary in each of the N + 1 gaps.
 
     The characters on both sides of a gap vote on it: E or S before it, B or S after it. Every set

@@ -1,0 +1,1 @@
+"""One script for each shipped model, which rebuilds it from its data."""
