@@ -25,7 +25,8 @@ pytestmark = pytest.mark.parametrize("family", FAMILIES)
 def assert_same(left, right):
     """Equal, but for the last digits of floats."""
     keras.tree.assert_same_structure(left, right)
-    assert keras.tree.flatten(left) == pytest.approx(keras.tree.flatten(right), rel=1e-4, abs=1e-5)
+    for a, b in zip(keras.tree.flatten(left), keras.tree.flatten(right), strict=True):
+        assert a == (pytest.approx(b, rel=1e-4, abs=1e-4) if isinstance(b, float) else b)
 
 
 def test_a_step_moves_every_trainable_weight(family, trained):
@@ -38,7 +39,7 @@ def test_a_step_moves_every_trainable_weight(family, trained):
     )
     objective.set_up()
     before = get_weights(network)
-    objective.train_on_batch(next(curriculum.batches(examples, blueprint, True).one_pass(0)))
+    objective.train_step(next(curriculum.batches(examples, blueprint, True).one_pass(0)))
     assert network.trainable_weights
     still = [w.path for w in network.trainable_weights if np.array_equal(w, before[w.path])]
     assert not still

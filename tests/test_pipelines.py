@@ -78,7 +78,7 @@ def test_a_step_is_nesterov_on_the_clipped_gradient_with_l2_and_decay():
     config = Config(optimizer="sgd", learning_rate=0.1, l2=0.5, weight_decay=0.2, xla=False)
     objective = Total(keras.Sequential([keras.Input((3,)), table]), config)
     objective.set_up()
-    objective.train_on_batch({"x": np.array([[0, 0, 0]])})
+    objective.train_step({"x": np.array([[0, 0, 0]])})
     gradient = np.array([3.0, 0.0]) + 2 * 0.5
     expected = 1 - 0.1 * 0.2 - 0.1 * (1 + 0.9) * gradient / np.linalg.norm(gradient)
     np.testing.assert_allclose(table.embeddings.numpy()[:, 0], expected, rtol=1e-5)

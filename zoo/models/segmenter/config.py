@@ -58,7 +58,7 @@ class SegmenterConfig(Config):
         "auto", "Words between spaces, word/POS text or CoNLL-U."
     )
 
-    epochs: int = default("epochs", 8)
+    epochs: int = default("epochs", 5)
     batch_size: int = default("batch_size", 64)
     learning_rate: float = default("learning_rate", 5e-3)
     min_epoch_steps: int = default("min_epoch_steps", 25)
