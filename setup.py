@@ -27,22 +27,26 @@ setup(
     install_requires=[
         "tensorflow>=2.22,<2.23",
         "keras>=3.15,<3.16",  # keras-hub 0.32 does not import under 3.16
+        "tensorflow-text>=2.22,<2.23",
         "tensorboard>=2.22,<2.23",
         "click>=8.2,<9",
         "filelock>=3.13",
         "flask>=3.1,<4",
         "jieba==0.42.1",  # for its word list, which decides what a default segmenter learns
         "matplotlib>=3.8,<4",
+        "mwparserfromhell>=0.6,<1",
         "numpy>=2,<3",
         "opencc>=1.1.9,<2",
         "pandas>=2.2,<4",
         "platformdirs>=4",
         "pydantic>=2.10,<3",
         "regex>=2024.11.6",
+        "requests>=2.31,<3",
         "rich>=13",
         "safetensors>=0.4",
+        "sentencepiece>=0.2,<0.3",
         "waitress>=3.0.1,<4",
         "webencodings>=0.5",
     ],
-    extras_require={"dev": ["build", "hypothesis", "mypy", "pytest", "ruff"]},
+    extras_require={"dev": ["build", "hypothesis", "mypy", "pytest", "ruff", "types-requests"]},
 )

@@ -6,10 +6,12 @@ from typing import Any
 from flask import Blueprint, abort, url_for
 from pydantic import BaseModel
 
-from serving.requests import check_count, find_model, read_body, served_models
+from serving.requests import find_model, read_body, served_models
 from zoo import ZooError
 
 routes = Blueprint("api", __name__)
+
+MAX_INPUTS = 20_000
 
 
 class TaskRequest(BaseModel, extra="forbid"):
@@ -35,7 +37,8 @@ def run(name: str, task_name: str) -> dict[str, Any]:
     except ZooError as error:
         abort(404, str(error))
     body = read_body(TaskRequest)
-    check_count(body.inputs)
+    if len(body.inputs) > MAX_INPUTS:
+        abort(413, f"A request can have at most {MAX_INPUTS:,} inputs. Split it.")
     for option in body.options.keys() & task.options.model_fields:
         if task.options.accepts(option, Path):
             raise ZooError(f"{option} names a file, which a request may not do.")

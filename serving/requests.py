@@ -1,6 +1,6 @@
 """What every route does with a request: find the model, read the body, hold it to the limits."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from flask import abort, current_app, request
 from pydantic import BaseModel, ValidationError
@@ -11,7 +11,6 @@ from zoo.errors import unknown
 from zoo.settings import explain
 
 MAX_BODY_BYTES = 16 * 2**20
-MAX_INPUTS = 20_000
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -35,8 +34,3 @@ def read_body(shape: type[Body]) -> Body:
         abort(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Split it.")
     except ValidationError as error:
         raise ZooError(explain(error)) from None
-
-
-def check_count(inputs: list[Any]) -> None:
-    if len(inputs) > MAX_INPUTS:
-        abort(413, f"A request can have at most {MAX_INPUTS:,} inputs. Split it.")

@@ -6,7 +6,7 @@ import numpy as np
 from flask import Blueprint, abort
 from pydantic import BaseModel
 
-from serving.requests import check_count, find_model, read_body
+from serving.requests import find_model, read_body
 from zoo import ZooError
 from zoo.errors import unknown
 from zoo.model import graph_errors
@@ -48,8 +48,10 @@ def predict(name: str, version: int | None = None) -> dict[str, Any]:
     tensors = {key: _tensor(key, columns[key], spec) for key, spec in specs.items()}
     if len({len(column) for column in columns.values()}) > 1:
         raise ZooError("Every input needs one value for each row.")
-    with graph_errors():
-        outputs = {key: _to_json(value.numpy()) for key, value in signature(**tensors).items()}
+    most = max(task.batch_rows for task in model.blueprint.family.tasks.values())
+    if any(len(column) > most for column in columns.values()):
+        abort(413, f"This model takes at most {most:,} rows in a request. Split it.")
+    outputs = {key: _to_json(value.numpy()) for key, value in _call(signature, tensors).items()}
 
     if len(outputs) == 1:  # TensorFlow Serving leaves a lone output unnamed
         return {"outputs" if body.instances is None else "predictions": outputs.popitem()[1]}
@@ -72,13 +74,26 @@ def _tensor(name: str, values: Any, spec: Any) -> Any:
 
     array = np.array(values, dtype=object)
     kinds = _JSON_TYPES[np.dtype(spec.dtype.as_numpy_dtype).kind]
-    fits = array.size and spec.shape.is_compatible_with(array.shape)
+    fits = array.ndim and len(array) and spec.shape.is_compatible_with(array.shape)
     if not fits or any(type(value) not in kinds for value in array.flat):
         raise ZooError(f"{name} takes {spec.dtype.name} values in the shape {spec.shape}.")
-    check_count(values)
-    if spec.dtype == tf.string and array.size * max(map(len, array.flat)) > MAX_ROWS_TIMES_LONGEST:
+    longest = max(map(len, array.flat), default=0) if spec.dtype == tf.string else 0
+    if array.size * longest > MAX_ROWS_TIMES_LONGEST:
         abort(413, f"{name}: rows times the longest row is over {MAX_ROWS_TIMES_LONGEST:,}.")
-    return tf.constant(values, spec.dtype)
+    try:
+        return tf.constant(np.array(array.tolist(), spec.dtype.as_numpy_dtype), spec.dtype)
+    except OverflowError:
+        raise ZooError(f"{name} has a number that does not fit {spec.dtype.name}.") from None
+
+
+def _call(signature: Any, tensors: dict[str, Any]) -> dict[str, Any]:
+    import tensorflow as tf
+
+    try:
+        with graph_errors():
+            return signature(**tensors)
+    except tf.errors.InvalidArgumentError:
+        raise ZooError("The inputs' shapes or values do not fit each other.") from None
 
 
 def _to_json(array: np.ndarray) -> Any:

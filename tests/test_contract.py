@@ -14,6 +14,7 @@ import training
 import zoo
 from serving import create_app
 from tests.tiny import TINY
+from training.pipelines import training_stream
 from training.tasks import get_curriculum
 from zoo.family import FAMILIES, get_family
 from zoo.model import Predictor
@@ -34,12 +35,12 @@ def test_a_step_moves_every_trainable_weight(family, trained):
     curriculum = get_curriculum(blueprint.family)
     examples, _ = curriculum.load(TINY[family].data, "utf-8", blueprint.config)
     network = blueprint.network()
-    objective = curriculum.objective(
-        network, blueprint.config.model_copy(update={"weight_decay": 0})
-    )
+    batches = curriculum.batches(examples, blueprint, True)
+    config = blueprint.config.model_copy(update={"weight_decay": 0})
+    objective = curriculum.objective(network, config, batches)
     objective.set_up()
     before = get_weights(network)
-    objective.train_step(next(curriculum.batches(examples, blueprint, True).one_pass(0)))
+    objective.train_step(next(iter(training_stream(batches, step=0))))
     assert network.trainable_weights
     still = [w.path for w in network.trainable_weights if np.array_equal(w, before[w.path])]
     assert not still

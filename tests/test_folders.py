@@ -1,9 +1,12 @@
+import contextlib
 import json
 import shutil
 
 import pytest
 
+import training
 import zoo
+from tests.test_contract import assert_same
 from tests.tiny import DATA
 from zoo import export
 from zoo.card import escape
@@ -61,10 +64,15 @@ def test_a_cut_file_is_named(copy, name):
 
 
 @pytest.mark.parametrize("folder", sorted((DATA / "released").iterdir()), ids=lambda p: p.name)
-def test_released_folders_still_open_and_answer_the_same(folder, tmp_path):
+def test_a_released_run_still_answers_the_same_and_resumes(folder, tmp_path):
     cases = json.loads((folder / "answers.json").read_bytes())
-    model = zoo.load(shutil.copytree(folder, tmp_path / "model"))
-    assert model.predict(cases["inputs"]) == cases["results"]
+    run = shutil.copytree(folder, tmp_path / "run")
+    assert_same(zoo.load(run).predict(cases["inputs"], **cases["options"]), cases["results"])
+    settings = json.loads((run / "model.json").read_bytes())["config"]
+    with contextlib.chdir(run):
+        training.fit(folder.name, train=cases["data"], out=run, resume=True, **settings)
+    before, after = ((path / "log.csv").read_text().splitlines() for path in (folder, run))
+    assert after[:-1] == before
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -116,3 +116,5 @@ def test_files_are_joined_and_a_misspelt_one_is_no_example(tmp_path):
     assert read_examples(paths, read, None) == (["a", "b"], ["a", "b"])
     with pytest.raises(ZooError, match="typo"):
         read_examples([*paths, "typo"], read, None)
+    with pytest.raises(ZooError, match="trian"):
+        read_examples(["data/trian.txt"], read, None)

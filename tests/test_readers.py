@@ -88,7 +88,8 @@ def test_every_form_of_corpus_gives_the_same_sentences(file, content):
     [
         ("上海的雨\n中央电台说\n", "does not look segmented"),
         ("上海/的/雨\n中央/电台/说\n", "does not look segmented"),
-        ("上 B\n海 E\n\n雨 S\n", "a character and its tag"),
+        ("上 B\n海 E\n\n雨 S\n", "one token and its tag"),
+        ("上海\tns\n的\tB-SEG\n", "one token and its tag"),
         ("上海/ns 的/u\n中央/n 电台\n", "line 2: '电台' has no /TAG"),
         (conllu("1 上海") + "2\t的\n", "line 2: expected CoNLL-U"),
     ],
@@ -126,7 +127,7 @@ def test_broken_vectors_are_refused(file, content, message):
 def test_dictionary_entries_may_leave_out_frequency_and_class(file):
     path = file(
         "云计算 5\n\n创新办 3 i\r\n凱特琳 nz\n台中\n"
-        "C++\t9\tnz\nEdu Trust认证 2000\n1,280\n拿铁,7,n",
+        "C++\t9\tnz\nEdu Trust认证 2000\n1,280\n拿铁,7,n\n甲 0.5 NR\n维生素 C",
         "utf-8-sig",
     )
     assert list(read_dictionary(path)) == [
@@ -138,4 +139,6 @@ def test_dictionary_entries_may_leave_out_frequency_and_class(file):
         ("Edu Trust认证", 2000, ""),
         ("1,280", None, ""),
         ("拿铁", 7, "n"),
+        ("甲", 0.5, "nr"),
+        ("维生素 C", None, ""),
     ]

@@ -154,6 +154,10 @@ def test_a_mistake_leaves_no_folder(tmp_path):
 def test_a_diverging_run_stops_with_a_message(tmp_path):
     with pytest.raises(zoo.ZooError, match="The loss became"):
         fit(tmp_path, learning_rate=1e38, optimizer="sgd", clip_norm=None, warmup=0)
+    fit(tmp_path, epochs=1)  # nothing was saved, so the folder is still free
+    (tmp_path / "checkpoints/latest.safetensors").unlink()
+    with pytest.raises(zoo.ZooError, match="is gone"):
+        fit(tmp_path, epochs=1, resume=True)
 
 
 def test_training_from_a_model_starts_at_its_weights_and_keeps_its_credits(segmenter, tmp_path):

@@ -107,3 +107,17 @@ def test_zoo_serve_answers_on_loopback(segmenter):
                 assert json.load(reply) == {"results": segmenter.predict(TEXTS)}
         finally:
             server.kill()
+
+
+def test_a_generators_options_are_columns_of_its_signature(trained):
+    model = trained("seq2seq")
+    options = model.blueprint.family.task().options(seed=3, do_sample=True).model_dump()
+    client, url = create_app([model]).test_client(), f"/v1/models/{model.name}:predict"
+
+    def post(**changes):
+        row = {"text": "Pedro", **options, **changes}
+        return client.post(url, json={"signature_name": "generate", "instances": [row]}).json
+
+    assert post()["predictions"][0]["texts"] == model.generate(["Pedro"], **options)[0]["texts"]
+    assert post(num_beams=65) == {"error": "num_beams must be at most 64."}
+    assert "does not fit int32" in post(top_k=2**40)["error"]

@@ -39,7 +39,7 @@ class Schedule(RunCallback):
         if not math.isfinite(logs["loss"]):
             raise ZooError(
                 f"The loss became {float(logs['loss'])} at step {self.run.step}. The last "
-                "checkpoint is untouched. Train again with a lower learning_rate or clip_norm."
+                "checkpoint is untouched. Train anew with a lower learning_rate or clip_norm."
             )
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -49,12 +49,13 @@ class Schedule(RunCallback):
 class TaskMetrics(keras.callbacks.Callback):
     """Adds the task's own validation figures to each epoch's logs."""
 
-    def __init__(self, measure: Callable[[], dict[str, Any]]) -> None:
+    def __init__(self, measure: Callable[[float], dict[str, Any]]) -> None:
         super().__init__()
         self.measure = measure
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        logs.update({f"val_{k}": v for k, v in self.measure().items() if isinstance(v, float)})
+        values = self.measure(logs["val_loss"])
+        logs.update({f"val_{name}": v for name, v in values.items() if isinstance(v, float)})
 
 
 class Checkpoints(RunCallback):

@@ -102,4 +102,4 @@ def evaluate(
             click.echo("\t".join(map(str, row.values())))
         click.echo()
     for name, value in report.values.items():
-        click.echo(f"{name:<12} {format_value(value)}")
+        click.echo(f"{name:<14} {format_value(value)}")

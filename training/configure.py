@@ -32,10 +32,11 @@ def configure(
         )
     kept = {name: getattr(source.blueprint.config, name) for name in family.config.structural()}
     config = family.config.parse({**fine_tuning, **kept, **given})
-    for name, value in kept.items():
-        if getattr(config, name) != value:
+    now, then = (each.model_dump(mode="json") for each in (config, source.blueprint.config))
+    for name in kept:
+        if now[name] != then[name]:
             raise ZooError(
-                f"{source.name} was built with {name}={value}, which --from cannot change. "
+                f"{source.name} was built with {name}={then[name]}, which --from cannot change. "
                 "Leave the setting out, or train without --from."
             )
     return config

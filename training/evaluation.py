@@ -21,7 +21,12 @@ def evaluate(
     folder = model.folder if isinstance(model, zoo.Model) else open_folder(model)
     curriculum = get_curriculum(folder.blueprint.family)
     settings = curriculum.evaluation_options.parse(options)
-    examples, _ = curriculum.load(data, encoding, folder.blueprint.config)
+    # The file need not look like the training data, so an option may override how that was read.
+    config = folder.blueprint.config
+    reading = {
+        name: getattr(settings, name) for name in options if name in type(config).model_fields
+    }
+    examples, _ = curriculum.load(data, encoding, config.model_copy(update=reading))
     loaded = model if isinstance(model, zoo.Model) else zoo.Model(folder)
     return curriculum.evaluate(loaded, examples, settings)
 

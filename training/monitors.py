@@ -13,7 +13,7 @@ from tensorboard.plugins.hparams import api as hparams
 
 from training.callbacks import RunCallback
 from training.plots import draw_curves
-from training.run import Run
+from training.run import LOG, Run
 from zoo.card import escape, table
 from zoo.files import write_atomically
 from zoo.terminal import NOTES
@@ -78,7 +78,7 @@ class History(RunCallback):
 def write_history(run: Run) -> None:
     """Rewrite log.csv and curves.png whole, so that a resumed run repeats no row."""
     history = pd.DataFrame(run.history)
-    write_atomically(run.path / "log.csv", history.to_csv(index=False).encode())
+    write_atomically(run.path / LOG, history.to_csv(index=False).encode())
     write_atomically(run.path / "curves.png", draw_curves(history, run.metric))
 
 

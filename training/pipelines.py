@@ -56,23 +56,59 @@ class Buckets:
         random = np.random.default_rng([self.seed, number or 0])
         shuffled = np.arange if number is None else random.permutation
         plan = []
-        for width, members in zip(self.widths, self._members(), strict=True):
+        for members in self._members():
             if count := -(-len(members) // self.batch_size):
                 # Even parts: a last batch of two examples would make a noisy step.
                 parts = np.array_split(members[shuffled(len(members))], count)
-                plan += [(rows, width) for rows in parts]
+                plan += parts
         for index in shuffled(len(plan))[skip:]:
-            yield self._batch(*plan[index])
+            yield self._batch(plan[index])
 
-    def _batch(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
+    def _batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         batch = {name: column[rows] for name, column in (self.values or {}).items()}
         for mask_name, (columns, starts, ends) in self.sequences.items():
+            width = self.widths[np.searchsorted(self.widths, np.max(ends[rows] - starts[rows]))]
             positions = starts[rows, None] + np.arange(width)
             batch[mask_name] = mask = positions < ends[rows, None]
             for name, column in columns.items():
                 batch[name] = np.zeros(mask.shape + column.shape[1:], column.dtype)
                 batch[name][mask] = column[positions[mask]]
         return batch
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """One long run of tokens, read side by side in `batch_size` lanes of a fixed length.
+
+    Each row of a batch goes on where it ended in the batch before, so a recurrent state can be
+    carried. The run is a ring, and each shuffled pass enters it somewhere else.
+    """
+
+    ids: np.ndarray
+    length: int
+    batch_size: int
+    seed: int
+
+    @property
+    def _lane(self) -> int:
+        return -(-len(self.ids) // self.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return -(-self._lane // self.length)
+
+    def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
+        total = len(self.ids)
+        entry = 0 if number is None else np.random.default_rng([self.seed, number]).integers(total)
+        for step in range(skip, self.steps):
+            along = np.arange(step * self.length, min((step + 1) * self.length, self._lane))
+            positions = np.arange(self.batch_size)[:, None] * self._lane + along
+            yield {
+                "previous": self.ids[(entry + positions - 1) % total].astype(np.int32),
+                "target": self.ids[(entry + positions) % total].astype(np.int32),
+                "mask": positions < total,
+                "fresh": np.full(self.batch_size, step == 0),
+            }
 
 
 def steps_per_epoch(batches: Batches, config: Config) -> int:

@@ -1,12 +1,18 @@
 """Pictures of a run, as PNG. Drawn with matplotlib alone: users may lack Graphviz."""
 
 import io
+from itertools import accumulate, pairwise
 from typing import Any
 
 import keras
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+
+# In units of one layer's place in the picture.
+HALF_BOX = 0.29
+PASSING_WIDTH = 0.12
+LINE = "#555555"
 
 
 def draw_curves(history: pd.DataFrame, metric: str) -> bytes:
@@ -29,52 +35,69 @@ def draw_curves(history: pd.DataFrame, metric: str) -> bytes:
 
 def draw_network(network: keras.Model) -> bytes:
     """A functional model's graph, with inputs at the top and each layer below all that feed it."""
-    operations = network.operations
+    rows, edges = _lay_out(network.operations)
+    places = {}
+    for y, row in enumerate(rows):
+        widths = [PASSING_WIDTH if isinstance(node, tuple) else 1.0 for node in row]
+        for node, end, width in zip(row, accumulate(widths), widths, strict=True):
+            places[node] = (end - width / 2 - sum(widths) / 2, y)
+    reach = max(abs(x) for x, _ in places.values()) + 0.5
+
+    figure = Figure(figsize=(max(5.4 * reach, 5), 1.0 * len(rows) + 0.4), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlim=(-reach, reach), ylim=(-0.5, len(rows) - 0.5))
+    axes.set_title(f"{network.name}: {network.count_params():,} weights")
+    axes.axis("off")
+    for node, (x, y) in places.items():
+        if isinstance(node, tuple):
+            axes.plot([x, x], [y - HALF_BOX, y + HALF_BOX], color=LINE, linewidth=1)
+        else:
+            colour = "#dbe9f6" if getattr(node, "weights", None) else "#f3f3f3"
+            box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": "#777777"}
+            axes.text(x, y, _label(node), ha="center", va="center", size=9, bbox=box)
+    for source, target in edges:
+        (x, y), (to_x, to_y) = places[source], places[target]
+        style = "-" if isinstance(target, tuple) else "-|>"
+        arrow = {"arrowstyle": style, "color": LINE, "shrinkA": 0, "shrinkB": 0}
+        axes.annotate("", (to_x, to_y + HALF_BOX), (x, y - HALF_BOX), arrowprops=arrow)
+    return _png(figure)
+
+
+def _lay_out(operations: list[Any]) -> tuple[list[list[Any]], list[tuple[Any, Any]]]:
+    """Rows from the bottom up, and edges between neighbouring rows.
+
+    An edge that skips a row gets a node (source, row) of its own there, so it crosses no box.
+    """
     maker = {id(tensor): op for op in operations for tensor in keras.tree.flatten(op.output)}
-    edges = {
-        (maker[id(tensor)], op): None
+    links = [
+        (maker[id(tensor)], op)
         for op in operations
         for tensor in keras.tree.flatten(op.input)
         if maker.get(id(tensor), op) is not op
-    }
-    # Counted from the outputs, so that a layer sits just above its first use.
-    height: dict[Any, int] = {}
+    ]
+    height: dict[Any, int] = {}  # counted from the outputs: a layer sits just above its first use
     for op in reversed(operations):
-        height[op] = max((height[to] + 1 for source, to in edges if source is op), default=0)
-    rows = [[op for op in operations if height[op] == h] for h in range(max(height.values()) + 1)]
-    widest = max(map(len, rows))
+        height[op] = max((height[to] + 1 for source, to in links if source is op), default=0)
+    edges: dict[tuple[Any, Any], None] = {}
+    for source, to in links:
+        passing = [(source, y) for y in range(height[source] - 1, height[to], -1)]
+        height.update({node: node[1] for node in passing})
+        edges.update(dict.fromkeys(pairwise([source, *passing, to])))
 
-    figure = Figure(figsize=(max(2.7 * widest, 6), 1.05 * len(rows) + 0.4), layout="constrained")
-    axes = figure.subplots()
-    axes.set(xlim=(-widest / 2, widest / 2), ylim=(-0.5, len(rows) - 0.5))
-    axes.set_title(f"{network.name}: {network.count_params():,} weights")
-    axes.axis("off")
-    boxes = {}
-    for y, row in enumerate(rows):
-        for index, op in enumerate(row):
-            colour = "#dbe9f6" if getattr(op, "weights", None) else "#f3f3f3"
-            box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": "#777777"}
-            x = index - (len(row) - 1) / 2
-            boxes[op] = axes.text(x, y, _label(op), ha="center", va="center", size=9, bbox=box)
-    figure.draw_without_rendering()  # gives the boxes the sizes that arrows stop at
-    for source, to in edges:
-        arrow = {
-            "arrowstyle": "-|>",
-            "color": "#555555",
-            "patchA": boxes[source].get_bbox_patch(),
-            "patchB": boxes[to].get_bbox_patch(),
-            "connectionstyle": f"arc3,rad={-0.6 if height[source] - height[to] > 1 else 0}",
-        }
-        ends = boxes[to].get_position(), boxes[source].get_position()
-        axes.annotate("", *ends, arrowprops=arrow, zorder=0)
-    return _png(figure)
+    rows: list[list[Any]] = []
+    for y in range(max(height.values()) + 1):
+        # Each node goes above the middle of those that it feeds.
+        row = [node for node in height if height[node] == y]
+        fed = {node: [rows[-1].index(to) for source, to in edges if source == node] for node in row}
+        rows.append(sorted(row, key=lambda node: sum(fed[node]) / max(len(fed[node]), 1)))
+    return rows, list(edges)
 
 
 def _label(op: Any) -> str:
     shape = keras.tree.flatten(op.output)[0].shape
     sizes = " × ".join("n" if size is None else str(size) for size in shape[1:])
-    weights = f", {op.count_params():,} weights" if getattr(op, "weights", None) else ""
-    return f"{op.name}\n{type(op).__name__}\n{sizes}{weights}"
+    weights = f"; {op.count_params():,} weights" if getattr(op, "weights", None) else ""
+    return f"{op.name}\n{type(op).__name__}\nshape {sizes}{weights}"
 
 
 def _png(figure: Figure) -> bytes:

@@ -13,6 +13,7 @@ import numpy as np
 from training.objective import Objective
 from zoo.errors import ZooError
 from zoo.files import write_atomically
+from zoo.folder import MANIFEST
 from zoo.manifest import FORMAT_VERSION
 from zoo.settings import Config
 from zoo.weights import read_arrays, write_arrays
@@ -21,6 +22,7 @@ CHECKPOINTS = "checkpoints"
 IDENTITY = f"{CHECKPOINTS}/run.json"
 LATEST = f"{CHECKPOINTS}/latest.safetensors"
 BEST = f"{CHECKPOINTS}/best.safetensors"
+LOG = "log.csv"
 
 Row = dict[str, float]
 
@@ -87,11 +89,18 @@ class Run:
             variable.assign(arrays[name])
 
 
+def _has_progress(path: Path) -> bool:
+    """A run that failed before it saved anything may start again, with any settings."""
+    return (path / LATEST).exists() or (path / MANIFEST).exists()
+
+
 def check_destination(path: Path, *, resume: bool) -> None:
     """Refuse a folder in which a run would overwrite something."""
     if (path / IDENTITY).exists():
-        if not resume:
+        if _has_progress(path) and not resume:
             raise ZooError(f"{path} already holds a run. Add --resume, or choose another --out.")
+        if (path / LOG).exists() and not (path / LATEST).exists():
+            raise ZooError(f"{path / LATEST} is gone. Go on in a new folder, with --from {path}.")
     elif path.exists():
         # A run killed before it recorded itself leaves only a lock and scratch files.
         leftovers = (p for p in path.rglob("*") if p != path / CHECKPOINTS)
@@ -112,7 +121,7 @@ def claim(path: Path, config: Config, digests: dict[str, str], *, resume: bool) 
         check_destination(path, resume=resume)
         settings = config.model_dump(mode="json")
         identity = {"format_version": FORMAT_VERSION, "settings": settings, "digests": digests}
-        if (path / IDENTITY).exists():
+        if _has_progress(path):
             _check_same(path, type(config), identity)
         else:
             write_atomically(path / IDENTITY, json.dumps(identity, indent=2).encode())
@@ -138,5 +147,5 @@ def _check_same(path: Path, config: type[Config], now: dict[str, Any]) -> None:
     if changes:
         raise ZooError(
             f"The run in {path} was started with {', '.join(changes)}. Resume it with what it "
-            f"had, or build on it in a new folder with --from {path}."
+            f"had, or choose another --out."
         )

@@ -1,5 +1,6 @@
 """The one runner: from a family's name and data to a trained, measured and exported model."""
 
+import dataclasses
 import functools
 import hashlib
 import logging
@@ -20,13 +21,14 @@ from training.evaluation import measurement
 from training.objective import Objective
 from training.plots import draw_network
 from training.readers.sources import Data
-from training.run import BEST, Run, check_destination, claim
-from training.tasks import get_curriculum
-from zoo.family import get_family
+from training.run import BEST, LATEST, Run, check_destination, claim
+from training.tasks import Curriculum, Examples, get_curriculum
+from zoo.family import Blueprint, get_family
 from zoo.files import write_atomically
-from zoo.folder import Folder, open_folder, write_folder, write_manifest
+from zoo.folder import MANIFEST, Folder, open_folder, write_folder, write_manifest
 from zoo.manifest import About, DataCredit
 from zoo.model import Predictor
+from zoo.settings import Config
 from zoo.weights import read_arrays, set_weights
 
 log = logging.getLogger(__name__)
@@ -73,16 +75,10 @@ def fit(
     log.info("Training on %s.", curriculum.describe(examples))
     log.info("Validating on %s.", curriculum.describe(held))
 
-    start = source.blueprint if source else None
-    blueprint, initialise = curriculum.prepare(examples, chosen, start)
-    keras.utils.set_random_seed(chosen.seed)
-    network = blueprint.network()
-    initialise(network)
-    if source:
-        set_weights(network, source.weights())
+    blueprint, network = _first_network(curriculum, examples, chosen, source, path)
     batches = curriculum.batches(examples, blueprint, True)
     held_batches = curriculum.batches(held, blueprint, False)
-    objective = curriculum.objective(network, blueprint.config)
+    objective = curriculum.objective(network, blueprint.config, batches)
     objective.set_up()
     steps = pipelines.steps_per_epoch(batches, chosen)
     if steps > batches.steps:
@@ -99,7 +95,6 @@ def fit(
         run = Run(path, blueprint.config, steps, metric, curriculum.higher_is_better)
         run.restore(objective)
         publish = functools.partial(write_folder, path, blueprint, about=about)
-        options = curriculum.evaluation_options()
         if not run.finished:
             write_atomically(path / "network.png", draw_network(network))
             log.info("Watch it with: tensorboard --logdir %s", path / "logs")
@@ -108,7 +103,7 @@ def fit(
             bar = monitors.ProgressBar(run, deadline)
             shared = [
                 steering.Schedule(run),
-                steering.TaskMetrics(lambda: curriculum.evaluate(live, held, options).values),
+                steering.TaskMetrics(functools.partial(curriculum.validate, live, held)),
                 steering.Checkpoints(run, publish, deadline),
                 monitors.TensorBoard(run, lambda: curriculum.samples(live, held)),
                 monitors.History(run),
@@ -123,12 +118,33 @@ def fit(
             log.info("Paused after step %d. The same command with --resume goes on.", run.step)
 
         model = zoo.load(path)
-        report = curriculum.evaluate(model, held, options)
+        report = curriculum.evaluate(model, held, curriculum.evaluation_options())
         write_manifest(path, blueprint, about, [measurement(model, held_name, report)])
         model.folder = open_folder(path)
     value = report.values[curriculum.metric]
     log.info("Saved the best model in %s: validation %s %.4f.", path, curriculum.metric, value)
     return model
+
+
+def _first_network(
+    curriculum: Curriculum, examples: Examples, config: Config, source: Folder | None, path: Path
+) -> tuple[Blueprint, keras.Model]:
+    start = source.blueprint if source else None
+    blueprint, initialise = curriculum.prepare(examples, config, start)
+    keras.utils.set_random_seed(config.seed)
+    if (path / LATEST).exists() and (path / MANIFEST).exists():
+        # A run keeps the vocabularies that it began with, even if a newer library would learn
+        # others. Its checkpoint has the weights.
+        saved = open_folder(path).blueprint
+        if saved.family is not blueprint.family:
+            raise zoo.ZooError(f"The run in {path} trains a {saved.family.name} model.")
+        blueprint = dataclasses.replace(blueprint, assets=saved.assets)
+        return blueprint, blueprint.network()
+    network = blueprint.network()
+    initialise(network)
+    if source:
+        set_weights(network, source.weights())
+    return blueprint, network
 
 
 def _train(

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from zoo.family import get_family
-from zoo.manifest import Manifest
+from zoo.manifest import Figure, Manifest
 
 
 def render_card(name: str, manifest: Manifest) -> str:
@@ -48,9 +48,9 @@ def render_card(name: str, manifest: Manifest) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def format_value(value: float | None) -> str:
-    if value is None:
-        return "n/a"
+def format_value(value: Figure) -> str:
+    if value is None or isinstance(value, str):
+        return value or "n/a"
     return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
 
 

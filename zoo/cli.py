@@ -1,6 +1,8 @@
 """The `zoo` command. Subcommands load by name, so this package imports neither of the others."""
 
+import io
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -14,6 +16,7 @@ COMMANDS = {
     "train": "training.commands:train",
     "evaluate": "training.commands:evaluate",
     "export": "zoo.commands:export",
+    "collect": "training.collect.command:collect",
     "serve": "serving.commands:serve",
 }
 
@@ -38,4 +41,6 @@ class Commands(click.Group):
 @click.version_option(package_name="text-zoo")
 def main() -> None:
     """Train, export and serve small text models."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     show_notes()

@@ -77,12 +77,15 @@ def export(folder: Folder, directory: Path) -> Path:
 
 
 def _save(folder: Folder, path: Path) -> None:
+    import keras
     import tensorflow as tf
 
     network = folder.network()
     for layer in network._flatten_layers():
         if hasattr(layer, "use_cudnn"):  # traced on a GPU machine, it would not run on a CPU
             layer.use_cudnn = False
+        if isinstance(layer, keras.layers.LSTMCell):  # it would draw its masks, only to ignore them
+            layer.recurrent_dropout = 0.0
     graph = folder.blueprint.graph(network)
     root = tf.Module()
     # The bare variables, not the Keras model, which would store each of them a second time.
@@ -92,7 +95,10 @@ def _save(folder: Folder, path: Path) -> None:
     tf.saved_model.save(root, str(path), signatures=dict(graph.signatures), options=options)
 
 
-def load_export(path: Path) -> Any:
+def load_export(folder: Folder, path: Path) -> Any:
     import tensorflow as tf
+
+    if folder.manifest.needs_tensorflow_text:
+        import tensorflow_text  # noqa: F401  (registers its ops)
 
     return tf.saved_model.load(str(path))

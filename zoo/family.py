@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # Each family's module name, in zoo/models/ and in training/tasks/.
 FAMILIES = {
     "segmenter": "segmenter",
+    "seq2seq": "seq2seq",
+    "lstm-lm": "lstm_lm",
 }
 
 # Vocabularies and the like, by file name. Only the family knows what is in them.
@@ -33,6 +35,7 @@ class Task:
     input: Any  # one input's type, for pydantic
     options: type[Settings]
     run: Callable[[Signatures, list[Any], Any], list[Result]]
+    stream: Callable[[Signatures, Any, Any], Iterator[str]] | None = None
     show: Callable[[Result], str]  # a result as plain text
     example: Any
     length: Callable[[Any], int] = len  # in characters
@@ -46,7 +49,7 @@ class Task:
 class Graph:
     """A model as TensorFlow functions from strings to answers."""
 
-    signatures: Mapping[str, tf.types.experimental.PolymorphicFunction]
+    signatures: Mapping[str, Any]  # tf.functions, each with one input signature
     resources: tf.Module  # the tables they use, apart from the network's weights
 
 
@@ -57,7 +60,7 @@ class Family:
     config: type[Config]
     tasks: Mapping[str, Task]  # the first is the default
     headline: str  # the metric that `zoo list` shows
-    needs_tensorflow_text: bool = False
+    needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
 
     def task(self, name: str | None = None) -> Task:
         if name is None:

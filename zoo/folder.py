@@ -112,7 +112,7 @@ def write_manifest(
         family=blueprint.family.name,
         config=blueprint.config.model_dump(mode="json"),
         assets=sorted(blueprint.assets),
-        needs_tensorflow_text=blueprint.family.needs_tensorflow_text,
+        needs_tensorflow_text=blueprint.family.needs_tensorflow_text(blueprint.config),
         metrics=list(metrics),
     )
     write_atomically(path / "README.md", render_card(path.resolve().name, manifest).encode())

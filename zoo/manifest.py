@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 FORMAT_VERSION = 1
 
+Figure = float | int | str | None  # a measure, a count or a unit
+
 
 class Base(BaseModel):
     """The hub model whose weights the folder's own are put on."""
@@ -24,7 +26,7 @@ class DataCredit(BaseModel):
 class Measurement(BaseModel):
     data: str
     method: str
-    values: dict[str, float | int | None]
+    values: dict[str, Figure]
 
 
 class About(BaseModel):

@@ -46,6 +46,15 @@ class Predictor:
             results.update(zip(batch, answers, strict=True))
         return [results[i] for i in range(len(checked))]
 
+    def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
+        """A generated text for one input, piece by piece. Work stops when iteration does."""
+        declared = self.blueprint.family.task(task)
+        if declared.stream is None:
+            raise ZooError("Only a task that generates text can be streamed.")
+        checked = check_input(declared, item, "The input")
+        with graph_errors():
+            yield from declared.stream(self.signatures, checked, declared.options.parse(options))
+
 
 class Model(Predictor):
     """A trained model. Each of its tasks is a method, and all of them call its export."""
@@ -54,7 +63,7 @@ class Model(Predictor):
         self.folder = folder
         self.name = folder.name
         self.export_path = current_export(folder)
-        self._export = load_export(self.export_path)  # owns the signatures' variables
+        self._export = load_export(folder, self.export_path)  # owns the signatures' variables
         super().__init__(folder.blueprint, self._export.signatures)
 
     @functools.cached_property

@@ -104,6 +104,9 @@ def explain(error: ValidationError) -> str:
     return f"{where}: {first['msg']}{received}.".removeprefix(": ")
 
 
+Schedule = Literal["cosine", "linear", "exponential", "plateau", "constant"]
+
+
 class Config(Settings):
     """What every family's training can be told. A family adds its network's settings."""
 
@@ -126,20 +129,18 @@ class Config(Settings):
     )
     l2: float = setting(0.0, "Adds this times the weight matrices' squares to the loss.", ge=0)
     clip_norm: float | None = setting(1.0, "Largest global norm of the gradient.", gt=0)
-    schedule: Literal["cosine", "linear", "exponential", "plateau", "constant"] = setting(
-        "cosine", "How the learning rate falls after the warm-up."
-    )
+    schedule: Schedule = setting("cosine", "How the learning rate falls after the warm-up.")
     warmup: float = setting(0.03, "Share of the steps over which the rate rises.", ge=0, lt=1)
     decay: float = setting(
         0.5, "Factor on the rate: each epoch (exponential) or on a stall (plateau).", gt=0, le=1
     )
     plateau_patience: int = setting(1, "Epochs without a new best that make a stall.", ge=1)
     patience: int | None = setting(5, "Stop after this many epochs without a new best.", ge=1)
-    xla: bool = setting(True, "Compile the training step: faster, after a slower start.")
+    xla: bool = setting(False, "Compile the training step with XLA, once for each batch shape.")
 
 
-def default(name: str, value: Any) -> Any:
-    """A family's own default for one of `Config`'s settings, keeping its description and bounds."""
-    field = copy.copy(Config.model_fields[name])
+def default(name: str, value: Any, of: type[Settings] = Config) -> Any:
+    """A family's own default for a shared setting, keeping its description and bounds."""
+    field = copy.copy(of.model_fields[name])
     field.default = value
     return field

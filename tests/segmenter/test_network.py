@@ -14,6 +14,7 @@ from training.configure import read_toml
 from training.tasks import segmenter as task
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import score
+from zoo.assets import pack
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
@@ -89,7 +90,7 @@ def test_a_long_sentence_is_trained_on_whole(segmenter):
 
 def test_augmentation_inserts_tokens_but_not_where_they_could_join_a_word():
     vocabulary = v.Vocabulary({"９": "0"}, [], [])
-    assets = {v.VOCABULARY: vocabulary.to_asset(), v.TRAINING_WORDS: v.pack(["９年"])}
+    assets = {v.VOCABULARY: vocabulary.to_asset(), v.TRAINING_WORDS: pack(["９年"])}
     copies = augmented([("好", "年", "的")] * 1000, assets, share=0.5, seed=0)
     assert len(copies) == 500
     assert {tuple(w for w in copy if w in "好年的") for copy in copies} == {("好", "年", "的")}

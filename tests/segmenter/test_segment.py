@@ -92,7 +92,7 @@ def test_the_shipped_model_leaves_the_reference_parts_unbroken(shipped_segmenter
     "expected",
     [
         "南京市 长江 大桥",
-        "他 说 的 确实 在理",
+        "研究 生命 的 起源",
         "结婚 的 和 尚未 结婚 的",
         "我 用 Python 写 了 3 个 脚本",
     ],

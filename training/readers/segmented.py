@@ -14,7 +14,7 @@ _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7,}")
 # The People's Daily corpus brackets compounds, "[中央/n 电台/n]nt", and numbers its lines.
 _TAGGED = re.compile(r"\[?(.+?)[/_][A-Za-z][A-Za-z0-9]*(?:\]/?[A-Za-z][A-Za-z0-9]*)?")
 _LINE_NUMBER = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
-_CHARACTER_ROW = re.compile(r"\S\s+[BMIES]")
+_TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
 
 
 def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
@@ -32,8 +32,8 @@ def _detect(path: Path, numbered: Lines) -> str:
     tokens = [token for line in lines for token in line.split()]
     if 2 * sum(1 for token in tokens if _TAGGED.fullmatch(token)) > len(tokens):
         return "tagged"
-    if lines and all(map(_CHARACTER_ROW.fullmatch, lines)):
-        problem = "has a character and its tag on each line"
+    if lines and all(map(_TAGGED_ROW.fullmatch, lines)):
+        problem = "has one token and its tag on each line"
     elif lines and (len(tokens) == len(lines) or sum(map(len, tokens)) > 12 * len(tokens)):
         problem = "does not look segmented"
     else:

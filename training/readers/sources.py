@@ -1,7 +1,8 @@
 """Whatever a user passes as data, as a list of examples."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ T = TypeVar("T", bound=Hashable)
 
 # A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
 Data = str | os.PathLike[str] | Iterable[Any]
+_FILE_NAME = re.compile(r"\S*\w\.[A-Za-z]\w{1,6}")
 
 
 def read_examples(
@@ -24,7 +26,8 @@ def read_examples(
     """The examples, and a name for each source of them."""
     items = _items(data)
     # One real file among the strings makes the rest misspelt paths, and not examples.
-    if isinstance(data, str) or any(_is_path(item) for item in items):
+    named = items and all(isinstance(item, str) and _FILE_NAME.fullmatch(item) for item in items)
+    if isinstance(data, str) or named or any(_is_path(item) for item in items):
         examples = []
         for path in (Path(item).expanduser() for item in items):
             if not (found := list(read(path))):
@@ -43,14 +46,16 @@ def read_examples(
 
 
 def _is_path(item: Any) -> bool:
-    return isinstance(item, os.PathLike) or (isinstance(item, str) and os.path.isfile(item))
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    return os.path.isfile(os.path.expanduser(item))
 
 
 def _items(data: Data) -> list[Any]:
     if isinstance(data, str | os.PathLike):
         return [data]
-    if isinstance(data, pd.DataFrame):
-        return list(data.to_dict("records"))
+    if isinstance(data, pd.DataFrame | Mapping):  # a mapping has columns by name
+        return list(pd.DataFrame(data).to_dict("records"))
     if isinstance(data, tf.data.Dataset):
         if data.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise ZooError("The tf.data.Dataset never ends. Pass it without .repeat().")
@@ -64,6 +69,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain(item) for item in value]
     return value.decode() if isinstance(value, bytes) else value
+
+
+def text_of(item: Any, names: Sequence[str]) -> Any:
+    """From a table's row, the one value that is so named or is alone. Other items as they are."""
+    if not isinstance(item, dict):
+        return item
+    values = [item[name] for name in names if name in item] or list(item.values())
+    return values[0] if len(values) == 1 else None
 
 
 def hold_out(examples: Sequence[T], config: Config) -> tuple[list[T], list[T]]:

@@ -1,4 +1,4 @@
-"""Pretrained vectors in word2vec, fastText or GloVe text form."""
+"""Pretrained vectors in word2vec, fastText or GloVe text form, and word2vec's binary form."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,6 +15,27 @@ _ROW = re.compile(r"([^ \t]*)[ \t]+(.*)")
 
 def read_vectors(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
     """Stream the rows whose token is wanted. The others' numbers are never parsed."""
+    return (_binary if path.suffix.lower() == ".bin" else _text)(path, wanted)
+
+
+def _binary(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
+    try:
+        with path.open("rb") as file:
+            count, size = map(int, file.readline(100).split())
+            for _ in range(count):
+                name = b"".join(iter(lambda: file.read(1) or b" ", b" ")).lstrip(b"\n")
+                vector = np.frombuffer(file.read(4 * size), "<f4", count=size)
+                if wanted(token := name.decode(errors="replace")):
+                    yield token, vector
+    except OSError as error:
+        raise ZooError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError:
+        raise ZooError(
+            f"{path} is cut short, or is not binary word2vec. For fastText, use its .vec file."
+        ) from None
+
+
+def _text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
     size = promised = None
     rows = 0
     for number, line in enumerate(read_lines(path), 1):

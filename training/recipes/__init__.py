@@ -1,1 +1,43 @@
-"""One script for each shipped model, which rebuilds it from its data."""
+"""One script for each shipped model, which rebuilds it from its data.
+
+Run again after an interruption, a recipe goes on where it was.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zoo.errors import ZooError
+from zoo.terminal import import_tensorflow_quietly, show_notes
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def recipe(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function that takes `out`, the run's folder, and `to`, the result's."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @click.command(help=f"Rebuild {name}.")
+        @click.option("--out", type=Path, default=f"runs/{name}", show_default=True)
+        @click.option("--to", type=Path, default=f"saved_models/{name}", show_default=True)
+        @functools.wraps(function)
+        def command(**arguments: Any) -> None:
+            show_notes()
+            import_tensorflow_quietly()
+            try:
+                function(**arguments)
+            except ZooError as error:
+                raise click.ClickException(str(error)) from None
+
+        return command
+
+    return decorate
+
+
+def find(folder: Path, pattern: str) -> Path:
+    if found := sorted(folder.rglob(pattern)):
+        return found[0]
+    raise ZooError(f"There is no {pattern} in {folder}.")

@@ -1,13 +1,13 @@
-"""Rebuild segmenter-zh. Run again after an interruption, it goes on where it was."""
+"""Rebuild segmenter-zh."""
 
 from pathlib import Path
 
 import click
 
 import training
+from training.recipes import FOLDER, find, recipe
 from training.shipping import ship
 from zoo.manifest import About, DataCredit
-from zoo.terminal import show_notes
 
 ABOUT = About(
     summary=(
@@ -49,21 +49,12 @@ ABOUT = About(
 )
 
 
-def find(folder: Path, pattern: str) -> Path:
-    if found := sorted(folder.rglob(pattern)):
-        return found[0]
-    raise click.ClickException(f"There is no {pattern} in {folder}.")
-
-
-@click.command(help=__doc__)
-@click.argument("icwb2", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("vectors", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--out", type=Path, default="runs/segmenter-zh", show_default=True)
-@click.option("--to", type=Path, default="saved_models/segmenter-zh", show_default=True)
+@recipe("segmenter-zh")
+@click.argument("icwb2", type=FOLDER)
+@click.argument("vectors", type=Path)
 def main(icwb2: Path, vectors: Path, out: Path, to: Path) -> None:
-    show_notes()
     tests = {
-        f"{name} test": find(icwb2, f"{name.lower()}_test*_gold.utf8")
+        f"{name} test": {"data": find(icwb2, f"{name.lower()}_test*_gold.utf8")}
         for name in ("PKU", "CityU", "MSR", "AS")
     }
     model = training.fit(

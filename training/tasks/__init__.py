@@ -12,6 +12,7 @@ from training.objective import Objective
 from training.pipelines import Batches
 from training.readers.sources import Data, hold_out, read_examples
 from zoo.family import FAMILIES, Blueprint, Family
+from zoo.manifest import Figure
 from zoo.model import Predictor
 from zoo.settings import Config, Settings
 
@@ -21,7 +22,7 @@ Examples = Sequence[Example]
 
 @dataclass(frozen=True)
 class Report:
-    values: dict[str, float | int | None]
+    values: dict[str, Figure]
     details: list[dict[str, Any]] = field(default_factory=list)  # errors, per-class rows and such
 
 
@@ -40,13 +41,15 @@ class Curriculum:
     ]
     fine_tuning: Mapping[str, Any] = field(default_factory=dict)  # other defaults under --from
     batches: Callable[[Examples, Blueprint, bool], Batches]  # True for training, not validation
-    objective: Callable[[keras.Model, Any], Objective]
+    objective: Callable[[keras.Model, Any, Any], Objective]  # of the config and training batches
 
     # Measuring. `metric` is the key of the report that picks the best epoch.
     evaluate: Callable[[Predictor, Examples, Any], Report]
     evaluation_options: type[Settings]
     metric: str
     higher_is_better: bool
+    # If the metric follows from the validation loss, epochs need no second pass to measure it.
+    from_loss: Callable[[float], float] | None = None
     method: str  # how the report's figures are taken, for the card
     samples: Callable[[Predictor, Examples], list[dict[str, str]]]
 
@@ -57,6 +60,17 @@ class Curriculum:
             lambda path: self.read(path, encoding, config),
             lambda item: self.example(item, config),
         )
+
+    def validate(self, model: Predictor, examples: Examples, loss: float) -> dict[str, Figure]:
+        """An epoch's validation figures."""
+        if self.from_loss:
+            return {self.metric: self.from_loss(loss)}
+        return self.evaluate(model, examples, self.evaluation_options()).values
+
+
+def spread(examples: Examples) -> Examples:
+    """A handful of examples from all over, to show as samples."""
+    return examples[:: -(-len(examples) // 6)]
 
 
 def get_curriculum(family: Family) -> Curriculum:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from training.objective import Batch, Loss, Objective, masked_mean
 from training.pipelines import Buckets, Sequences
 from training.readers.segmented import Sentence, read_segmented
+from training.readers.sources import text_of
 from training.tasks import Curriculum
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import EvaluationOptions, evaluate, samples
@@ -26,9 +27,7 @@ ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
 
 
 def example(item: Any, config: SegmenterConfig) -> Sentence:
-    if isinstance(item, dict):  # a table's row
-        named = [item[key] for key in ("words", "text") if key in item] or list(item.values())
-        item = named[0] if len(named) == 1 else None
+    item = text_of(item, ["words", "text"])
     parts = [item] if isinstance(item, str) else item
     listed = isinstance(parts, list | tuple | np.ndarray) and all(isinstance(p, str) for p in parts)
     if listed and (words := " ".join(parts).split()):
@@ -102,7 +101,7 @@ CURRICULUM = Curriculum(
     prepare=prepare,
     fine_tuning={"learning_rate": 1e-3, "epochs": 4},
     batches=batches,
-    objective=Tagging,
+    objective=lambda network, config, batches: Tagging(network, config),
     evaluate=evaluate,
     evaluation_options=EvaluationOptions,
     metric="f1",

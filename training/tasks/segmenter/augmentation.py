@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from training.readers.segmented import Sentence
+from zoo.assets import unpack
 from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v
 
@@ -18,7 +19,7 @@ def augmented(
 ) -> list[Sentence]:
     """Copies of `share` of the sentences, with such tokens put between their words."""
     fold = str.maketrans(dict(v.Vocabulary.from_assets(assets).fold))
-    words = (word.translate(fold) for word in v.unpack(assets, v.TRAINING_WORDS))
+    words = (word.translate(fold) for word in unpack(assets, v.TRAINING_WORDS))
     # A token is never put where it might belong to its neighbour, as a number before 年 does.
     joins = {pair for word in words for pair in pairwise(word)}
     joins |= {(left, right) for left in "a0" for right in "a0"}

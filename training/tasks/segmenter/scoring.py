@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from training.readers.segmented import Sentence
-from training.tasks import Report
+from training.tasks import Report, spread
+from zoo.assets import unpack
+from zoo.manifest import Figure
 from zoo.model import Predictor
 from zoo.models.segmenter import vocabulary as v
+from zoo.models.segmenter.config import CorpusFormat, SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
 from zoo.models.segmenter.task import UserWords
-from zoo.settings import File, setting
+from zoo.settings import File, default, setting
 
 
 class EvaluationOptions(UserWords):
+    corpus_format: CorpusFormat = default("corpus_format", "auto", SegmenterConfig)
     errors: bool = setting(False, "List each stretch that was segmented wrongly.")
     known_words: File | None = setting(
         None, "The words that are in vocabulary, one a line. Default: the training corpus's."
@@ -23,7 +27,7 @@ def evaluate(model: Predictor, sentences: Sequence[Sentence], options: Evaluatio
     if options.known_words:
         known = {entry.word for entry in read_dictionary(options.known_words)}
     else:
-        known = set(v.unpack(model.blueprint.assets, v.TRAINING_WORDS))
+        known = set(unpack(model.blueprint.assets, v.TRAINING_WORDS))
     texts = ["".join(sentence) for sentence in sentences]
     results = model.predict(texts, user_words=options.forced_words)
     return score(sentences, [result["words"] for result in results], known, options.errors)
@@ -45,7 +49,7 @@ def score(
             new_right += span in spans and word not in known
         if errors:
             details += [{"sentence": number, **error} for error in _errors(sentence, answer)]
-    values = {
+    values: dict[str, Figure] = {
         "f1": 2 * right / (gold + predicted),
         "precision": right / predicted,
         "recall": right / gold,
@@ -74,7 +78,7 @@ def _errors(sentence: Sentence, answer: Sequence[str]) -> Iterator[dict[str, str
 
 
 def samples(model: Predictor, sentences: Sequence[Sentence]) -> list[dict[str, str]]:
-    gold = [sentence[:40] for sentence in sentences[:: -(-len(sentences) // 6)]]
+    gold = [sentence[:40] for sentence in spread(sentences)]
     results = model.predict(["".join(sentence) for sentence in gold])
     return [
         {"gold": " / ".join(sentence), "predicted": " / ".join(result["words"])}

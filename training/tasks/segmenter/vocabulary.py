@@ -11,11 +11,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import keras
-import numpy as np
 import opencc
 
+from training.pretrained import Pretrained
 from training.readers.segmented import Sentence
-from training.readers.vectors import read_vectors
+from zoo.assets import pack, unpack
 from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.models.segmenter import FAMILY
@@ -26,7 +26,6 @@ from zoo.models.segmenter.dictionary import read_dictionary
 log = logging.getLogger(__name__)
 
 LONGEST_LISTED = 10  # under the windows' margin, so that a window's core sees every match
-VECTOR_SCALE = 0.25  # pretrained vectors are brought to this deviation, whatever made them
 
 # Hong Kong and Taiwan's punctuation, and look-alikes, as mainland text writes them.
 _LOOK_ALIKES = dict(zip("「」『』｢｣‧•・○─━⋯", "“”‘’“”···〇——…", strict=True))
@@ -39,8 +38,8 @@ def prepare(
 ) -> tuple[Blueprint, Callable[[keras.Model], None]]:
     words = {word for sentence in sentences for word in sentence}
     if source is not None:
-        words.update(v.unpack(source.assets, v.TRAINING_WORDS))
-        assets = {**source.assets, v.TRAINING_WORDS: v.pack(sorted(words))}
+        words.update(unpack(source.assets, v.TRAINING_WORDS))
+        assets = {**source.assets, v.TRAINING_WORDS: pack(sorted(words))}
         return replace(source, config=config, assets=assets), lambda network: None
 
     folds = fold_table(traditional=config.fold_traditional)
@@ -55,42 +54,34 @@ def prepare(
         char_counts.update(text)
         bigram_counts.update(map("".join, pairwise(text + " ")))
 
-    char_vectors = _vectors(config.vectors, fold, lambda token: len(token) == 1)
-    bigram_vectors = _vectors(config.bigram_vectors, fold, bigram_counts.__contains__)
-    # A character that only the vectors know still gets its place among similar ones.
-    chars = list(dict.fromkeys([*(char for char, _ in char_counts.most_common()), *char_vectors]))
+    chars = [char for char, _ in char_counts.most_common()]
+    pretrained = {}
+    if config.vectors:
+        pretrained["char"] = Pretrained.read(config.vectors, lambda token: len(token) == 1, fold)
+        # A character that only the vectors know still gets its place among similar ones.
+        chars += [char for char in pretrained["char"].vectors if char not in char_counts]
+    if config.bigram_vectors:
+        pretrained["bigram"] = Pretrained.read(
+            config.bigram_vectors, bigram_counts.__contains__, fold
+        )
+    if config.freeze_vectors and not pretrained:
+        raise ZooError("freeze_vectors needs vectors or bigram_vectors to freeze.")
+    for name, vectors in pretrained.items():
+        config = vectors.sized(config, f"{name}_dim")
+
     known = v.Vocabulary(
         fold=folds,
         chars=chars[: config.max_chars],
         bigrams=[bigram for bigram, _ in bigram_counts.most_common(config.max_bigrams)],
     )
-    assets = {v.VOCABULARY: known.to_asset(), v.TRAINING_WORDS: v.pack(sorted(words))}
+    assets = {v.VOCABULARY: known.to_asset(), v.TRAINING_WORDS: pack(sorted(words))}
     if config.word_list:
-        assets[v.WORD_LIST] = v.pack(_word_groups(config.word_list, fold))
-    pretrained = {
-        "char": (char_vectors, known.chars, v.FIRST_CHAR),
-        "bigram": (bigram_vectors, known.bigrams, v.FIRST_BIGRAM),
-    }
-    pretrained = {name: parts for name, parts in pretrained.items() if parts[0]}
-    if config.freeze_vectors and not pretrained:
-        raise ZooError("freeze_vectors needs vectors or bigram_vectors to freeze.")
-    for name, (vectors, tokens, _) in pretrained.items():
-        setting, size = f"{name}_dim", len(next(iter(vectors.values())))
-        if setting in config.model_fields_set and getattr(config, setting) != size:
-            raise ZooError(f"The vectors have {size} numbers each. Leave {setting} out.")
-        config = config.model_copy(update={setting: size})
-        found = sum(token in vectors for token in tokens)
-        log.info("Pretrained vectors cover %s of %s %ss.", f"{found:,}", f"{len(tokens):,}", name)
+        assets[v.WORD_LIST] = pack(_word_groups(config.word_list, fold))
 
     def initialise(network: keras.Model) -> None:
-        for name, (vectors, tokens, first) in pretrained.items():
-            embeddings = network.get_layer(f"{name}_embedding").embeddings
-            matrix = embeddings.numpy()
-            scale = VECTOR_SCALE / (np.std(list(vectors.values())) or 1)
-            for index, token in enumerate(tokens, first):
-                if token in vectors:
-                    matrix[index] = scale * vectors[token]
-            embeddings.assign(matrix)
+        rows = {"char": (known.chars, v.FIRST_CHAR), "bigram": (known.bigrams, v.FIRST_BIGRAM)}
+        for name, vectors in pretrained.items():
+            vectors.put(network.get_layer(f"{name}_embedding"), *rows[name])
 
     return Blueprint(FAMILY, config, assets), initialise
 
@@ -115,18 +106,6 @@ def fold_table(*, traditional: bool) -> dict[str, str]:
     chars = (char for char in map(chr, range(0x32400)) if char.isprintable())
     folds = {char: folded for char in chars if (folded := once(char)) != char}
     return {char: folds.get(folded, folded) for char, folded in folds.items()}
-
-
-def _vectors(path: Path | None, fold: Fold, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
-    if path is None:
-        return {}
-    vectors: dict[str, np.ndarray] = {}
-    for token, vector in read_vectors(path, lambda token: wanted(fold(token))):
-        if token == fold(token) or fold(token) not in vectors:
-            vectors[fold(token)] = vector
-    if not vectors:
-        raise ZooError(f"{path} has no vector that this model could use. Is it the right file?")
-    return vectors
 
 
 def _word_groups(source: Path | str, fold: Fold) -> list[v.WordGroup]:
@@ -155,6 +134,6 @@ def _word_groups(source: Path | str, fold: Fold) -> list[v.WordGroup]:
     return [v.WordGroup(*key, words) for key, words in sorted(groups.items())]
 
 
-def _band(frequency: int | None) -> int:
+def _band(frequency: float | None) -> int:
     """1 for up to 3 occurrences, then one more with each factor of 3."""
     return min(v.BANDS - 1, max(1, math.ceil(math.log(frequency or 1, 3) - 1e-9)))

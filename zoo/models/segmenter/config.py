@@ -6,6 +6,8 @@ from zoo.settings import Config, File, default, setting
 
 MAX_USER_WORD = 200
 
+CorpusFormat = Literal["auto", "words", "tagged", "conllu"]
+
 
 class SegmenterConfig(Config):
     architecture: Literal["unstacked", "stacked"] = setting(
@@ -54,12 +56,9 @@ class SegmenterConfig(Config):
         le=10,
     )
     window: int = setting(64, "Longer sentences are trained on in parts of this length.", ge=8)
-    corpus_format: Literal["auto", "words", "tagged", "conllu"] = setting(
-        "auto", "Words between spaces, word/POS text or CoNLL-U."
-    )
+    corpus_format: CorpusFormat = setting("auto", "Words between spaces, word/POS text or CoNLL-U.")
 
     epochs: int = default("epochs", 5)
     batch_size: int = default("batch_size", 64)
     learning_rate: float = default("learning_rate", 5e-3)
     min_epoch_steps: int = default("min_epoch_steps", 25)
-    xla: bool = default("xla", False)

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from zoo.files import read_lines
 
-_ENTRY = re.compile(r"(.+?)(?:\s+([0-9]+))?(?:\s+([a-z]+))?")
+# Capitals are a part of speech only after a frequency. In "维生素 C" they are part of the word.
+_ENTRY = re.compile(r"(.+?)(?:\s+([0-9]+(?:\.[0-9]+)?))?(?:\s+((?(2)[A-Za-z]|[a-z])+))?")
 # A spreadsheet's export. The frequency is required, and a number such as 1,280 stays a word.
-_CSV_ENTRY = re.compile(r"(.*?[^\d,;]\d*)[,;]([0-9]+)(?:[,;]([a-z]*))?")
+_CSV_ENTRY = re.compile(r"(.*?[^\d,;]\d*)[,;]([0-9]+)(?:[,;]([A-Za-z]*))?")
 
 
 class Entry(NamedTuple):
     word: str
-    frequency: int | None
+    frequency: float | None
     part_of_speech: str
 
 
@@ -22,4 +23,6 @@ def read_dictionary(path: Path) -> Iterator[Entry]:
     for line in map(str.strip, read_lines(path)):
         if found := _CSV_ENTRY.fullmatch(line) or _ENTRY.fullmatch(line):
             word, frequency, part_of_speech = found.groups()
-            yield Entry(word, int(frequency) if frequency else None, part_of_speech or "")
+            yield Entry(
+                word, float(frequency) if frequency else None, (part_of_speech or "").lower()
+            )

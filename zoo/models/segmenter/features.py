@@ -3,10 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
+from zoo.assets import unpack
 from zoo.family import Assets
+from zoo.lookup import SHIFT, Lookup, pair
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
-from zoo.models.segmenter.lookup import SHIFT, Lookup, pair
 from zoo.models.segmenter.rules import Rules
 from zoo.models.segmenter.word_list import WordList
 
@@ -22,7 +23,7 @@ class Features(tf.Module):
         self.bigrams = Lookup(left * SHIFT + right, np.arange(len(left)) + v.FIRST_BIGRAM)
         self.word_list = None
         if v.WORD_LIST in assets:
-            self.word_list = WordList([v.WordGroup(*g) for g in v.unpack(assets, v.WORD_LIST)])
+            self.word_list = WordList([v.WordGroup(*g) for g in unpack(assets, v.WORD_LIST)])
 
     def fold(self, points: tf.Tensor) -> tf.Tensor:
         folded = self.folds(points)

@@ -8,9 +8,9 @@ import keras
 import tensorflow as tf
 
 from zoo.family import Assets, Graph
+from zoo.lookup import where
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
-from zoo.models.segmenter.lookup import where
 from zoo.models.segmenter.rules import Spans, beside, inside, marked
 from zoo.models.segmenter.tagging import boundary_probabilities
 from zoo.models.segmenter.user_words import find_user_words

@@ -51,7 +51,9 @@ def _segment(signatures: Signatures, texts: list[str], options: SegmentOptions) 
     results = []
     columns = (outputs[name].numpy() for name in ("segmented", "spans", "tags"))
     for segmented, spans, tags in zip(*columns, strict=True):
-        words = segmented.decode().split()
+        # One object for each distinct word: a long text repeats most of them.
+        distinct: dict[str, str] = {}
+        words = [distinct.setdefault(word, word) for word in segmented.decode().split()]
         result = {"words": words, "spans": spans[: len(words)].tolist()}
         results.append({**result, "tags": list(tags.decode())} if options.tags else result)
     return results

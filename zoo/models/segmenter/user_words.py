@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
+from zoo.lookup import find, pair, where
 from zoo.models.segmenter.config import MAX_USER_WORD
-from zoo.models.segmenter.lookup import find, pair, where
 from zoo.models.segmenter.rules import Spans
 
 

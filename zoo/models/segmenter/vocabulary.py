@@ -1,13 +1,10 @@
 """The segmenter's assets: what it folds, the characters and bigrams it knows, and its word list."""
 
-import gzip
-import json
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from zoo.errors import ZooError
+from zoo.assets import pack, unpack
 from zoo.family import Assets
 
 VOCABULARY = "vocabulary.json.gz"
@@ -45,15 +42,3 @@ class WordGroup(NamedTuple):
     band: int
     part_of_speech: int
     words: Sequence[str]
-
-
-def pack(value: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return gzip.compress(text.encode(), compresslevel=6, mtime=0)
-
-
-def unpack(assets: Assets, name: str) -> Any:
-    try:
-        return json.loads(gzip.decompress(assets[name]))
-    except (KeyError, OSError, EOFError, ValueError, zlib.error):
-        raise ZooError(f"The model's {name} is damaged. Restore it from a copy.") from None

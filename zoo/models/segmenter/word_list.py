@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from zoo.lookup import SHIFT, find, pair
 from zoo.models.segmenter.characters import code_points
-from zoo.models.segmenter.lookup import SHIFT, find, pair
 from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, SLOTS, WordGroup
 
 

@@ -1,0 +1,106 @@
+"""Source and target texts from two columns of a table, cleaned, with a report of what changed."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from training.cleaning import first_sentence, strip_citations, tidy
+from training.readers.tables import find_column, read_table
+from zoo.errors import ZooError
+from zoo.models.seq2seq.config import Seq2SeqConfig
+
+log = logging.getLogger(__name__)
+
+SOURCES = ("source", "title", "input", "name", "question", "prompt", "src")
+TARGETS = ("target", "text", "description", "output", "answer", "completion", "tgt")
+_PROSE = re.compile(r"[^={}]*[.!?。！？][\"'”’)]*")
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+
+
+def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bool = True) -> Pair:
+    """`surely_named` is false if `columns` might be a first example, and no header."""
+    wanted = {"source_column": config.source_column, "target_column": config.target_column}
+    listed = ", ".join(repr(column[:40]) for column in columns)
+    given = {key: find_column(columns, [name]) for key, name in wanted.items() if name}
+    for key, column in given.items():
+        if column is None:
+            raise ZooError(f"{key}={wanted[key]} is not among the columns: {listed}.")
+    rest = [column for column in columns if column not in given.values()]
+    found = {
+        key: given.get(key) or find_column(rest, names)
+        for key, names in zip(wanted, (SOURCES, TARGETS), strict=True)
+    }
+    if len(columns) == 2 and not all(found.values()) and (surely_named or any(found.values())):
+        found = {key: given.get(key) or rest.pop(0) for key in wanted}  # in the file's order
+    source, target = found["source_column"], found["target_column"]
+    if source is None or target is None:
+        raise ZooError(
+            f"Name the columns to use with source_column and target_column. There are: {listed}. "
+            "If those are not names, add a header row."
+        )
+    return Pair(source, target)
+
+
+def clean(source: str, target: str, config: Seq2SeqConfig) -> tuple[Pair, list[str]]:
+    """The cleaned pair, and what was done to it."""
+    target, done = tidy(target), []
+    stripped = tidy(strip_citations(target))
+    # Only in prose: in code and formulas, a[1] is an index.
+    if config.strip_citations and stripped != target and _PROSE.fullmatch(stripped):
+        target, done = stripped, ["Removed citation marks (strip_citations) from"]
+    if config.first_sentence and (first := first_sentence(target, tidy(source))) != target:
+        target, done = first, [*done, "Kept only the first sentence of"]
+    return Pair(tidy(source), target), done
+
+
+def unfit(pair: Pair, config: Seq2SeqConfig) -> str | None:
+    """Why a cleaned pair cannot be used, if it cannot."""
+    reasons = {
+        "an empty source": not pair.source,
+        "an empty target": not pair.target,
+        f"a source over max_source_length={config.max_source_length}": len(pair.source)
+        > config.max_source_length,
+        f"a target under min_target_length={config.min_target_length}": len(pair.target)
+        < config.min_target_length,
+        f"a target over max_target_length={config.max_target_length}": len(pair.target)
+        > config.max_target_length,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def _look_like_names(cells: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"[^\W\d][\w-]{0,30}( \w+)?", value) for value in cells)
+
+
+def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
+    table = read_table(path, encoding)
+    if not table.rows:
+        return []
+    try:
+        named = _look_like_names(table.columns) and not all(
+            _look_like_names(row.values()) for _, row in table.rows[:3]
+        )
+        columns = pick_columns(table.columns, config, named)
+    except ZooError as error:
+        raise ZooError(f"{path}: {error}") from None
+    log.info("%s: from the column %r to %r.", path.name, *columns)
+    pairs, lines = [], defaultdict(list)
+    for number, row in table.rows:
+        pair, done = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)
+        if reason := unfit(pair, config):
+            done = [f"Left out, for {reason},"]
+        else:
+            pairs.append(pair)
+        for note in done:
+            lines[note].append(number)
+    for note, numbers in lines.items():
+        shown = ", ".join(map(str, numbers[:5])) + (", …" if len(numbers) > 5 else "")
+        log.info("%s %d of %d rows (line %s).", note, len(numbers), len(table.rows), shown)
+    return pairs

@@ -1,0 +1,50 @@
+"""Rebuild lstm-lm-wikitext."""
+
+from pathlib import Path
+
+import click
+
+import training
+from training.recipes import FOLDER, find, recipe
+from training.shipping import ship
+from zoo.manifest import About, DataCredit
+
+ABOUT = About(
+    summary="A word-level language model of English Wikipedia, which continues and scores text.",
+    terms="CC BY-SA 3.0",
+    data=[
+        DataCredit(
+            name="WikiText-2",
+            makers="Merity, Xiong, Bradbury and Socher, from Wikipedia's contributors' articles",
+            terms="CC BY-SA 3.0",
+        )
+    ],
+    limits=[
+        "What it writes is locally fluent at best, and not factual.",
+        "It knows 33,278 tokens, with their case. Any other word is unknown to it.",
+        "It has seen only encyclopaedic English, so conversation scores as unnatural.",
+    ],
+    recipe=(
+        "```sh\npython -m training.recipes.lstm_lm_wikitext DATA\n```\n\n"
+        "`DATA` is WikiText-2's word-level release, unpacked: a folder with `wiki.train.tokens`, "
+        "`wiki.valid.tokens` and `wiki.test.tokens`."
+    ),
+)
+
+
+@recipe("lstm-lm-wikitext")
+@click.argument("data", type=FOLDER)
+def main(data: Path, out: Path, to: Path) -> None:
+    train, valid, test = (
+        find(data, f"wiki.{split}.tokens") for split in ("train", "valid", "test")
+    )
+    model = training.fit("lstm-lm", train=train, valid=valid, out=out, resume=True, epochs=8)
+    tests: dict[str, dict[str, object]] = {
+        "WikiText-2 test": {"data": test},
+        "WikiText-2 test, cache_size=2000": {"data": test, "cache_size": 2000},
+    }
+    ship(model, to, ABOUT, tests)
+
+
+if __name__ == "__main__":
+    main()

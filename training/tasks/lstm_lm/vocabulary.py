@@ -1,0 +1,138 @@
+"""Learning a language model's vocabulary, of words or of SentencePiece pieces."""
+
+import io
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import keras
+import numpy as np
+import sentencepiece
+import tensorflow as tf
+
+from training.pretrained import Pretrained
+from training.readers.passages import Passage, in_chunks, lines_of
+from zoo.assets import pack
+from zoo.errors import ZooError
+from zoo.family import Assets, Blueprint
+from zoo.models.lstm_lm import FAMILY
+from zoo.models.lstm_lm import tokens as t
+from zoo.models.lstm_lm.config import LanguageModelConfig
+
+log = logging.getLogger(__name__)
+
+ENCODE_CHARACTERS = 200_000
+PIECE_WORDS = 3_000_000  # SentencePiece learns from an even sample of about this many
+
+
+def prepare(
+    passages: Sequence[Passage], config: LanguageModelConfig, source: Blueprint | None
+) -> tuple[Blueprint, Callable[[keras.Model], None]]:
+    if source is not None:
+        return replace(source, config=config), lambda network: None
+    assets = {}
+    if config.uses_pieces:
+        assets[t.PIECE_MODEL], vocabulary = _pieces(passages, config)
+    else:
+        vocabulary = _words(passages, config)
+    assets[t.VOCABULARY] = pack(vocabulary._asdict())
+    log.info("The vocabulary has %s tokens.", f"{len(vocabulary.tokens):,}")
+    pretrained = None
+    if config.vectors:
+        # Vectors such as GloVe's are lower case, and then serve the capitalised words too.
+        wanted = {form for token in vocabulary.tokens for form in (token, token.lower())}
+        pretrained = Pretrained.read(config.vectors, wanted.__contains__)
+        config = pretrained.sized(config, "embedding_dim")
+
+    def initialise(network: keras.Model) -> None:
+        # Start at the unigram model. Otherwise the LSTMs saturate in order to act as a bias.
+        counts = np.ones(len(vocabulary.tokens))
+        for ids in encode(passages, assets):
+            counts += np.bincount(ids, minlength=len(counts))
+        network.get_layer("output").bias.assign(np.log(counts / counts.mean()))
+        if pretrained:
+            keys = [k if k in pretrained.vectors else k.lower() for k in vocabulary.tokens]
+            pretrained.put(network.get_layer("embedding"), keys)
+
+    return Blueprint(FAMILY, config, assets), initialise
+
+
+def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
+    """The passages' token ids, a chunk at a time."""
+    tokenizer = t.Tokenizer(assets)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def ids(lines: tf.Tensor) -> tf.Tensor:
+        return tokenizer.lines(lines)[0].values
+
+    for chunk in in_chunks(lines_of(passages), ENCODE_CHARACTERS):
+        yield ids(tf.constant(chunk)).numpy()
+
+
+def _words(passages: Sequence[Passage], config: LanguageModelConfig) -> t.Vocabulary:
+    counts: Counter[str] = Counter()
+    for line in lines_of(passages):
+        counts.update(line.split())
+    attached = sum(n for word, n in counts.items() if len(word) > 1 and word[-1] in ".,")
+    if counts["."] + counts[","] > attached:
+        log.info("The corpus is already tokenised, so its words are taken as they are.")
+    else:
+        parts = t.split_words(tf.constant(list(counts), tf.string), lambda w: w == t.UNKNOWN_TOKEN)
+        raw, counts = counts, Counter()
+        for words, count in zip(parts.to_list(), raw.values(), strict=True):
+            for word in words:
+                counts[word.decode()] += count
+    # Some words must be unknown in training, or the model would learn that none ever is.
+    least = config.min_count or (1 if t.UNKNOWN_TOKEN in counts else 2)
+    special = [t.END_TOKEN, t.UNKNOWN_TOKEN]
+    words = [word for word, n in counts.most_common() if n >= least and word not in special]
+    kept = words[: config.most_tokens - len(special)]
+    share = 1 - sum(counts[word] for word in kept) / max(counts.total(), 1)
+    log.info("%.1f%% of the training words are <unk>. With tokenizer=pieces, none is.", 100 * share)
+    if not kept:
+        raise ZooError(f"No word occurs {least} times. Add text, or set tokenizer=pieces.")
+    return t.Vocabulary([*special, *kept], unknown=1, unwritable=[1])
+
+
+def _pieces(passages: Sequence[Passage], config: LanguageModelConfig) -> tuple[bytes, t.Vocabulary]:
+    given = isinstance(config.tokenizer, Path)
+    try:
+        model = Path(config.tokenizer).read_bytes() if given else _train_pieces(passages, config)
+        pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+        pieces.id_to_piece(0)
+    except (OSError, RuntimeError, IndexError) as error:
+        advice = "Give words, pieces or a SentencePiece .model" if given else "Try more vocab_size"
+        raise ZooError(f"tokenizer={config.tokenizer} failed: {error}. {advice}.") from None
+    names = [pieces.id_to_piece(i) for i in range(len(pieces))]
+    unwritable = [i + 1 for i in range(len(pieces)) if pieces.is_control(i) or pieces.is_unknown(i)]
+    # BPEmb, for one, saw only lower case and zeros. Its file does not say so, but its pieces do.
+    used = {char for i, name in enumerate(names) if not pieces.is_byte(i) for char in name}
+    return model, t.Vocabulary(
+        [t.END_TOKEN, *names],
+        unknown=pieces.unk_id() + 1,
+        unwritable=unwritable,
+        lower_case=not any(char.isupper() for char in used),
+        zero_digits="0" in used and used.isdisjoint("123456789"),
+    )
+
+
+def _train_pieces(passages: Sequence[Passage], config: LanguageModelConfig) -> bytes:
+    stride = 1 + sum(each.words for each in passages) // PIECE_WORDS
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=islice(filter(str.strip, lines_of(passages)), 0, None, stride),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=config.most_tokens - 1,  # END is ours
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        max_sentence_length=2**30,
+        bos_id=-1,
+        eos_id=-1,
+        num_threads=1,
+        minloglevel=2,
+    )
+    return model.getvalue()

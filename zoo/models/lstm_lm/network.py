@@ -1,0 +1,79 @@
+"""The language model's network. `read` wires it, and also runs it on from any state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers, ops
+
+from zoo.family import Assets
+from zoo.layers import LSTM
+from zoo.models.lstm_lm.config import LanguageModelConfig
+from zoo.models.lstm_lm.tokens import read_vocabulary
+
+Layers = Mapping[str, layers.Layer]
+State = dict[str, Any]
+
+
+def build_network(config: LanguageModelConfig, assets: Assets) -> keras.Model:
+    """Token ids, [batch, steps], to each next token's logits, [batch, steps, vocabulary]."""
+    size = len(read_vocabulary(assets).tokens) if assets else config.most_tokens
+    embedding = layers.Embedding(
+        size,
+        config.embedding_dim,
+        keras.initializers.RandomNormal(stddev=0.12),
+        trainable=not config.freeze_vectors,
+        name="embedding",
+    )
+    made = [embedding, layers.Dense(config.embedding_dim, use_bias=False, name="projection")]
+    for i in range(config.layers):
+        made.append(LSTM(config.units, return_sequences=True, return_state=True, name=f"lstm_{i}"))
+    for i in range(config.layers + 1):
+        made.append(layers.Dropout(config.dropout, name=f"dropout_{i}"))
+
+    tokens = keras.Input((None,), dtype="int32", name="tokens")
+    hidden, _ = read({layer.name: layer for layer in made}, config, tokens, None)
+    return keras.Model(tokens, TiedOutput(embedding, name="output")(hidden), name="lstm_lm")
+
+
+def read(
+    layer: Layers,
+    config: LanguageModelConfig,
+    tokens: Any,
+    state: State | None,
+    *,
+    mask: Any = None,
+    training: bool = False,
+) -> tuple[Any, State]:
+    """The vector that predicts each next token, and the LSTMs' state after the last real one."""
+    after = {}
+    x = layer["embedding"](tokens)
+    for i in range(config.layers):
+        x = layer[f"dropout_{i}"](x, training=training)
+        start = [state[f"h{i}"], state[f"c{i}"]] if state else None
+        x, after[f"h{i}"], after[f"c{i}"] = layer[f"lstm_{i}"](x, initial_state=start, mask=mask)
+    x = layer[f"dropout_{config.layers}"](x, training=training)
+    # Frozen vectors need the projection too: nothing else could adapt them to the output.
+    if config.units != config.embedding_dim or config.vectors:
+        x = layer["projection"](x)
+    return x, after
+
+
+def first_state(config: LanguageModelConfig, rows: Any) -> State:
+    return {f"{s}{i}": ops.zeros((rows, config.units)) for i in range(config.layers) for s in "hc"}
+
+
+class TiedOutput(layers.Layer):
+    """Scores each token by its own embedding (Press and Wolf 2017)."""
+
+    def __init__(self, embedding: layers.Embedding, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.embedding = embedding
+
+    def build(self, input_shape: Any) -> None:
+        self.bias = self.add_weight((self.embedding.input_dim,), "zeros", name="bias")
+
+    def call(self, hidden: Any) -> Any:
+        # Not einsum, which is many times slower at this size on a CPU.
+        return tf.matmul(hidden, self.embedding.embeddings.value, transpose_b=True) + self.bias

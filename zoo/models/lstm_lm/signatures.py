@@ -1,0 +1,126 @@
+"""The language model from strings to continuations and scores, as the export holds it."""
+
+import math
+
+import keras
+import tensorflow as tf
+
+from zoo.decoding.graph import generator_signatures
+from zoo.family import Assets, Graph
+from zoo.models.lstm_lm import cache
+from zoo.models.lstm_lm.config import LanguageModelConfig
+from zoo.models.lstm_lm.network import first_state, read
+from zoo.models.lstm_lm.tasks import CacheOptions, ContinueOptions, ScoreOptions
+from zoo.models.lstm_lm.tokens import END, UNKNOWN_TOKEN, Tokenizer
+from zoo.option_tensors import Tensors, check_bounds, named_signature, option_specs
+
+POSITIONS_A_CHUNK = 512  # in `score`: each needs logits over the whole vocabulary
+
+
+class LanguageModel:
+    end = END
+
+    def __init__(self, config: LanguageModelConfig, assets: Assets, network: keras.Model) -> None:
+        self.config = config
+        self.tokenizer = Tokenizer(assets)
+        self.banned = self.tokenizer.unwritable
+        self.layers = {layer.name: layer for layer in network.layers}
+
+    def encode(self, text: tf.Tensor) -> Tensors:
+        ids = tf.concat([tf.fill([tf.size(text), 1], END), self.tokenizer.texts(text)[0]], 1)
+        return {
+            "history": ids[:, ::-1].to_tensor(-1)[:, ::-1],
+            "spaced": tf.strings.regex_full_match(text, r"(?s)(.*[\s\pZ])?"),
+        }
+
+    def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
+        history = prompt["history"]
+        tokens, real = tf.maximum(history, END), history >= 0
+        hidden, state = read(self.layers, self.config, tokens, None, mask=real)
+        state.update({name: options[name] for name in CacheOptions.model_fields})
+        followers = tf.where(real[:, :-1], history[:, 1:], -1)
+        return self._predict(state, hidden[:, -1:], hidden[:, :-1], followers)
+
+    def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
+        hidden, after = read(self.layers, self.config, tokens[:, None], state)
+        keys = tf.concat([state["keys"], state["hidden"]], 1)
+        followers = tf.concat([state["followers"], tokens[:, None]], 1)
+        return self._predict({**state, **after}, hidden, keys, followers)
+
+    def _predict(
+        self, state: Tensors, hidden: tf.Tensor, keys: tf.Tensor, followers: tf.Tensor
+    ) -> tuple[tf.Tensor, Tensors]:
+        keys, followers = cache.newest(keys, state), cache.newest(followers, state)
+        logits = self.layers["output"](hidden[:, 0])
+        if cache.largest(state) > 0:
+            rows, size = tf.unstack(tf.shape(logits), 2)
+            ages = tf.where(followers >= 0, tf.range(tf.shape(keys)[1], 0, -1), 0)
+            shares, own = cache.recall(hidden, keys, ages[:, None], state)
+            places = tf.range(rows)[:, None] * size + tf.maximum(followers, 0)
+            recalled = tf.math.unsorted_segment_sum(shares[:, 0], places, rows * size)
+            mixed = cache.mix(tf.nn.log_softmax(logits), own, tf.reshape(recalled, [rows, size]))
+            logits = tf.where(state["cache_size"][:, None] > 0, mixed, logits)
+        return logits, {**state, "hidden": hidden, "keys": keys, "followers": followers}
+
+    def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
+        """Text to append to the prompt: with a space first, unless the prompt needs none."""
+        texts = self.tokenizer.spell(prompt["history"], tokens)
+        return tf.where(prompt["spaced"][:, None], tf.strings.regex_replace(texts, "^ ", ""), texts)
+
+    def score(self, inputs: Tensors) -> Tensors:
+        check_bounds(ScoreOptions, inputs)
+        ragged, tokens = self.tokenizer.texts(inputs["text"])
+        ids, tokens, count = ragged.to_tensor(END), tokens.to_tensor(""), ragged.row_lengths()
+        real = tf.sequence_mask(count, tf.shape(ids)[1])
+        log_probs = self._log_probs(ids, real, inputs)
+        unknown = real & (ids == self.tokenizer.unknown)
+        if not self.config.uses_pieces:
+            spread = unknown & (tokens != UNKNOWN_TOKEN) & inputs["spread_unknown"][:, None]
+            log_probs -= tf.where(spread, math.log(self.tokenizer.size), 0.0)
+        return {
+            "tokens": tokens,
+            "log_probs": tf.where(real, log_probs, 0.0),
+            "count": count,
+            "unknown": tf.math.count_nonzero(unknown, axis=1),
+        }
+
+    def _log_probs(self, ids: tf.Tensor, real: tf.Tensor, options: Tensors) -> tf.Tensor:
+        """The exact softmax, a chunk at a time, carrying the state and the cache along."""
+        rows, length = tf.unstack(tf.shape(ids), 2)
+        previous = tf.pad(ids, [[0, 0], [1, 0]], constant_values=END)[:, :-1]
+        width = tf.maximum(POSITIONS_A_CHUNK // tf.maximum(rows, 1), 1)
+        state = first_state(self.config, rows)
+        keys = tf.zeros([rows, 0, self.config.embedding_dim])
+        chunks = tf.TensorArray(
+            tf.float32, 1, dynamic_size=True, infer_shape=False, element_shape=[None, None]
+        ).write(0, tf.zeros([0, rows]))
+        for start in tf.range(0, length, width):
+            tf.autograph.experimental.set_loop_options(
+                parallel_iterations=2,
+                shape_invariants=[(keys, tf.TensorShape([None, None, self.config.embedding_dim]))],
+            )
+            stop = tf.minimum(start + width, length)
+            hidden, state = read(self.layers, self.config, previous[:, start:stop], state)
+            targets, places = ids[:, start:stop], tf.where(real[:, start:stop])
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+                tf.gather_nd(targets, places), self.layers["output"](tf.gather_nd(hidden, places))
+            )
+            log_probs = tf.scatter_nd(places, -losses, tf.shape(targets, tf.int64))
+
+            keys = tf.concat([cache.newest(keys, options), hidden], 1)
+            first = stop - tf.shape(keys)[1]
+            ages = tf.range(start, stop)[:, None] - tf.range(first, stop)
+            shares, own = cache.recall(hidden, keys, ages[None], options)
+            same = targets[:, :, None] == ids[:, None, first:stop]
+            log_probs = cache.mix(
+                log_probs, own, tf.reduce_sum(tf.where(same, shares, 0.0), axis=2)
+            )
+            chunks = chunks.write(chunks.size(), tf.transpose(log_probs))
+        return tf.transpose(chunks.concat())
+
+
+def build_graph(config: LanguageModelConfig, assets: Assets, network: keras.Model) -> Graph:
+    model = LanguageModel(config, assets, network)
+    specs = {"text": tf.TensorSpec([None], tf.string, "text"), **option_specs(ScoreOptions)}
+    signatures = generator_signatures(model, ContinueOptions)
+    return Graph({**signatures, "score": named_signature(model.score, specs)}, model.tokenizer)
