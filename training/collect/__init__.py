@@ -1,0 +1,1 @@
+"""`zoo collect`: titles and first sentences from a MediaWiki site or dump."""

@@ -1,0 +1,51 @@
+"""Pages from a MediaWiki XML dump, streamed."""
+
+import bz2
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from training.collect.pages import Page, namespaces, read_wikitext
+from zoo.errors import ZooError
+
+
+def read_dump(path: Path) -> Iterator[Page]:
+    """The articles, at their last revision, without redirects."""
+    opener: Any = {".bz2": bz2.open, ".gz": gzip.open}.get(path.suffix.lower(), open)
+    try:
+        with opener(path, "rb") as file:
+            yield from _pages(file)
+    except (ElementTree.ParseError, EOFError, OSError) as error:
+        raise ZooError(
+            f"{path} is not a whole MediaWiki dump as .xml, .xml.bz2 or .xml.gz ({error}). "
+            "Unpack a .7z first."
+        ) from None
+
+
+def _pages(file: Any) -> Iterator[Page]:
+    names, base, wikitext = namespaces([]), "", ""
+    events = ElementTree.iterparse(file, ("start", "end"))
+    _, root = next(events)
+    for event, element in events:
+        tag = element.tag.rpartition("}")[2] if event == "end" else None
+        if tag == "siteinfo":
+            listed = element.iterfind(".//{*}namespace")
+            names = namespaces((int(n.get("key", 0)), n.text or "") for n in listed)
+            # The main page's address, less its title.
+            main = element.findtext("{*}base", "")
+            base = main[: max(main.rfind("/"), main.rfind("=")) + 1]
+        elif tag == "revision":
+            wikitext = element.findtext("{*}text", "")
+            element.clear()
+        elif tag == "page":
+            redirect = element.find("{*}redirect") is not None
+            redirect |= wikitext.lstrip()[:9].upper() == "#REDIRECT"
+            if element.findtext("{*}ns", "0") == "0" and not redirect:
+                title = element.findtext("{*}title", "")
+                url = base + quote(title.replace(" ", "_"), safe=";@$!*(),/~:") if base else ""
+                yield Page(title, *read_wikitext(wikitext, title, names), url)
+            wikitext = ""
+            root.clear()

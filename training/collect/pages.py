@@ -1,0 +1,109 @@
+"""From a wiki page to a row: its title, first sentence, categories and address."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import mwparserfromhell
+
+from training.cleaning import first_sentence, strip_citations, tidy
+
+# English names work on every wiki. A site's own are added from its namespace list.
+CATEGORY, FILE = 14, 6
+CANONICAL = {CATEGORY: {"category"}, FILE: {"file", "image"}}
+
+Namespaces = dict[int, set[str]]
+
+_HIDDEN_TAGS = {"ref", "references", "table", "gallery", "imagemap", "timeline", "includeonly"}
+# Templates cannot be expanded without the wiki. These common ones just show an argument.
+_SHOWN_ARGUMENT = {"nowrap": 1, "nihongo": 1, "lang": 2, "w": -1, "wp": -1, "transl": -1}
+_CONSTANTS = {"'s": "'s", "'": "'", "nbsp": " ", "ndash": "–", "mdash": "—", "snd": " – "}
+# Hatnotes, quotations and lists: a line that starts with one of these marks, or is all italic.
+_NOT_PROSE = re.compile(r"(?m)^[ \t]*(?:[:;*#|!].*|''(?!')(?:(?!'').)*''\.?[ \t]*)$")
+
+
+class Page(NamedTuple):
+    title: str
+    text: str  # empty if the page has no opening prose
+    categories: list[str]
+    url: str
+
+
+def namespaces(named: Iterable[tuple[int, str]]) -> Namespaces:
+    known = {key: set(names) for key, names in CANONICAL.items()}
+    for key, name in named:
+        known.get(key, set()).add(name.casefold())
+    return known
+
+
+def opening_sentence(paragraphs: Iterable[str], title: str) -> str:
+    """The first sentence of the first paragraph that has one, or that opens with the title."""
+    if title.endswith("(disambiguation)"):
+        return ""
+    for text in paragraphs:
+        text = tidy(strip_citations(text))
+        # Templates that were left out, such as a pronunciation, leave stray marks behind.
+        text = re.sub(r"[,:]([,;])", r"\1", re.sub(r" (?=[,.;] |\.$)", "", text))
+        text = re.sub(r"\s*\(\)", "", re.sub(r"\([\s,;:]+", "(", re.sub(r"[\s,;:]+\)", ")", text)))
+        sentence = first_sentence(text, title)
+        if sentence.endswith(":"):  # "may refer to:", or the start of a list
+            return ""
+        ended = re.search(r"[.!?。！？।؟۔][\"'”’)」』]*$", sentence)
+        if ended or (
+            sentence.startswith(title + " ") and len(sentence.split()) > len(title.split()) + 3
+        ):
+            return sentence
+    return ""
+
+
+def read_wikitext(wikitext: str, title: str, names: Namespaces) -> tuple[str, list[str]]:
+    """A page's opening sentence, and the categories that it names itself."""
+    prefixes = "|".join(map(re.escape, sorted(names[CATEGORY])))
+    wikitext = re.sub(r"(?s)<!--.*?-->", "", wikitext)
+    found = re.findall(rf"(?i)\[\[\s*(?:{prefixes})\s*:([^\]|]+)", wikitext)
+    categories = list(dict.fromkeys(tidy(name.replace("_", " ")) for name in found))
+
+    if re.search(r"(?i)\{\{\s*(disambig\w*|dab|hndis|geodis)\s*[|}]", wikitext):
+        return "", categories
+    # The lead or, on a page that starts with a heading, its first section.
+    sections = re.split(r"(?m)^==.*==\s*$", wikitext, maxsplit=2)
+    for section in sections[:2]:
+        # Unbalanced bold and italics would make the parser give up on the template around them.
+        code = mwparserfromhell.parse(section, skip_style_tags=True)
+        plain = _NOT_PROSE.sub("", _plain(code, title, names[CATEGORY] | names[FILE]))
+        plain = re.sub("'{2,5}|__[A-Z]+__", _unstyled, plain)
+        if plain.strip():  # a single line break is a space
+            return opening_sentence(re.split(r"\n\s*\n", plain), title), categories
+    return "", categories
+
+
+def _unstyled(found: re.Match[str]) -> str:
+    return "'" if found[0] == "''''" else ""  # four are an apostrophe and the end of bold
+
+
+def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, hidden: set[str]) -> str:
+    nodes = mwparserfromhell.nodes
+    parts = []
+    for node in code.nodes:
+        if isinstance(node, nodes.Template):
+            name = str(node.name).strip().casefold()
+            arguments = [p.value for p in node.params if not p.showkey]
+            if name in _SHOWN_ARGUMENT and len(arguments) >= abs(index := _SHOWN_ARGUMENT[name]):
+                parts.append(_plain(arguments[index - 1 if index > 0 else index], title, hidden))
+            elif name in ("convert", "cvt"):
+                ranged = len(arguments) > 3 and str(arguments[2])[:1].isdigit()  # 5|to|10|km
+                parts.append(" ".join(map(str, arguments[: 4 if ranged else 2])))
+            else:
+                parts.append(title if name == "pagename" else _CONSTANTS.get(name, ""))
+        elif isinstance(node, nodes.Wikilink):
+            prefix, colon, _ = str(node.title).partition(":")
+            if not (colon and prefix.strip().casefold() in hidden):
+                parts.append(_plain(node.text or node.title, title, hidden).lstrip(":"))
+        elif isinstance(node, nodes.Tag):
+            if node.wiki_markup in (":", ";", "*", "#"):
+                parts.append(str(node.wiki_markup))
+            elif str(node.tag).casefold() not in _HIDDEN_TAGS:
+                parts.append(_plain(node.contents, title, hidden) if node.contents else " ")
+        else:
+            parts.append(str(node.__strip__(normalize=True) or ""))
+    return "".join(parts)
