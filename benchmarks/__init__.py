@@ -1,0 +1,1 @@
+"""The measurements behind the docs' figures. Run each as a module, on a quiet machine."""

@@ -1,0 +1,36 @@
+"""Train the segmenter with and without each of its parts, and print F1 on validation data."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import training
+from zoo.card import table
+
+
+@click.command(help=__doc__)
+@click.argument("corpus", type=Path)
+@click.argument("vectors", type=Path)
+@click.argument("other_domain", type=Path)
+@click.option("--out", type=Path, default="runs/segmenter-variants", show_default=True)
+def main(corpus: Path, vectors: Path, other_domain: Path, out: Path) -> None:
+    variants: dict[str, dict[str, Any]] = {
+        "unstacked": {},
+        "stacked": {"architecture": "stacked"},
+        "no vectors": {"vectors": None},
+        "no word list": {"word_list": None},
+        "neither": {"vectors": None, "word_list": None},
+    }
+    rows = []
+    for name, changes in variants.items():
+        settings: dict[str, Any] = {"vectors": vectors, "epochs": 2, **changes}
+        model = training.fit("segmenter", train=corpus, out=out / name, resume=True, **settings)
+        held, other = model.folder.manifest.metrics[0], training.evaluate(model, other_domain)
+        figures: list[Any] = [held.values["f1"], held.values["oov_recall"], other.values["f1"]]
+        rows.append([name, *(f"{100 * figure:.2f}" for figure in figures)])
+    print(table(["variant", "held-out F1", "held-out OOV recall", "other domain F1"], rows))
+
+
+if __name__ == "__main__":
+    main()
