@@ -35,7 +35,7 @@ setup(
         "jieba==0.42.1",  # for its word list, which decides what a default segmenter learns
         "matplotlib>=3.8,<4",
         "mwparserfromhell>=0.6,<1",
-        "numpy>=2,<3",
+        "numpy>=2,<2.5",  # TensorFlow 2.22 does not import under 2.6, and 2.5 is untested
         "opencc>=1.1.9,<2",
         "pandas>=2.2,<4",
         "platformdirs>=4",
