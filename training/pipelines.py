@@ -91,7 +91,8 @@ class Lanes:
 
     @property
     def _lane(self) -> int:
-        return -(-len(self.ids) // self.batch_size)
+        # A short text fills fewer lanes, or each would be too short to give its tokens a context.
+        return max(-(-len(self.ids) // self.batch_size), min(len(self.ids), 4 * self.length))
 
     @property
     def steps(self) -> int:

@@ -117,7 +117,7 @@ def test_typed_text_becomes_wikitexts_tokens_and_comes_back():
 
 
 def test_lanes_cover_the_text_once_and_each_row_goes_on():
-    lanes = Lanes(np.arange(23), length=3, batch_size=3, seed=0)
+    lanes = Lanes(np.arange(23), length=2, batch_size=3, seed=0)
     for number in (None, 0, 1):
         batches = list(lanes.one_pass(number))
         previous, target, mask = (
@@ -126,7 +126,9 @@ def test_lanes_cover_the_text_once_and_each_row_goes_on():
         assert sorted(target[mask]) == list(range(23))
         assert ((target - previous) % 23 == 1).all()
         assert (previous[:, 1:] == target[:, :-1]).all()
-        assert [batch["fresh"][0] for batch in batches] == [True, False, False]
+        assert [batch["fresh"][0] for batch in batches] == [True, False, False, False]
+    short = next(Lanes(np.arange(9), length=10, batch_size=3, seed=0).one_pass(None))
+    assert list(short["mask"].sum(axis=1)) == [9, 0, 0]
 
 
 def test_the_state_is_carried_from_batch_to_batch(model):
