@@ -15,7 +15,7 @@ def test_links_between_pages_lead_somewhere():
     links = [
         page.parent / target
         for page in pages
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+        for target in re.findall(r"\]\((?!https?:)([\w./-]+)[)#]", page.read_text(encoding="utf-8"))
     ]
     assert links
     assert [link for link in links if not link.exists()] == []

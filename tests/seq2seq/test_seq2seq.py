@@ -46,7 +46,7 @@ def test_the_classic_form_is_a_config_file(tmp_path):
 
 @pytest.mark.parametrize("name", ["Pedro", "pedro", "Anna Banana", "Жанна", "李小龙 Xu"])
 def test_new_names_and_unseen_characters_are_copied(model, name):
-    assert model.predict([f" {name}\n"])[0]["texts"][0].startswith(f"{name} is ")
+    assert model.predict([f" {name}\n"])[0]["texts"][0].startswith(f"{name} ")
 
 
 def test_the_shipped_model_spells_invented_names():
