@@ -62,17 +62,17 @@ def clean(source: str, target: str, config: Seq2SeqConfig) -> tuple[Pair, list[s
 
 def unfit(pair: Pair, config: Seq2SeqConfig) -> str | None:
     """Why a cleaned pair cannot be used, if it cannot."""
-    reasons = {
-        "an empty source": not pair.source,
-        "an empty target": not pair.target,
-        f"a source over max_source_length={config.max_source_length}": len(pair.source)
-        > config.max_source_length,
-        f"a target under min_target_length={config.min_target_length}": len(pair.target)
-        < config.min_target_length,
-        f"a target over max_target_length={config.max_target_length}": len(pair.target)
-        > config.max_target_length,
-    }
-    return next((reason for reason, applies in reasons.items() if applies), None)
+    if not pair.source:
+        return "an empty source"
+    if not pair.target:
+        return "an empty target"
+    if len(pair.source) > config.max_source_length:
+        return f"a source over max_source_length={config.max_source_length}"
+    if len(pair.target) < config.min_target_length:
+        return f"a target under min_target_length={config.min_target_length}"
+    if len(pair.target) > config.max_target_length:
+        return f"a target over max_target_length={config.max_target_length}"
+    return None
 
 
 def _look_like_names(cells: Iterable[str]) -> bool:

@@ -24,8 +24,8 @@ def block_ngrams(logits: tf.Tensor, history: tf.Tensor, size: tf.Tensor, end: in
     length = tf.shape(history)[1]
     repeats = (history >= 0) & (history != end) & (size[:, None] > 0)
     for back in tf.range(1, tf.maximum(tf.reduce_max(size), 1)):
-        earlier = tf.pad(history, [[0, 0], [back, 0]], constant_values=-1)[:, :length]
-        last = tf.pad(history, [[0, 0], [back, 0]], constant_values=-1)[:, length, None]
+        shifted = tf.pad(history, [[0, 0], [back, 0]], constant_values=-1)
+        earlier, last = shifted[:, :length], shifted[:, length, None]
         same = (back >= size[:, None]) | ((earlier == last) & (earlier >= 0))
         repeats = tf.ensure_shape(repeats & same, repeats.shape)
     return tf.where(_token_set(history, repeats, logits), NEVER, logits)
