@@ -6,7 +6,7 @@ ROOT = Path(__file__).parent
 
 setup(
     name="text-zoo",
-    version="0.1.0",
+    version="0.2.0",
     description="Small Keras text models that ship trained, and train, export and serve alike.",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -28,6 +28,12 @@ setup(
         "tensorflow>=2.22,<2.23",
         "keras>=3.15,<3.16",  # keras-hub 0.32 does not import under 3.16
         "tensorflow-text>=2.22,<2.23",
+        "keras-hub>=0.32,<0.33",
+        "tokenizers>=0.20,<1",  # keras-hub's GPT-2 tokenizer fails under 1.0
+        "huggingface-hub>=1,<3",
+        "kagglehub>=1,<2",
+        "tensorflow-datasets>=4.9.9,<5",
+        "importlib-resources>=6",  # tensorflow-datasets imports it without asking for it
         "tensorboard>=2.22,<2.23",
         "click>=8.2,<9",
         "filelock>=3.13",
@@ -48,5 +54,7 @@ setup(
         "waitress>=3.0.1,<4",
         "webencodings>=0.5",
     ],
-    extras_require={"dev": ["build", "hypothesis", "mypy", "pytest", "ruff", "types-requests"]},
+    extras_require={
+        "dev": ["build", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "types-requests"]
+    },
 )

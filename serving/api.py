@@ -33,7 +33,7 @@ def index() -> dict[str, Any]:
 def run(name: str, task_name: str) -> dict[str, Any]:
     model = find_model(name)
     try:
-        task = model.blueprint.family.task(task_name)
+        task = model.blueprint.task(task_name)
     except ZooError as error:
         abort(404, str(error))
     body = read_body(TaskRequest)

@@ -29,7 +29,15 @@ def serve(models: tuple[str, ...], host: str, port: int, no_auth: bool) -> None:
         )
     folders = [open_folder(model) for model in models or shipped_names()]
     import_tensorflow_quietly()
-    app = create_app([Model(folder) for folder in folders], local_only=is_loopback(host))
+    loaded = []
+    for folder in folders:
+        try:
+            loaded.append(Model(folder))
+        except ZooError as error:
+            if models:
+                raise
+            log.warning("Serving without %s: %s", folder.name, error)  # its base, with no network
+    app = create_app(loaded, local_only=is_loopback(host))
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a line for each waiting request
     try:
         # Waitress spools a body to disk before Flask sees it. Its own limit answers in plain text,
@@ -46,8 +54,8 @@ def serve(models: tuple[str, ...], host: str, port: int, no_auth: bool) -> None:
         else server.effective_port
     )
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    for folder in folders:
-        for task in folder.blueprint.family.tasks:
-            log.info("POST %s/api/%s/%s", address, quote(folder.name), task)
+    for model in loaded:
+        for task in model.blueprint.tasks:
+            log.info("POST %s/api/%s/%s", address, quote(model.name), task)
     log.info("Serving on %s. Ctrl-C stops it.", address)
     server.run()

@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import filelock
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -14,15 +16,28 @@ settings.register_profile("quick", max_examples=60, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Exports of bare checkpoints stay out of the developer's own cache."""
+    home = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(platformdirs, "user_cache_path", lambda name: home / name)
+        yield
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A family's tiny model, trained once and validated on its own training data."""
+    home = tmp_path_factory.getbasetemp()
+    home = home.parent if "PYTEST_XDIST_WORKER" in os.environ else home
 
     @functools.cache
     def train(family):
-        tiny = TINY[family]
-        out = tmp_path_factory.mktemp("runs") / f"tiny-{family}"
-        return training.fit(family, train=tiny.data, valid=tiny.data, out=out, **tiny.settings)
+        tiny, out = TINY[family], home / f"tiny-{family}"
+        with filelock.FileLock(f"{out}.lock"):
+            if out.exists():
+                return zoo.load(out)
+            return training.fit(family, train=tiny.data, valid=tiny.data, out=out, **tiny.settings)
 
     return train
 

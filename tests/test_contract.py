@@ -17,6 +17,7 @@ from tests.tiny import TINY
 from training.pipelines import training_stream
 from training.tasks import get_curriculum
 from zoo.family import FAMILIES, get_family
+from zoo.lora import merge_adapters
 from zoo.model import Predictor
 from zoo.weights import get_weights
 
@@ -30,7 +31,7 @@ def assert_same(left, right):
         assert a == (pytest.approx(b, rel=1e-4, abs=1e-4) if isinstance(b, float) else b)
 
 
-def test_a_step_moves_every_trainable_weight(family, trained):
+def test_two_steps_move_every_trainable_weight(family, trained):
     blueprint = trained(family).blueprint
     curriculum = get_curriculum(blueprint.family)
     examples, _ = curriculum.load(TINY[family].data, "utf-8", blueprint.config)
@@ -40,7 +41,8 @@ def test_a_step_moves_every_trainable_weight(family, trained):
     objective = curriculum.objective(network, config, batches)
     objective.set_up()
     before = get_weights(network)
-    objective.train_step(next(iter(training_stream(batches, step=0))))
+    for batch in training_stream(batches, step=0).take(2):  # half of an adapter starts at zero
+        objective.train_step(batch)
     assert network.trainable_weights
     still = [w.path for w in network.trainable_weights if np.array_equal(w, before[w.path])]
     assert not still
@@ -108,7 +110,8 @@ def test_the_export_answers_in_a_process_without_this_project(family, trained, t
 def test_the_export_stores_each_weight_once(family, trained):
     model = trained(family)
     stored = b"".join(path.read_bytes() for path in model.export_path.rglob("*") if path.is_file())
-    counts = {name: stored.count(array.tobytes()) for name, array in model.folder.weights().items()}
+    weights = merge_adapters(model.folder.network())
+    counts = {weight.path: stored.count(weight.numpy().tobytes()) for weight in weights}
     assert set(counts.values()) == {1}, counts
 
 
@@ -129,4 +132,4 @@ def test_http_equals_python(family, trained):
 def test_an_untrained_network_can_be_built(family):
     network = zoo.build(family)
     assert isinstance(network, keras.Model)
-    assert len(get_weights(network)) == len(network.weights) > 0
+    assert len({weight.path for weight in network.weights}) == len(network.weights) > 0

@@ -111,7 +111,7 @@ def test_zoo_serve_answers_on_loopback(segmenter):
 
 def test_a_generators_options_are_columns_of_its_signature(trained):
     model = trained("seq2seq")
-    options = model.blueprint.family.task().options(seed=3, do_sample=True).model_dump()
+    options = model.blueprint.task().options(seed=3, do_sample=True).model_dump()
     client, url = create_app([model]).test_client(), f"/v1/models/{model.name}:predict"
 
     def post(**changes):

@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 DATA = ROOT / "tests" / "data"
+CHECKPOINT = DATA / "tiny-gpt2"  # of random weights, in Hugging Face's layout
 
 
 @dataclass(frozen=True)
@@ -66,5 +67,38 @@ TINY = {
         inputs=["Rain will spread from", "Fog", "Winds will ease, zzz.\nTonight will be cold and"],
         empty="",
         overfitted=2.0,
+    ),
+    "gpt2": Tiny(
+        data=EXAMPLES / "gpt2.txt",
+        settings={
+            "base": str(CHECKPOINT),
+            "block_size": 56,
+            "softmax_samples": 150,
+            "learning_rate": 0.01,
+            "epochs": 2,
+            "min_epoch_steps": 100,
+        },
+        inputs=["Version 1.3 adds", "V", "Version 9 fixes 你\n\nand"],
+        empty="",
+        overfitted=20.0,
+    ),
+    "turngpt": Tiny(
+        data=EXAMPLES / "turngpt.jsonl",
+        settings={
+            "base": str(CHECKPOINT),
+            "pretrained": False,
+            "hidden_dim": 48,
+            "window": 96,
+            "skip_tokens": 4,
+            "batch_size": 4,
+            "softmax_samples": 100,
+            "shift_weight": 1.0,
+            "learning_rate": 0.005,
+            "epochs": 2,
+            "min_epoch_steps": 200,
+        },
+        inputs=["Hello, bike repairs.", "Hi", {"turns": ["How can I help?", "Is my bike"] * 5}],
+        empty={"turns": []},
+        overfitted=0.95,
     ),
 }

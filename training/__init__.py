@@ -1,4 +1,4 @@
-"""How the zoo's models learn. `fit` and `evaluate` are what the command line calls."""
+"""How the zoo's models learn. `fit`, `evaluate` and `explain` are what the command line calls."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Any
 import zoo  # noqa: F401  (quietens TensorFlow before anything here imports it)
 
 if TYPE_CHECKING:
-    from training.evaluation import evaluate
+    from training.evaluation import evaluate, explain
     from training.runner import fit
 
-__all__ = ["evaluate", "fit"]
+__all__ = ["evaluate", "explain", "fit"]
 
-_HOMES = {"evaluate": "training.evaluation", "fit": "training.runner"}
+_HOMES = {
+    "evaluate": "training.evaluation",
+    "explain": "training.evaluation",
+    "fit": "training.runner",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,24 +1,34 @@
-"""`zoo train` and `zoo evaluate`."""
+"""`zoo train`, `zoo evaluate` and `zoo explain`."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
 import training
+from training.readers.catalogue import PREFIX
 from zoo.card import format_value
 from zoo.family import get_family
 from zoo.folder import open_folder
+from zoo.inputs import read_inputs, typed_inputs
 from zoo.settings import Settings
 from zoo.terminal import (
     SettingsHelp,
     encoding_option,
     import_tensorflow_quietly,
+    input_option,
     json_option,
     set_option,
 )
 
-DATA = click.Path(exists=True, readable=True, path_type=Path)
+
+class DataName(click.Path):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return value if str(value).startswith(PREFIX) else super().convert(value, param, ctx)
+
+
+DATA = DataName(exists=True, readable=True, path_type=Path)
 
 
 @click.command(cls=SettingsHelp, settings=lambda family: {family: get_family(family).config})
@@ -102,4 +112,42 @@ def evaluate(
             click.echo("\t".join(map(str, row.values())))
         click.echo()
     for name, value in report.values.items():
-        click.echo(f"{name:<14} {format_value(value)}")
+        click.echo(f"{name:<19} {format_value(value)}")
+
+
+@click.command()
+@click.argument("model")
+@click.argument("texts", metavar="[TEXT]", nargs=-1)
+@input_option
+@click.option("--data", type=DATA, multiple=True, help="Analyse a data set. Repeat to join.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for the pictures and their figures.",
+)
+@set_option
+@encoding_option
+def explain(
+    model: str,
+    texts: tuple[str, ...],
+    source: Path | None,
+    data: tuple[Path, ...],
+    out: Path,
+    assignments: tuple[str, ...],
+    encoding: str,
+) -> None:
+    """Draw what a model's answer rests on, for one input or for a data set.
+
+    --set takes the settings of `zoo evaluate` that say how to read --data.
+    """
+    task = open_folder(model).blueprint.task()
+    inputs = [*typed_inputs(task, texts), *(read_inputs(task, source, encoding) if source else ())]
+    if len(inputs) > 1 or not (inputs or data):
+        raise click.UsageError("Give one input, as TEXT or in --input FILE, or give --data.")
+    options = _evaluation_options(model).read_assignments(assignments)
+    written = training.explain(
+        model, *inputs, data=data or None, out=out, encoding=encoding, **options
+    )
+    for path in written:
+        click.echo(path)

@@ -1,34 +1,77 @@
-"""Measuring a model on data, through its export."""
+"""Measuring and explaining a model, through its export."""
 
+import json
 import os
+from pathlib import Path
 from typing import Any
 
 import zoo
 from training.readers.sources import Data
-from training.tasks import Report, get_curriculum
-from zoo.folder import open_folder
+from training.tasks import Examples, Report, get_curriculum
+from zoo.files import write_atomically
+from zoo.folder import Folder, open_folder
 from zoo.manifest import Measurement
+from zoo.model import check_input
+
+ModelOrName = zoo.Model | str | os.PathLike[str]
 
 
-def evaluate(
-    model: zoo.Model | str | os.PathLike[str],
-    data: Data,
+def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **options: Any) -> Report:
+    """Score `model` on `data`, which is anything that `fit` takes as `train`."""
+    folder = _folder(model)
+    curriculum = get_curriculum(folder.blueprint.family)
+    examples = _read(folder, data, encoding, options)
+    settings = curriculum.evaluation_options.parse(options)
+    return curriculum.evaluate(_loaded(model, folder), examples, settings)
+
+
+def explain(
+    model: ModelOrName,
+    item: Any = None,
     *,
+    out: str | os.PathLike[str],
+    data: Data | None = None,
     encoding: str = "utf-8",
     **options: Any,
-) -> Report:
-    """Score `model` on `data`, which is anything that `fit` takes as `train`."""
-    folder = model.folder if isinstance(model, zoo.Model) else open_folder(model)
+) -> list[Path]:
+    """Write the family's analyses of one input, of `data`, or of both, and give their paths."""
+    folder = _folder(model)
     curriculum = get_curriculum(folder.blueprint.family)
+    if not (curriculum.explain_input and curriculum.explain_data):
+        raise zoo.ZooError(f"The family {folder.manifest.family} has no analyses to draw.")
+    jobs: dict[str, Any] = {}
+    if item is not None:
+        checked = check_input(folder.blueprint.task(), item, "The input")
+        jobs["input.json"] = curriculum.explain_input, checked
+    if data is not None:
+        jobs["data.json"] = curriculum.explain_data, _read(folder, data, encoding, options)
+    path = Path(out).expanduser()
+    path.mkdir(parents=True, exist_ok=True)
+    loaded, written = _loaded(model, folder), []
+    for figures, (analyse, subject) in jobs.items():
+        found = analyse(loaded, subject)
+        values = json.dumps(found.values, ensure_ascii=False).encode() + b"\n"
+        for name, content in {**found.pictures, figures: values}.items():
+            write_atomically(path / name, content)
+            written.append(path / name)
+    return written
+
+
+def _folder(model: ModelOrName) -> Folder:
+    return model.folder if isinstance(model, zoo.Model) else open_folder(model)
+
+
+def _loaded(model: ModelOrName, folder: Folder) -> zoo.Model:
+    return model if isinstance(model, zoo.Model) else zoo.Model(folder)
+
+
+def _read(folder: Folder, data: Data, encoding: str, options: dict[str, Any]) -> Examples:
+    """The file need not look like the training data, so options may say how to read it."""
+    curriculum, config = get_curriculum(folder.blueprint.family), folder.blueprint.config
     settings = curriculum.evaluation_options.parse(options)
-    # The file need not look like the training data, so an option may override how that was read.
-    config = folder.blueprint.config
-    reading = {
-        name: getattr(settings, name) for name in options if name in type(config).model_fields
-    }
-    examples, _ = curriculum.load(data, encoding, config.model_copy(update=reading))
-    loaded = model if isinstance(model, zoo.Model) else zoo.Model(folder)
-    return curriculum.evaluate(loaded, examples, settings)
+    reading = {k: getattr(settings, k) for k in options if k in type(config).model_fields}
+    config = config.model_copy(update=reading)
+    return curriculum.load(data, encoding, config, ["test", "validation"])[0]
 
 
 def measurement(model: zoo.Model, data: str, report: Report) -> Measurement:

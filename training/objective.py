@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from zoo.settings import Config
+from zoo.weights import own_weights
 
 Batch = Mapping[str, tf.Tensor]
 
@@ -26,14 +27,16 @@ class Objective(keras.Model):
     """A family subclasses this, names its loss terms in `terms`, and computes them in `measure`.
 
     Logged as `loss`: the terms' weighted sum, without L2. With several terms, each one too.
+    A training batch goes through the network in `parts`, one after another, to need less memory.
     """
 
     terms: tuple[str, ...]
 
-    def __init__(self, network: keras.Model, settings: Config) -> None:
+    def __init__(self, network: keras.Model, settings: Config, parts: int = 1) -> None:
         super().__init__(name="objective")
         self.network = network
         self.settings = settings
+        self.parts = parts
         logged = ("loss", *self.terms) if len(self.terms) > 1 else ("loss",)
         self.means = {name: keras.metrics.Mean(name=name) for name in logged}
         self.built = True
@@ -64,7 +67,7 @@ class Objective(keras.Model):
     def state(self) -> dict[str, keras.Variable]:
         """Every variable that the next step depends on, and the epoch's running means."""
         groups = {
-            "weights": self.weights,
+            "weights": own_weights(self),
             "optimizer": self.optimizer.variables,
             "metrics": self.metrics_variables,
         }
@@ -72,16 +75,35 @@ class Objective(keras.Model):
 
     def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
         self._key_randomness()
+        gradients = self._accumulate(batch) if self.parts > 1 else self._gradients(batch)[0]
+        self.optimizer.apply(gradients, self.trainable_weights)
+        return self.get_metrics_result()
+
+    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """The gradients of the mean loss, and how many items it is the mean of."""
         weights = self.trainable_weights
         with tf.GradientTape() as tape:
-            loss = self._track(self.measure(batch, training=True))
+            losses = self.measure(batch, training=True)
+            loss = self._track(losses)
             if self.settings.l2:
                 squares = [tf.reduce_sum(tf.square(w)) for w in weights if w.ndim >= 2]
                 loss += self.settings.l2 * tf.add_n(squares)
         # An embedding's gradient lists a row once for each use. Summed, it has the true norm.
         gradients = [tf.convert_to_tensor(g) for g in tape.gradient(loss, weights)]
-        self.optimizer.apply(gradients, weights)
-        return self.get_metrics_result()
+        return gradients, losses[self.terms[0]].items
+
+    def _accumulate(self, batch: Batch) -> list[tf.Tensor]:
+        def add(part: tf.Tensor, sums: list[tf.Tensor], total: tf.Tensor) -> Any:
+            gradients, items = self._gradients({k: v[part :: self.parts] for k, v in batch.items()})
+            sums = [held + items * new for held, new in zip(sums, gradients, strict=True)]
+            return part + 1, sums, total + items
+
+        parts = tf.minimum(self.parts, tf.shape(next(iter(batch.values())))[0])
+        first = (0, [tf.zeros(weight.shape) for weight in self.trainable_weights], 0.0)
+        _, sums, total = tf.while_loop(
+            lambda part, *_: part < parts, add, first, parallel_iterations=1
+        )
+        return [tf.math.divide_no_nan(held, total) for held in sums]
 
     def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
         self._track(self.measure(batch, training=False))

@@ -40,24 +40,29 @@ class Buckets:
     batch_size: int
     seed: int
     values: Mapping[str, np.ndarray] | None = None
+    fill: bool = False  # a narrower batch has more rows, so that steps hold about as many tokens
 
-    def _members(self) -> list[np.ndarray]:
+    def _members(self) -> Iterator[tuple[np.ndarray, int]]:
+        """Each width's examples, and the batches that they make."""
         lengths = np.max([s.ends - s.starts for s in self.sequences.values()], axis=0)
         if lengths.max() > self.widths[-1]:
             raise RuntimeError("A sequence is longer than the widest bucket. Window it first.")
         bucket = np.searchsorted(self.widths, lengths)
-        return [np.flatnonzero(bucket == index) for index in range(len(self.widths))]
+        for index, width in enumerate(self.widths):
+            members = np.flatnonzero(bucket == index)
+            rows = self.batch_size * self.widths[-1] // width if self.fill else self.batch_size
+            yield members, -(-len(members) // rows)
 
     @property
     def steps(self) -> int:
-        return sum(-(-len(members) // self.batch_size) for members in self._members())
+        return sum(count for _, count in self._members())
 
     def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
         random = np.random.default_rng([self.seed, number or 0])
         shuffled = np.arange if number is None else random.permutation
         plan = []
-        for members in self._members():
-            if count := -(-len(members) // self.batch_size):
+        for members, count in self._members():
+            if count:
                 # Even parts: a last batch of two examples would make a noisy step.
                 parts = np.array_split(members[shuffled(len(members))], count)
                 plan += parts
@@ -113,7 +118,7 @@ class Lanes:
 
 
 def steps_per_epoch(batches: Batches, config: Config) -> int:
-    return batches.steps * -(-config.min_epoch_steps // batches.steps)
+    return config.steps_per_epoch or batches.steps * -(-config.min_epoch_steps // batches.steps)
 
 
 def training_stream(batches: Batches, step: int) -> tf.data.Dataset:

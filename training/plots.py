@@ -30,7 +30,7 @@ def draw_curves(history: pd.DataFrame, metric: str) -> bytes:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
         axes.legend()
-    return _png(figure)
+    return png(figure)
 
 
 def draw_network(network: keras.Model) -> bytes:
@@ -60,7 +60,7 @@ def draw_network(network: keras.Model) -> bytes:
         style = "-" if isinstance(target, tuple) else "-|>"
         arrow = {"arrowstyle": style, "color": LINE, "shrinkA": 0, "shrinkB": 0}
         axes.annotate("", (to_x, to_y + HALF_BOX), (x, y - HALF_BOX), arrowprops=arrow)
-    return _png(figure)
+    return png(figure)
 
 
 def _lay_out(operations: list[Any]) -> tuple[list[list[Any]], list[tuple[Any, Any]]]:
@@ -100,7 +100,7 @@ def _label(op: Any) -> str:
     return f"{op.name}\n{type(op).__name__}\nshape {sizes}{weights}"
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110)
     return buffer.getvalue()

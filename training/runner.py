@@ -23,13 +23,14 @@ from training.plots import draw_network
 from training.readers.sources import Data
 from training.run import BEST, LATEST, Run, check_destination, claim
 from training.tasks import Curriculum, Examples, get_curriculum
+from zoo.bases import is_checkpoint
 from zoo.family import Blueprint, get_family
 from zoo.files import write_atomically
 from zoo.folder import MANIFEST, Folder, open_folder, write_folder, write_manifest
 from zoo.manifest import About, DataCredit
 from zoo.model import Predictor
 from zoo.settings import Config
-from zoo.weights import read_arrays, set_weights
+from zoo.weights import read_arrays
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,8 @@ def fit(
     path = Path(out).expanduser()
     declared = get_family(family)
     curriculum = get_curriculum(declared)
+    if from_model and is_checkpoint(from_model):
+        settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
     given = {**(read_toml(config, declared.config) if config else {}), **settings}
     chosen = configure(declared, given, source, curriculum.fine_tuning)
@@ -70,7 +73,7 @@ def fit(
         examples, held = curriculum.split(examples, chosen)
         held_name = f"validation: {chosen.valid_share:.0%} of the training data, held out"
     else:
-        held, held_names = curriculum.load(valid, encoding, chosen)
+        held, held_names = curriculum.load(valid, encoding, chosen, ["validation"])
         held_name = f"validation: {', '.join(held_names)}"
     log.info("Training on %s.", curriculum.describe(examples))
     log.info("Validating on %s.", curriculum.describe(held))
@@ -81,7 +84,7 @@ def fit(
     objective = curriculum.objective(network, blueprint.config, batches)
     objective.set_up()
     steps = pipelines.steps_per_epoch(batches, chosen)
-    if steps > batches.steps:
+    if steps >= 2 * batches.steps:
         log.info("The data is small, so an epoch passes over it %d times.", steps // batches.steps)
 
     about = _about(names, source)
@@ -90,6 +93,8 @@ def fit(
         "validation data": _digest(held),
         "vocabularies": _digest(sorted(blueprint.assets.items())),
     }
+    if blueprint.base:
+        digests["base weights"] = blueprint.base.sha256
     with claim(path, blueprint.config, digests, resume=resume):
         metric = f"val_{curriculum.metric}"
         run = Run(path, blueprint.config, steps, metric, curriculum.higher_is_better)
@@ -103,7 +108,7 @@ def fit(
             bar = monitors.ProgressBar(run, deadline)
             shared = [
                 steering.Schedule(run),
-                steering.TaskMetrics(functools.partial(curriculum.validate, live, held)),
+                steering.TaskMetrics(functools.partial(curriculum.validate, network, live, held)),
                 steering.Checkpoints(run, publish, deadline),
                 monitors.TensorBoard(run, lambda: curriculum.samples(live, held)),
                 monitors.History(run),
@@ -138,12 +143,12 @@ def _first_network(
         saved = open_folder(path).blueprint
         if saved.family is not blueprint.family:
             raise zoo.ZooError(f"The run in {path} trains a {saved.family.name} model.")
-        blueprint = dataclasses.replace(blueprint, assets=saved.assets)
+        blueprint = dataclasses.replace(blueprint, assets=saved.assets, base=saved.base)
         return blueprint, blueprint.network()
+    if source:
+        return blueprint, blueprint.network(source.weights())
     network = blueprint.network()
     initialise(network)
-    if source:
-        set_weights(network, source.weights())
     return blueprint, network
 
 

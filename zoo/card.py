@@ -11,7 +11,7 @@ from zoo.manifest import Figure, Manifest
 
 def render_card(name: str, manifest: Manifest) -> str:
     family = get_family(manifest.family)
-    example = family.task().example
+    example = next(iter(family.tasks.values())).example
     typed = example if isinstance(example, str) else json.dumps(example, ensure_ascii=False)
     parts = [
         f"# {escape(name)}",
@@ -26,6 +26,11 @@ def render_card(name: str, manifest: Manifest) -> str:
             ([escape(d.name), d.makers, d.terms, d.note] for d in manifest.data),
         ),
     ]
+    if base := manifest.base:
+        parts.append(
+            f"Its base is {escape(base.name)}, revision {escape(base.revision)}, whose own terms "
+            "apply too."
+        )
     if manifest.metrics:
         keys = list(dict.fromkeys(key for metric in manifest.metrics for key in metric.values))
         rows = (

@@ -15,6 +15,7 @@ COMMANDS = {
     "predict": "zoo.commands:predict",
     "train": "training.commands:train",
     "evaluate": "training.commands:evaluate",
+    "explain": "training.commands:explain",
     "export": "zoo.commands:export",
     "collect": "training.collect.command:collect",
     "serve": "serving.commands:serve",

@@ -12,16 +12,17 @@ from rich.table import Table
 
 from zoo import export as exports
 from zoo.card import format_value
-from zoo.errors import ZooError
 from zoo.family import Task
-from zoo.files import STANDARD_INPUT, read_lines
+from zoo.files import STANDARD_INPUT
 from zoo.folder import open_folder, shipped_names
-from zoo.model import Model, check_input
+from zoo.inputs import read_inputs, typed_inputs
+from zoo.model import Model
 from zoo.settings import Settings
 from zoo.terminal import (
     SettingsHelp,
     encoding_option,
     import_tensorflow_quietly,
+    input_option,
     json_option,
     set_option,
 )
@@ -48,18 +49,13 @@ def list_models() -> None:
 
 
 def _task_options(model: str) -> dict[str, type[Settings]]:
-    return {name: task.options for name, task in open_folder(model).blueprint.family.tasks.items()}
+    return {name: task.options for name, task in open_folder(model).blueprint.tasks.items()}
 
 
 @click.command(cls=SettingsHelp, settings=_task_options)
 @click.argument("model")
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@click.option(
-    "--input",
-    "source",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
-    help="A text a line, or a JSON value a line if named .jsonl. - is standard input.",
-)
+@input_option
 @click.option("--task", "task_name", help="One of the model's tasks. Default: its first.")
 @set_option
 @encoding_option
@@ -78,7 +74,7 @@ def predict(
     `zoo predict MODEL --help` lists the settings.
     """
     folder = open_folder(model)
-    task = folder.blueprint.family.task(task_name)
+    task = folder.blueprint.task(task_name)
     options = task.options.parse(task.options.read_assignments(assignments))
     if bool(texts) == bool(source):
         raise click.UsageError("Give either TEXT or --input FILE (- for standard input).")
@@ -87,29 +83,15 @@ def predict(
     if source:
         typed = source == STANDARD_INPUT and sys.stdin.isatty()
         chunks = _chunks(
-            task, _read_inputs(task, source, encoding), 0 if typed else CHUNK_CHARACTERS
+            task, read_inputs(task, source, encoding), 0 if typed else CHUNK_CHARACTERS
         )
     else:
-        chunks = iter([[check_input(task, text, f"TEXT {i}") for i, text in enumerate(texts, 1)]])
+        chunks = iter([typed_inputs(task, texts)])
     for chunk in chunks:
         for result in loaded.run(task, chunk, options):
             # Not click.echo, which strips escape sequences from the user's text in a pipe.
             print(json.dumps(result, ensure_ascii=False) if as_json else task.show(result))
         sys.stdout.flush()
-
-
-def _read_inputs(task: Task, path: Path, encoding: str) -> Iterator[Any]:
-    is_json = path.suffix.lower() == ".jsonl"
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        where = f"{path}, line {number}"
-        if not is_json:
-            yield check_input(task, line, where)
-        elif line.strip():
-            try:
-                item = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise ZooError(f"{where} is not JSON: {error}.") from None
-            yield check_input(task, item, where)
 
 
 def _chunks(task: Task, inputs: Iterable[Any], characters: int) -> Iterator[list[Any]]:

@@ -8,10 +8,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from zoo.files import scratch_beside
-from zoo.folder import PACKAGE, WEIGHTS, Folder
+from zoo.folder import PACKAGE, WEIGHTS, Folder, cache_home
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +18,11 @@ FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
 
 
 def fingerprint(folder: Folder) -> str:
-    """A digest of all that decides an export's answers: settings, assets, weights and code."""
+    """A digest of all that decides an export's answers: settings, assets, all weights, code."""
     blueprint = folder.blueprint
     parts = [blueprint.config.model_dump_json().encode(), (folder.path / WEIGHTS).read_bytes()]
     parts += [blueprint.assets[name] for name in sorted(blueprint.assets)]
+    parts += [blueprint.base.sha256.encode()] if blueprint.base else []
     parts += [path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))]
     parts += [importlib.metadata.version(name).encode() for name in ("tensorflow", "keras")]
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
@@ -40,7 +39,7 @@ def export_home(folder: Folder) -> Path:
     if not folder.path.is_relative_to(PACKAGE) and os.access(folder.path, os.W_OK):
         return folder.path
     place = hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:12]
-    return platformdirs.user_cache_path("text-zoo") / f"{folder.name}-{place}"
+    return cache_home() / f"{folder.name}-{place}"
 
 
 def current_export(folder: Folder) -> Path:
@@ -80,7 +79,10 @@ def _save(folder: Folder, path: Path) -> None:
     import keras
     import tensorflow as tf
 
+    from zoo.lora import merge_adapters
+
     network = folder.network()
+    weights = merge_adapters(network)
     for layer in network._flatten_layers():
         if hasattr(layer, "use_cudnn"):  # traced on a GPU machine, it would not run on a CPU
             layer.use_cudnn = False
@@ -89,7 +91,7 @@ def _save(folder: Folder, path: Path) -> None:
     graph = folder.blueprint.graph(network)
     root = tf.Module()
     # The bare variables, not the Keras model, which would store each of them a second time.
-    root.weights = [weight.value for weight in network.weights]
+    root.weights = [weight.value for weight in weights]
     root.resources = graph.resources
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, str(path), signatures=dict(graph.signatures), options=options)

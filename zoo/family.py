@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from zoo.bases import locate
 from zoo.errors import unknown
+from zoo.manifest import Base
 from zoo.settings import Config, Settings
+from zoo.weights import Weights, set_base_weights, set_weights
 
 if TYPE_CHECKING:
     import keras
@@ -19,7 +24,10 @@ FAMILIES = {
     "segmenter": "segmenter",
     "seq2seq": "seq2seq",
     "lstm-lm": "lstm_lm",
+    "gpt2": "gpt2",
+    "turngpt": "turngpt",
 }
+CHECKPOINT_FAMILY = "gpt2"  # which opens a checkpoint that no one here has trained
 
 # Vocabularies and the like, by file name. Only the family knows what is in them.
 Assets = Mapping[str, bytes]
@@ -33,6 +41,7 @@ class Task:
 
     summary: str
     input: Any  # one input's type, for pydantic
+    structured: bool = False  # an input can be more than a text, so a typed one may be JSON
     options: type[Settings]
     run: Callable[[Signatures, list[Any], Any], list[Result]]
     stream: Callable[[Signatures, Any, Any], Iterator[str]] | None = None
@@ -61,6 +70,28 @@ class Family:
     tasks: Mapping[str, Task]  # the first is the default
     headline: str  # the metric that `zoo list` shows
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
+    read_base: Callable[[Path], Weights] = lambda checkpoint: {}  # for the layers named base_…
+
+    def module(self, name: str) -> Any:
+        return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A model without weights of its own. Only building from it imports TensorFlow."""
+
+    family: Family
+    config: Config
+    assets: Assets
+    base: Base | None = None
+
+    @functools.cached_property
+    def tasks(self) -> Mapping[str, Task]:
+        """The family's tasks, with this model's own defaults."""
+        return {
+            name: replace(task, options=task.options.with_defaults(self.config.task_defaults(name)))
+            for name, task in self.family.tasks.items()
+        }
 
     def task(self, name: str | None = None) -> Task:
         if name is None:
@@ -69,20 +100,15 @@ class Family:
             raise unknown("task", name, self.tasks)
         return self.tasks[name]
 
-    def module(self, name: str) -> Any:
-        return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """A model without its weights. Only building from it imports TensorFlow."""
-
-    family: Family
-    config: Config
-    assets: Assets
-
-    def network(self) -> keras.Model:
-        return self.family.module("network").build_network(self.config, self.assets)
+    def network(self, weights: Weights | None = None) -> keras.Model:
+        """With `weights`, or else untrained. The base is fetched only if it has any to add."""
+        network = self.family.module("network").build_network(self.config, self.assets)
+        if weights is not None:
+            set_weights(network, weights)
+        if self.base and len(weights or {}) < len(network.weights):
+            base = self.family.read_base(locate(self.base))
+            set_base_weights(network, {k: v for k, v in base.items() if k not in (weights or {})})
+        return network
 
     def graph(self, network: keras.Model) -> Graph:
         return self.family.module("signatures").build_graph(self.config, self.assets, network)

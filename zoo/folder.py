@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from collections.abc import Sequence
@@ -9,15 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import platformdirs
 from pydantic import ValidationError
 
+from zoo.bases import is_checkpoint
 from zoo.card import render_card
 from zoo.errors import ZooError, unknown
-from zoo.family import Blueprint, get_family
+from zoo.family import CHECKPOINT_FAMILY, Blueprint, get_family
 from zoo.files import write_atomically
 from zoo.manifest import FORMAT_VERSION, About, Manifest, Measurement
 from zoo.settings import explain
-from zoo.weights import Weights, read_arrays, set_weights, write_arrays
+from zoo.weights import Weights, read_arrays, write_arrays
 
 if TYPE_CHECKING:
     import keras
@@ -44,10 +47,7 @@ class Folder:
         return read_arrays(self.path / WEIGHTS)
 
     def network(self) -> keras.Model:
-        weights = self.weights()
-        network = self.blueprint.network()
-        set_weights(network, weights)
-        return network
+        return self.blueprint.network(self.weights())
 
 
 def shipped_names() -> list[str]:
@@ -55,10 +55,12 @@ def shipped_names() -> list[str]:
 
 
 def open_folder(model: str | os.PathLike[str]) -> Folder:
-    """Open a shipped model by name, or a model folder by path."""
+    """Open a shipped model by name, a model folder by path, or a bare checkpoint."""
     # A bare shipped name means the same in every working directory; "./name" is the folder.
     shipped = isinstance(model, str) and model in shipped_names()
     path = SHIPPED / model if shipped else Path(os.path.abspath(os.path.expanduser(model)))
+    if not (path / MANIFEST).is_file() and is_checkpoint(model):
+        path = _wrap_checkpoint(str(model))
     if not path.exists() and os.sep not in str(model):
         raise unknown("model", str(model), shipped_names())
     if not (path / MANIFEST).is_file():
@@ -76,7 +78,23 @@ def open_folder(model: str | os.PathLike[str]) -> Folder:
         if name != Path(name).name or not (path / name).is_file():
             raise ZooError(f"{path} lacks its file {name}. Restore the folder from a copy.")
     assets = {name: (path / name).read_bytes() for name in manifest.assets}
-    return Folder(path, manifest, Blueprint(family, config, assets))
+    return Folder(path, manifest, Blueprint(family, config, assets, manifest.base))
+
+
+def cache_home() -> Path:
+    return platformdirs.user_cache_path("text-zoo")
+
+
+def _wrap_checkpoint(name: str) -> Path:
+    """A model folder in the user's cache that has `name` as its base, and no weights of its own."""
+    family = get_family(CHECKPOINT_FAMILY)
+    blueprint = family.module("checkpoint").open_checkpoint(family, name)
+    source = blueprint.base.model_dump_json().encode() + b"".join(blueprint.assets.values())
+    place = cache_home() / "checkpoints" / hashlib.sha256(source).hexdigest()[:12]
+    path = place / Path(blueprint.base.name).name
+    if not (path / MANIFEST).is_file():
+        write_folder(path, blueprint, {}, About())
+    return path
 
 
 def _read_manifest(path: Path) -> Manifest:
@@ -112,6 +130,7 @@ def write_manifest(
         family=blueprint.family.name,
         config=blueprint.config.model_dump(mode="json"),
         assets=sorted(blueprint.assets),
+        base=blueprint.base,
         needs_tensorflow_text=blueprint.family.needs_tensorflow_text(blueprint.config),
         metrics=list(metrics),
     )

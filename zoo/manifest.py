@@ -10,10 +10,11 @@ Figure = float | int | str | None  # a measure, a count or a unit
 
 
 class Base(BaseModel):
-    """The hub model whose weights the folder's own are put on."""
+    """The checkpoint on which the folder's own weights were trained."""
 
     name: str
     revision: str
+    sha256: str  # of its weights' files
 
 
 class DataCredit(BaseModel):

@@ -32,7 +32,7 @@ class Predictor:
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
     ) -> list[Result]:
         """One result for each input, in order. Options are the task's settings."""
-        declared = self.blueprint.family.task(task)
+        declared = self.blueprint.task(task)
         return self.run(declared, inputs, declared.options.parse(options))
 
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
@@ -48,7 +48,7 @@ class Predictor:
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
         """A generated text for one input, piece by piece. Work stops when iteration does."""
-        declared = self.blueprint.family.task(task)
+        declared = self.blueprint.task(task)
         if declared.stream is None:
             raise ZooError("Only a task that generates text can be streamed.")
         checked = check_input(declared, item, "The input")
@@ -82,7 +82,7 @@ class Model(Predictor):
 
 
 def load(model: str | os.PathLike[str]) -> Model:
-    """Load a shipped model by name, or a model folder by path."""
+    """Load a shipped model by name, a model folder by path, or hf://owner/name for GPT-2."""
     return Model(open_folder(model))
 
 

@@ -1,7 +1,7 @@
 """A task's options as tensors with a value a row, derived from their declaration."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 import tensorflow as tf
@@ -24,6 +24,8 @@ def option_specs(options: type[Settings]) -> dict[str, tf.TensorSpec]:
     for name in options.model_fields:
         if options.accepts(name, list):
             specs[name] = tf.TensorSpec([None, None], tf.string, name)
+        elif options.accepts(name, Literal):
+            specs[name] = tf.TensorSpec([None], tf.string, name)
         else:
             dtypes = {
                 bool: tf.bool,
@@ -47,9 +49,28 @@ def option_tensors(options: Settings, rows: int | tf.Tensor) -> Tensors:
     return tensors
 
 
+def task_inputs(texts: list[str], options: Settings) -> Tensors:
+    return {"text": tf.constant(texts), **option_tensors(options, len(texts))}
+
+
+def task_signature(function: Callable[[Tensors], Tensors], options: type[Settings]) -> Any:
+    """A signature that takes `text` and the options, and checks those first."""
+
+    def checked(inputs: Tensors) -> Tensors:
+        check_bounds(options, inputs)
+        return function(inputs)
+
+    text = tf.TensorSpec([None], tf.string, "text")
+    return named_signature(checked, {"text": text, **option_specs(options)})
+
+
 def check_bounds(options: type[Settings], tensors: Mapping[str, tf.Tensor]) -> None:
     """Hold the callers of a bare export to the declared bounds too."""
     for name, field in options.model_fields.items():
+        if get_origin(field.annotation) is Literal:
+            choices = get_args(field.annotation)
+            known = tf.reduce_any(tensors[name][:, None] == choices, 1)
+            require(known, f"{name} must be one of: {', '.join(choices)}.")
         for constraint in field.metadata:
             for key, (holds, words) in _BOUNDS.items():
                 bound = getattr(constraint, key, None)
@@ -57,9 +78,9 @@ def check_bounds(options: type[Settings], tensors: Mapping[str, tf.Tensor]) -> N
                     require(holds(tensors[name], bound), f"{name} must be {words} {bound}.")
 
 
-def require(condition: tf.Tensor, message: str) -> None:
+def require(condition: tf.Tensor, message: str | tf.Tensor) -> tf.Operation:
     """Refuse the call unless `condition` holds everywhere. Python and HTTP pass on `message`."""
-    tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[message])
+    return tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[message])
 
 
 def named_signature(

@@ -8,7 +8,15 @@ from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 
 from zoo.errors import ZooError, unknown
 
@@ -35,6 +43,26 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values), strict=strict)
         except ValidationError as error:
             raise ZooError(explain(error)) from None
+
+    @classmethod
+    def with_defaults(cls, values: Mapping[str, Any]) -> type[Self]:
+        if not values:
+            return cls
+        parsed = cls.parse(values)
+        fields: dict[str, Any] = {
+            name: (cls.model_fields[name].annotation, default(name, getattr(parsed, name), cls))
+            for name in values
+        }
+        return create_model(cls.__name__, __base__=cls, **fields)
+
+    @classmethod
+    def read(cls, name: str, values: Mapping[str, Any]) -> Any:
+        """One setting out of values that have yet to be parsed, for a default that follows it."""
+        field: Any = cls.model_fields[name]
+        try:
+            return TypeAdapter(field.annotation).validate_python(values.get(name, field.default))
+        except ValidationError:
+            return field.default  # parsing will report it
 
     @classmethod
     def read_assignments(cls, assignments: Iterable[str]) -> dict[str, Any]:
@@ -64,10 +92,11 @@ class Settings(BaseModel):
         try:
             return json.loads(text)
         except ValueError:
-            raise ZooError(f"""{name} takes JSON, such as --set '{name}=["a", "b"]'.""") from None
+            shown = '{"key": 1}' if cls.accepts(name, dict) else '["a", "b"]'
+            raise ZooError(f"{name} takes JSON, such as --set '{name}={shown}'.") from None
 
     @classmethod
-    def accepts(cls, name: str, kind: type) -> bool:
+    def accepts(cls, name: str, kind: Any) -> bool:
         return kind in _types(cls.model_fields[name].annotation)
 
     @classmethod
@@ -122,6 +151,9 @@ class Config(Settings):
     min_epoch_steps: int = setting(
         1, "A small data set is repeated until an epoch has this many steps.", ge=1
     )
+    steps_per_epoch: int | None = setting(
+        None, "Makes an epoch this many steps, instead of a pass over the data.", ge=1
+    )
     optimizer: Literal["adam", "sgd"] = setting("adam", "Adam, or SGD with Nesterov momentum.")
     momentum: float = setting(0.9, "SGD's momentum, or Adam's first beta.", ge=0, lt=1)
     weight_decay: float = setting(
@@ -137,6 +169,10 @@ class Config(Settings):
     plateau_patience: int = setting(1, "Epochs without a new best that make a stall.", ge=1)
     patience: int | None = setting(5, "Stop after this many epochs without a new best.", ge=1)
     xla: bool = setting(False, "Compile the training step with XLA, once for each batch shape.")
+
+    def task_defaults(self, task: str) -> Mapping[str, Any]:
+        """The options of `task` for which a model has defaults of its own."""
+        return {}
 
 
 def default(name: str, value: Any, of: type[Settings] = Config) -> Any:

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -17,6 +18,12 @@ set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A setting. Repeat for more."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON result a line.")
+input_option = click.option(
+    "--input",
+    "source",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    help="A text a line, or a JSON value a line if named .jsonl. - is standard input.",
+)
 encoding_option = click.option(
     "--encoding",
     default="utf-8",

@@ -18,15 +18,21 @@ if TYPE_CHECKING:
 Weights = Mapping[str, np.ndarray]
 
 
+def own_weights(model: keras.Model) -> list[keras.Variable]:
+    """Those to save. A layer named base_… is a base model's, which has what is frozen in it."""
+    return [w for w in model.weights if w.trainable or not w.path.startswith("base_")]
+
+
 def get_weights(network: keras.Model) -> Weights:
-    weights = {weight.path: weight.numpy() for weight in network.weights}
-    if len(weights) < len(network.weights):
+    own = own_weights(network)
+    weights = {weight.path: weight.numpy() for weight in own}
+    if len(weights) < len(own):
         raise RuntimeError(f"Two weights of {network.name} share a path. Name its layers apart.")
     return weights
 
 
 def set_weights(network: keras.Model, weights: Weights) -> None:
-    expected = {weight.path: tuple(weight.shape) for weight in network.weights}
+    expected = {weight.path: tuple(weight.shape) for weight in own_weights(network)}
     found = {path: array.shape for path, array in weights.items()}
     for path in sorted(expected.keys() | found.keys()):
         if expected.get(path) != found.get(path):
@@ -34,8 +40,14 @@ def set_weights(network: keras.Model, weights: Weights) -> None:
                 f"The saved weights do not fit the model's settings: {path} has shape "
                 f"{found.get(path)}, not {expected.get(path)}. Restore the folder from a copy."
             )
-    for weight in network.weights:
+    for weight in own_weights(network):
         weight.assign(weights[weight.path].astype(weight.dtype))
+
+
+def set_base_weights(network: keras.Model, weights: Weights) -> None:
+    variables = {weight.path: weight for weight in network.weights}
+    for path, array in weights.items():
+        variables[path].assign(array)
 
 
 def write_arrays(path: Path, arrays: Weights) -> None:

@@ -1,7 +1,6 @@
 import math
 import shutil
 
-import keras
 import numpy as np
 import pytest
 import sentencepiece
@@ -14,7 +13,7 @@ from tests.tiny import TINY
 from training.pipelines import Lanes
 from training.readers.passages import lines_of, read_passages
 from training.tasks import lstm_lm
-from training.tasks.lstm_lm.objective import NextToken, inclusion_chances, sample_tokens
+from training.tasks.lstm_lm.objective import NextToken
 from zoo.assets import pack
 from zoo.models.lstm_lm import signatures
 from zoo.models.lstm_lm import tokens as t
@@ -144,29 +143,6 @@ def test_the_state_is_carried_from_batch_to_batch(model):
         assert sum(float(loss.mean * loss.items) for loss in losses) == pytest.approx(
             expected, rel=1e-3
         )
-
-
-def test_the_sampled_denominator_is_unbiased(model):
-    chances = inclusion_chances(np.arange(500), 40)
-    assert chances[0] < chances[250] < chances[-1] == 1
-    samples = [sample_tokens(chances, offset).numpy() for offset in np.arange(0.5, 300) / 300]
-    assert {len(set(sample)) for sample in samples} == {40}
-    np.testing.assert_allclose(
-        np.bincount(np.concatenate(samples), minlength=500) / 300, chances, atol=0.004
-    )
-
-    keras.utils.set_random_seed(0)
-    objective = NextToken(
-        model.blueprint.network(), model.blueprint.config, Lanes(np.arange(9), 3, 1, 0)
-    )
-    hidden, targets = tf.random.normal([3, 32]), tf.constant([0, 30, 70])
-    exact = tf.nn.sparse_softmax_cross_entropy_with_logits(
-        targets, objective.network.get_layer("output")(hidden)
-    )
-    estimates = [
-        np.exp(objective._sampled_losses(hidden, targets, objective.chances)) for _ in range(100)
-    ]
-    np.testing.assert_allclose(np.mean(estimates, 0), np.exp(exact), rtol=0.01)
 
 
 def test_a_run_with_its_own_pieces_resumes_with_its_carried_state(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from training.readers.tables import find_column, read_table
+from training.readers.tables import is_table, read_column
 from zoo.errors import ZooError
 from zoo.files import read_lines
 
@@ -59,11 +59,8 @@ def text_passage(text: str) -> Passage:
 
 def read_passages(path: Path, encoding: str, column: str | None = None) -> list[Passage]:
     """A text file or, in memory, a table's column."""
-    if column or path.suffix.lower() in (".csv", ".tsv", ".jsonl"):
-        table = read_table(path, encoding)
-        if not (name := find_column(table.columns, [column or "text"])):
-            raise ZooError(f"{path}: name one of its columns with text_column: {table.columns}.")
-        return [text_passage(row[name]) for _, row in table.rows if row.get(name, "").strip()]
+    if column or is_table(path):
+        return [text_passage(text) for text in read_column(path, encoding, column)]
     if path.exists() and not path.is_file():
         raise ZooError(
             f"{path} is read more than once, so it must be a file, not a pipe or folder."

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,45 +10,62 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from training.readers.catalogue import PREFIX, read_catalogue
 from zoo.errors import ZooError
 from zoo.settings import Config
 
 T = TypeVar("T", bound=Hashable)
 
-# A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
+# A path or a tfds: name, several of them, or examples in a list, a DataFrame or a tf.data.Dataset.
 Data = str | os.PathLike[str] | Iterable[Any]
 _FILE_NAME = re.compile(r"\S*\w\.[A-Za-z]\w{1,6}")
 
 
 def read_examples(
-    data: Data, read: Callable[[Path], Iterable[T]], convert: Callable[[Any], T]
+    data: Data,
+    read: Callable[[Path], Iterable[Any]],
+    convert: Callable[[Any], Any],
+    assemble: Callable[[Sequence[Any]], Sequence[T]],
+    splits: Sequence[str],
 ) -> tuple[list[T], list[str]]:
     """The examples, and a name for each source of them."""
+
+    def collect(source: object, found: Iterable[Any]) -> list[T]:
+        if not (examples := assemble(list(found))):
+            raise ZooError(f"{source} holds no examples.")
+        return list(examples)
+
     items = _items(data)
     # One real file among the strings makes the rest misspelt paths, and not examples.
     named = items and all(isinstance(item, str) and _FILE_NAME.fullmatch(item) for item in items)
-    if isinstance(data, str) or named or any(_is_path(item) for item in items):
-        examples = []
-        for path in (Path(item).expanduser() for item in items):
-            if not (found := list(read(path))):
-                raise ZooError(f"{path} holds no examples.")
-            examples += found
-        return examples, [Path(item).name for item in items]
-    examples = []
+    if not (isinstance(data, str) or named or any(map(_is_source, items))):
+        return collect("The data", _convert(items, convert)), ["examples given in Python"]
+    examples, names = [], []
+    for item in items:
+        if str(item).startswith(PREFIX):
+            name, rows = read_catalogue(str(item), splits)
+            plain = (tf.nest.map_structure(_plain, row) for row in rows)
+            examples += collect(name, _convert(plain, convert))
+        else:
+            path = Path(item).expanduser()
+            examples += collect(path, read(path))
+            name = path.name
+        names.append(name)
+    return examples, names
+
+
+def _convert(items: Iterable[Any], convert: Callable[[Any], Any]) -> Iterator[Any]:
     for index, item in enumerate(items):
         try:
-            examples.append(convert(item))
+            yield convert(item)
         except ZooError as error:
             raise ZooError(f"Example {index}: {error}") from None
-    if not examples:
-        raise ZooError("The data holds no examples.")
-    return examples, ["examples given in Python"]
 
 
-def _is_path(item: Any) -> bool:
+def _is_source(item: Any) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    return os.path.isfile(os.path.expanduser(item))
+    return item.startswith(PREFIX) or os.path.isfile(os.path.expanduser(item))
 
 
 def _items(data: Data) -> list[Any]:

@@ -18,6 +18,7 @@ from zoo.files import read_lines
 log = logging.getLogger(__name__)
 
 DELIMITERS = "\t,;|"
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SAMPLE_ROWS = 20_000
 
 # `zoo collect` writes these columns, with an apostrophe before what a spreadsheet would run.
@@ -37,9 +38,21 @@ class Table(NamedTuple):
 def read_table(path: Path, encoding: str) -> Table:
     lines = list(read_lines(path, encoding))
     first = next((line.lstrip() for line in lines if line.strip()), "")
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or first.startswith("{"):
+    if path.suffix.lower() in JSON_SUFFIXES or first.startswith("{"):
         return _json_lines(path, lines)
     return _delimited(path, lines) if first else Table([], [])
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", *JSON_SUFFIXES)
+
+
+def read_column(path: Path, encoding: str, column: str | None) -> list[str]:
+    """The texts in a table's `column`, which by default is the one named "text"."""
+    table = read_table(path, encoding)
+    if not (name := find_column(table.columns, [column or "text"])):
+        raise ZooError(f"{path}: name one of its columns with text_column: {table.columns}.")
+    return [row[name] for _, row in table.rows if row.get(name, "").strip()]
 
 
 def cell(value: Any) -> str:

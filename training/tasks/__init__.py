@@ -13,7 +13,7 @@ from training.pipelines import Batches
 from training.readers.sources import Data, hold_out, read_examples
 from zoo.family import FAMILIES, Blueprint, Family
 from zoo.manifest import Figure
-from zoo.model import Predictor
+from zoo.model import Model, Predictor
 from zoo.settings import Config, Settings
 
 Example = Any  # a family's own hashable value, with a repr that says all it holds
@@ -26,11 +26,18 @@ class Report:
     details: list[dict[str, Any]] = field(default_factory=list)  # errors, per-class rows and such
 
 
+@dataclass(frozen=True)
+class Explanation:
+    values: dict[str, Any]
+    pictures: dict[str, bytes]  # by file name
+
+
 @dataclass(frozen=True, kw_only=True)
 class Curriculum:
     # Data. These take the config as their last argument; `read` takes the encoding before it.
     read: Callable[[Path, str, Any], Iterable[Example]]
     example: Callable[[Any, Any], Example]  # from an item of a list, DataFrame or tf.data.Dataset
+    assemble: Callable[[Sequence[Any]], Examples] = list  # if an example can span several rows
     split: Callable[[Examples, Any], tuple[Examples, Examples]] = hold_out
     describe: Callable[[Examples], str]
 
@@ -50,19 +57,33 @@ class Curriculum:
     higher_is_better: bool
     # If the metric follows from the validation loss, epochs need no second pass to measure it.
     from_loss: Callable[[float], float] | None = None
+    # Sets what the network takes from validation data, such as a threshold, and gives the figures.
+    calibrate: Callable[[keras.Model, Predictor, Examples], dict[str, Figure]] | None = None
     method: str  # how the report's figures are taken, for the card
     samples: Callable[[Predictor, Examples], list[dict[str, str]]]
 
-    def load(self, data: Data, encoding: str, config: Config) -> tuple[Examples, list[str]]:
-        """The examples in `data`, and a name for each of its sources."""
+    # For `zoo explain`: of one input of the default task, and of a data set.
+    explain_input: Callable[[Model, Any], Explanation] | None = None
+    explain_data: Callable[[Model, Examples], Explanation] | None = None
+
+    def load(
+        self, data: Data, encoding: str, config: Config, splits: Sequence[str] = ("train",)
+    ) -> tuple[Examples, list[str]]:
+        """The examples in `data`, and its sources' names. `splits` suit a bare tfds: name."""
         return read_examples(
             data,
             lambda path: self.read(path, encoding, config),
             lambda item: self.example(item, config),
+            self.assemble,
+            splits,
         )
 
-    def validate(self, model: Predictor, examples: Examples, loss: float) -> dict[str, Figure]:
-        """An epoch's validation figures."""
+    def validate(
+        self, network: keras.Model, model: Predictor, examples: Examples, loss: float
+    ) -> dict[str, Figure]:
+        """An epoch's validation figures. `model` runs on `network`'s own variables."""
+        if self.calibrate:
+            return self.calibrate(network, model, examples)
         if self.from_loss:
             return {self.metric: self.from_loss(loss)}
         return self.evaluate(model, examples, self.evaluation_options()).values

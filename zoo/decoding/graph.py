@@ -52,7 +52,11 @@ class Generator(Protocol):
         """[rows, texts, steps] tokens, padded with -1, as [rows, texts] strings."""
 
 
-def generator_signatures(generator: Generator, declared: type[GenerateOptions]) -> dict[str, Any]:
+def generator_signatures(
+    generator: Generator,
+    declared: type[GenerateOptions],
+    sequences_a_call: int = MAX_SEQUENCES_A_CALL,
+) -> dict[str, Any]:
     def options_in(frame: Tensors) -> Tensors:
         return {name: frame[name] for name in declared.model_fields}
 
@@ -64,7 +68,7 @@ def generator_signatures(generator: Generator, declared: type[GenerateOptions]) 
 
     def prefill(frame: Tensors) -> Tensors:
         options = options_in(frame)
-        _check(declared, options)
+        _check(declared, options, sequences_a_call)
         logits, state = generator.prefill(_group(frame, "prompt"), options)
         search = searching.begin(options)
         slots = tf.shape(search.parents)[1]
@@ -151,13 +155,13 @@ def generator_signatures(generator: Generator, declared: type[GenerateOptions]) 
     return {"serving_default": default, "generate": whole, **parts}
 
 
-def _check(declared: type[GenerateOptions], options: Tensors) -> None:
+def _check(declared: type[GenerateOptions], options: Tensors, sequences_a_call: int) -> None:
     check_bounds(declared, options)
     sample, beams, stops = options["do_sample"], options["num_beams"], options["stop_strings"]
     require(
         tf.size(beams) * tf.reduce_max(tf.maximum(beams, options["num_return_sequences"]))
-        <= MAX_SEQUENCES_A_CALL,
-        f"Rows times beams or returned sequences can be at most {MAX_SEQUENCES_A_CALL}.",
+        <= sequences_a_call,
+        f"Rows times beams or returned sequences can be at most {sequences_a_call}.",
     )
     require(~sample | (beams == 1), "do_sample and num_beams above 1 exclude each other.")
     require(

@@ -48,7 +48,8 @@ class GenerateOptions(Settings):
             raise ValueError("do_sample and num_beams above 1 exclude each other. Choose one.")
         if not self.do_sample:
             for name in ("temperature", "top_k", "top_p"):
-                if getattr(self, name) != GenerateOptions.model_fields[name].default:
+                neutral = getattr(self, name) == GenerateOptions.model_fields[name].default
+                if name in self.model_fields_set and not neutral:
                     raise ValueError(f"{name} only affects sampling. Add do_sample=true.")
             if self.num_return_sequences > self.num_beams:
                 raise ValueError(

@@ -1,5 +1,6 @@
 """The `generate` task, as every generator offers it."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -11,35 +12,36 @@ from zoo.text import TextInput
 
 
 def generate_task(
-    summary: str, options: type[GenerateOptions], *, example: str, max_length: int
+    summary: str,
+    options: type[GenerateOptions],
+    *,
+    example: str,
+    max_length: int,
+    sequences_a_call: int = MAX_SEQUENCES_A_CALL,
 ) -> Task:
     return Task(
         summary=summary,
         input=TextInput,
         options=options,
-        run=_generate,
+        run=functools.partial(generate, sequences_a_call=sequences_a_call),
         stream=_stream,
         show=lambda result: "\n".join(result["texts"]),
         example=example,
         max_length=max_length,
-        batch_rows=MAX_SEQUENCES_A_CALL,
+        batch_rows=sequences_a_call,
         batch_cells=max(max_length, 20_000),
     )
 
 
-def _inputs(texts: list[str], options: GenerateOptions) -> dict[str, Any]:
-    import tensorflow as tf
+def generate(
+    signatures: Signatures, texts: list[str], options: GenerateOptions, sequences_a_call: int
+) -> list[Result]:
+    from zoo.option_tensors import task_inputs
 
-    from zoo.option_tensors import option_tensors
-
-    return {"text": tf.constant(texts), **option_tensors(options, len(texts))}
-
-
-def _generate(signatures: Signatures, texts: list[str], options: GenerateOptions) -> list[Result]:
-    rows = MAX_SEQUENCES_A_CALL // max(options.num_beams, options.num_return_sequences)
+    rows = sequences_a_call // max(options.num_beams, options.num_return_sequences)
     results = []
     for first in range(0, len(texts), rows):
-        outputs = signatures["generate"](**_inputs(texts[first : first + rows], options))
+        outputs = signatures["generate"](**task_inputs(texts[first : first + rows], options))
         for written, scores in zip(
             outputs["texts"].numpy(), outputs["scores"].numpy(), strict=True
         ):
@@ -50,9 +52,11 @@ def _generate(signatures: Signatures, texts: list[str], options: GenerateOptions
 
 
 def _stream(signatures: Signatures, text: str, options: GenerateOptions) -> Iterator[str]:
+    from zoo.option_tensors import task_inputs
+
     if options.num_beams > 1 or options.num_return_sequences > 1:
         raise ZooError("A stream is one text: num_beams and num_return_sequences must be 1.")
-    frame = _inputs([text], options)
+    frame = task_inputs([text], options)
 
     def run(*names: str) -> None:
         for name in names:

@@ -12,7 +12,7 @@ from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.network import first_state, read
 from zoo.models.lstm_lm.tasks import CacheOptions, ContinueOptions, ScoreOptions
 from zoo.models.lstm_lm.tokens import END, UNKNOWN_TOKEN, Tokenizer
-from zoo.option_tensors import Tensors, check_bounds, named_signature, option_specs
+from zoo.option_tensors import Tensors, task_signature
 
 POSITIONS_A_CHUNK = 512  # in `score`: each needs logits over the whole vocabulary
 
@@ -68,7 +68,6 @@ class LanguageModel:
         return tf.where(prompt["spaced"][:, None], tf.strings.regex_replace(texts, "^ ", ""), texts)
 
     def score(self, inputs: Tensors) -> Tensors:
-        check_bounds(ScoreOptions, inputs)
         ragged, tokens = self.tokenizer.texts(inputs["text"])
         ids, tokens, count = ragged.to_tensor(END), tokens.to_tensor(""), ragged.row_lengths()
         real = tf.sequence_mask(count, tf.shape(ids)[1])
@@ -121,6 +120,6 @@ class LanguageModel:
 
 def build_graph(config: LanguageModelConfig, assets: Assets, network: keras.Model) -> Graph:
     model = LanguageModel(config, assets, network)
-    specs = {"text": tf.TensorSpec([None], tf.string, "text"), **option_specs(ScoreOptions)}
     signatures = generator_signatures(model, ContinueOptions)
-    return Graph({**signatures, "score": named_signature(model.score, specs)}, model.tokenizer)
+    score = task_signature(model.score, ScoreOptions)
+    return Graph({**signatures, "score": score}, model.tokenizer)

@@ -1,12 +1,9 @@
 """The language model's tasks and their options."""
 
-import math
-
 from zoo.decoding.options import GenerateOptions
 from zoo.decoding.task import generate_task
-from zoo.family import Result, Signatures, Task
+from zoo.scoring import score_task
 from zoo.settings import Settings, default, setting
-from zoo.text import TextInput
 
 
 class CacheOptions(Settings):
@@ -33,24 +30,6 @@ class ScoreOptions(CacheOptions):
     )
 
 
-def _score(signatures: Signatures, texts: list[str], options: ScoreOptions) -> list[Result]:
-    import tensorflow as tf
-
-    from zoo.option_tensors import option_tensors
-
-    outputs = signatures["score"](text=tf.constant(texts), **option_tensors(options, len(texts)))
-    columns = (outputs[name].numpy() for name in ("tokens", "log_probs", "count", "unknown"))
-    return [
-        {
-            "tokens": [token.decode() for token in tokens[:count]],
-            "log_probs": log_probs[:count].tolist(),
-            "perplexity": math.exp(-log_probs[:count].mean(dtype=float)) if count else None,
-            "unknown": int(unknown),
-        }
-        for tokens, log_probs, count, unknown in zip(*columns, strict=True)
-    ]
-
-
 GENERATE = generate_task(
     "Continue a text, to the end of its line.",
     ContinueOptions,
@@ -58,14 +37,4 @@ GENERATE = generate_task(
     max_length=100_000,
 )
 
-SCORE = Task(
-    summary="Give each token's log-probability and the text's perplexity. Lower is more natural.",
-    input=TextInput,
-    options=ScoreOptions,
-    run=_score,
-    show=lambda result: f"{result['perplexity']:.2f}" if result["tokens"] else "",
-    example="The game was released in 2004.",
-    max_length=5_000_000,
-    batch_rows=128,
-    batch_cells=200_000,
-)
+SCORE = score_task(ScoreOptions, example="The game was released in 2004.")

@@ -1,0 +1,108 @@
+"""Two baselines for turn shifts, on TurnGPT's words and measure: word bigrams, and an LSTM.
+
+python -m benchmarks.turngpt_baselines DATA, with DATA as for the recipe of turngpt-en.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from training import metrics
+from training.recipes.turngpt_en import TESTS, read
+from training.tasks.turngpt.scoring import figures, last_words
+from zoo.layers import LSTM
+from zoo.models.turngpt.words import normalise
+
+VOCABULARY, UNITS, STEPS, LANES, EPOCHS = 10_000, 128, 64, 32, 2
+
+
+class Words(NamedTuple):
+    words: np.ndarray
+    ends: np.ndarray  # whether each is a turn's last
+
+    @property
+    def opens(self) -> np.ndarray:
+        return np.roll(self.ends, 1)
+
+
+Predict = Callable[[Words], np.ndarray]
+
+
+def words_of(data: Path, corpus: str, split: str) -> Words:
+    texts = normalise(tf.constant(["\n".join(dialog) for dialog in read(data, corpus, split)]))
+    turns = [line.split() for text in texts.numpy() for line in text.decode().split("\n")]
+    words = np.array([word for turn in turns for word in turn], object)
+    return Words(words, last_words([len(turn) for turn in turns]))
+
+
+def bigrams(train: Words) -> Predict:
+    """The share of shifts after a pair of words, smoothed towards that after the second."""
+
+    def keys(text: Words) -> tuple[np.ndarray, np.ndarray]:
+        return text.words, np.where(text.opens, "", np.roll(text.words, 1)) + " " + text.words
+
+    tables = [pd.Series(train.ends).groupby(key).agg(["sum", "size"]) for key in keys(train)]
+
+    def predict(text: Words) -> np.ndarray:
+        estimate = np.full(len(text.words), train.ends.mean())
+        for table, key in zip(tables, keys(text), strict=True):
+            shifts, uses = table.reindex(key, fill_value=0).to_numpy().T
+            estimate = (shifts + 5 * estimate) / (uses + 5)
+        return estimate
+
+    return predict
+
+
+def lstm(train: Words) -> Predict:
+    known = pd.Series(train.words).value_counts().index[:VOCABULARY]
+    keras.utils.set_random_seed(0)
+    word, opens = (keras.Input((None,), dtype="int32") for _ in range(2))
+    x = keras.layers.Embedding(VOCABULARY + 1, 64)(word) + keras.layers.Embedding(2, 64)(opens)
+    x = LSTM(UNITS, return_sequences=True)(x)
+    model = keras.Model([word, opens], keras.layers.Dense(1)(x))
+
+    def cut(values: np.ndarray, steps: int) -> np.ndarray:
+        return np.pad(values.astype(np.int32), (0, -len(values) % steps)).reshape(-1, steps)
+
+    def inputs(text: Words, steps: int) -> list[np.ndarray]:
+        return [cut(known.get_indexer(text.words) + 1, steps), cut(text.opens, steps)]
+
+    rate = keras.optimizers.schedules.CosineDecay(8e-3, EPOCHS * len(train.ends) // STEPS // LANES)
+    model.compile(keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True))
+    labels = cut(train.ends, STEPS)[..., None]
+    model.fit(inputs(train, STEPS), labels, batch_size=LANES, epochs=EPOCHS, verbose=0)
+    return lambda text: metrics.sigmoid(
+        model.predict(inputs(text, 1024), verbose=0).ravel()[: len(text.ends)]
+    )
+
+
+def joined(texts: list[Words]) -> Words:
+    return Words(*map(np.concatenate, zip(*texts, strict=True)))
+
+
+def main(data: Path) -> None:
+    corpora = {
+        name: [words_of(data, corpus, split) for split in ("train", "valid", "test")]
+        for name, corpus in TESTS.items()
+    }
+    shared = lstm(joined([train for train, _, _ in corpora.values()]))
+    for name, (train, valid, test) in corpora.items():
+        for label, predict in (("word bigrams", bigrams(train)), ("LSTM", shared)):
+            guesses = predict(valid)
+            on_valid = {
+                threshold: figures(guesses, valid.ends, threshold)["balanced_accuracy"] or 0
+                for threshold in np.arange(0.02, 0.2, 0.01)
+            }
+            best = max(on_valid, key=on_valid.__getitem__)
+            on_test = figures(predict(test), test.ends, best)["balanced_accuracy"]
+            print(f"{name:<12} {label:<13} validation {on_valid[best]:.3f}  test {on_test:.3f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,38 @@
+"""The real distilgpt2, from the Hugging Face Hub, against transformers' recorded answers."""
+
+import json
+
+import pytest
+
+import zoo
+from tests.tiny import DATA
+
+pytestmark = pytest.mark.hub
+
+CASES = json.loads((DATA / "distilgpt2_cases.json").read_bytes())
+OTHERS = ["", "A much longer prompt than any of the others, which pads them all on the left:"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return zoo.load("hf://distilbert/distilgpt2")
+
+
+@pytest.mark.parametrize("case", CASES["generate"], ids=lambda case: str(case["options"]))
+def test_generations_alone_and_in_a_batch(model, case):
+    for others in ([], OTHERS):
+        results = model.generate([case["prompt"], *others], **case["options"])
+        assert results[0]["texts"] == case["texts"]
+
+
+def test_perplexities_alone_and_in_a_batch(model):
+    for case in CASES["score"]:
+        for others in ([], OTHERS):
+            result = model.score([case["text"], *others])[0]
+            assert len(result["tokens"]) == case["tokens"]
+            assert result["perplexity"] == pytest.approx(case["perplexity"], rel=1e-3)
+
+
+def test_the_export_is_hardly_larger_than_the_weights(model):
+    size = sum(path.stat().st_size for path in model.export_path.rglob("*") if path.is_file())
+    assert size <= 1.1 * 4 * 81_912_576

@@ -1,0 +1,125 @@
+"""Dialogs: JSON, DailyDialog's __eou__ lines, and tables with an utterance a row."""
+
+import logging
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pydantic_core
+
+from training.readers.tables import cell, find_column, read_table
+from zoo.errors import ZooError
+from zoo.files import read_lines
+from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.dialogs import (
+    SPEAKER_KEYS,
+    TEXT_KEYS,
+    Dialog,
+    as_dialog,
+    find_turns,
+    is_unspoken,
+    merge,
+)
+
+log = logging.getLogger(__name__)
+
+END_OF_UTTERANCE = "__eou__"
+DIALOG_KEYS = [
+    f"{name}{ending}"
+    for ending in ("_id", " id", "")
+    for name in ("dialog", "dialogue", "conversation", "call", "session")
+]
+
+
+class Utterance(NamedTuple):
+    """A table's row."""
+
+    dialog: str
+    speaker: str
+    text: str
+
+
+def read_dialogs(path: Path, encoding: str, config: TurnConfig) -> Iterator[Dialog | Utterance]:
+    for where, item in _items(path, encoding):
+        try:
+            yield dialog_or_row(item, config)
+        except ZooError as error:
+            raise ZooError(f"{path}, {where}: {error}") from None
+
+
+def _items(path: Path, encoding: str) -> Iterable[tuple[str, Any]]:
+    lines = [(n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip()]
+    if lines and lines[0][1].lstrip().startswith(("{", "[")):
+        return _json(path, lines)
+    if not lines or END_OF_UTTERANCE in lines[0][1].lower():
+        return ((f"line {number}", line) for number, line in lines)
+    table = read_table(path, encoding)
+    if len(table.columns) < 2:
+        raise ZooError(
+            f"{path} is not JSON Lines, a table with dialog, speaker and text columns, or a dialog "
+            f"a line with {END_OF_UTTERANCE} after each turn."
+        )
+    blank = dict.fromkeys(table.columns, "")
+    return ((f"line {number}", blank | row) for number, row in table.rows)
+
+
+def _json(path: Path, lines: Sequence[tuple[int, str]]) -> Iterator[tuple[str, Any]]:
+    if path.suffix.lower() == ".json" or len(lines) > 1:
+        try:
+            whole = pydantic_core.from_json("\n".join(line for _, line in lines))
+        except ValueError:
+            pass  # it may be JSON Lines all the same
+        else:
+            several = isinstance(whole, list) and not all(isinstance(x, str) for x in whole)
+            yield from ((f"item {n}", x) for n, x in enumerate(whole if several else [whole], 1))
+            return
+    for number, line in lines:
+        try:
+            yield f"line {number}", pydantic_core.from_json(line)
+        except ValueError as error:
+            raise ZooError(f"{path}, line {number}: not one JSON value ({error}).") from None
+
+
+def dialog_or_row(item: Any, config: TurnConfig) -> Dialog | Utterance:
+    if isinstance(item, str):
+        if END_OF_UTTERANCE not in item.lower():
+            raise ZooError(f"expected a list of turns, or {END_OF_UTTERANCE} after each turn.")
+        return as_dialog(item.replace(END_OF_UTTERANCE.upper(), END_OF_UTTERANCE).split("__eou__"))
+    if not isinstance(item, Mapping) or find_turns(item) is not None:
+        return as_dialog(item, config.speaker_column, config.text_column)
+    row = {str(name): value for name, value in item.items()}
+    columns: list[str] = []
+    for setting, usual in (
+        ("text_column", TEXT_KEYS),
+        ("speaker_column", SPEAKER_KEYS),
+        ("dialog_column", DIALOG_KEYS),
+    ):
+        given, unused = getattr(config, setting), [name for name in row if name not in columns]
+        if not (column := find_column(unused, [given] if given else usual)):
+            listed = ", ".join(repr(name[:40]) for name in unused)
+            raise ZooError(f"there is no list of turns, and no {setting}. Name one of: {listed}.")
+        columns.append(column)
+    text, speaker, dialog = (cell(row[column]).strip() for column in columns)
+    utterance = Utterance(dialog, speaker, "" if is_unspoken(columns[1], speaker) else text)
+    if utterance.text and not (utterance.dialog and utterance.speaker):
+        raise ZooError("the dialog or the speaker is empty. Fill in both on every row.")
+    return utterance
+
+
+def assemble(items: Sequence[Dialog | Utterance]) -> list[Dialog]:
+    """One source's dialogs. Rows with the same id are one, in the order they come."""
+    rows: dict[str, list[tuple[str, str]]] = {}
+    dialogs = []
+    for item in items:
+        if not isinstance(item, Utterance):
+            dialogs.append(item)
+        elif item.text:
+            key = unicodedata.normalize("NFKC", item.dialog)
+            rows.setdefault(key, []).append((item.speaker, item.text))
+    dialogs += map(merge, rows.values())
+    if silent := sum(isinstance(item, Utterance) and not item.text for item in items):
+        log.info("Left out %d rows that are empty, or have a system's or a tool's role.", silent)
+    if empty := dialogs.count(()):
+        log.info("Left out %d of %d dialogs, which have no words.", empty, len(dialogs))
+    return [dialog for dialog in dialogs if dialog]

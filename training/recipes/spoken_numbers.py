@@ -1,0 +1,33 @@
+"""English numbers as people say them. Speech recognisers write some in digits and some in words."""
+
+import random
+import re
+
+_SMALL = [
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"),
+    "nineteen",
+]
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_TELEPHONE = re.compile(r"(?<![\w.,])\d(?:[ -]?\d){6,13}(?!\w)")
+_NUMBER = re.compile(r"(?<![\w.,])\d{1,3}(?!\w|[.,]\d)")
+
+
+def spell_numbers(text: str, chance: random.Random) -> str:
+    """Telephone numbers digit by digit, and whole numbers below a thousand."""
+
+    def digits(found: re.Match[str]) -> str:
+        names = [chance.choice(["zero", "oh"]), *_SMALL[1:10]]
+        return " ".join(names[int(char)] for char in found[0] if char.isdecimal())
+
+    return _NUMBER.sub(lambda found: _spell(int(found[0])), _TELEPHONE.sub(digits, text))
+
+
+def _spell(number: int) -> str:
+    if number < 20:
+        return _SMALL[number]
+    if number < 100:
+        first, rest = _TENS[number // 10 - 2], number % 10
+    else:
+        first, rest = f"{_SMALL[number // 100]} hundred", number % 100
+    return f"{first} {_spell(rest)}" if rest else first

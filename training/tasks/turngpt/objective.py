@@ -1,0 +1,126 @@
+"""TurnGPT's windows, their targets and its three losses."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from training import softmax
+from training.objective import Batch, Loss, Objective, masked_mean
+from training.pipelines import Buckets, Sequences
+from training.readers.passages import in_chunks
+from zoo.family import Blueprint
+from zoo.models.gpt2.tokens import Tokenizer
+from zoo.models.turngpt import words
+from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.dialogs import Dialog
+from zoo.models.turngpt.network import SHIFT, SOON, Parts
+
+CHUNK_CHARACTERS = 200_000
+
+
+def tokens_of(
+    dialogs: Sequence[Dialog], tokenizer: Tokenizer, horizon: int
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """All the dialogs' tokens in one run, each with its targets, and each dialog's length."""
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def encode(text: tf.Tensor) -> list[tf.Tensor]:
+        ids, speakers, word_ends, _ = words.encode(tokenizer, text)
+        return [ids.values, speakers.values, word_ends.values, ids.row_lengths()]
+
+    chunks: Iterator[list[str]] = in_chunks(map("\n".join, dialogs), CHUNK_CHARACTERS)
+    encoded = zip(*(encode(tf.constant(chunk)) for chunk in chunks), strict=True)
+    ids, speakers, word_ends, lengths = (np.concatenate(parts) for parts in encoded)
+    targets = np.roll(ids, -1)
+    targets[np.cumsum(lengths) - 1] = tokenizer.size  # the last turn has ended too
+    shifts, places = np.flatnonzero(targets == tokenizer.size), np.arange(len(ids))
+    soon = shifts[np.searchsorted(shifts, places)] - places < horizon
+    columns = {"speakers": speakers, "word_ends": word_ends, "target": targets, "soon": soon}
+    return {"tokens": ids, **columns}, lengths
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windows(Buckets):
+    writable: np.ndarray  # for each token
+
+
+def batches(dialogs: Sequence[Dialog], blueprint: Blueprint, training: bool) -> Windows:
+    """Windows overlap by the tokens that each leaves out, so every token is learnt once."""
+    config: Any = blueprint.config
+    tokenizer, window, skip = Tokenizer(blueprint.assets), config.window, config.skip_tokens
+    columns, lengths = tokens_of(dialogs, tokenizer, config.projection_tokens)
+    starts, ends, skipped = np.array(
+        [
+            (first + offset, first + min(offset + window, length), skip if offset else 0)
+            for first, length in zip(np.cumsum(lengths) - lengths, lengths, strict=True)
+            for offset in range(0, max(length - skip, 1), window - skip)
+        ]
+    ).T
+    return Windows(
+        {"mask": Sequences(columns, starts, ends)},
+        sorted({-(-window * part // 16) for part in range(1, 17)}),
+        config.batch_size * (config.accumulation_steps if training else 1),
+        config.seed,
+        {"skipped": skipped.astype(np.int32)},
+        fill=True,
+        writable=words.writable(tokenizer).numpy(),
+    )
+
+
+class TurnLosses(Objective):
+    terms = ("language", "shift", "projection")
+    settings: TurnConfig
+
+    def __init__(self, network: keras.Model, settings: TurnConfig, windows: Windows) -> None:
+        super().__init__(network, settings, parts=settings.accumulation_steps)
+        self.seeds = keras.random.SeedGenerator()
+        self.writable = windows.writable
+        targets = windows.sequences["mask"].columns["target"]
+        counts = softmax.count_tokens(targets, len(self.writable) + 1)[:-1]
+        self.chances = np.zeros(len(counts))
+        self.chances[self.writable] = softmax.inclusion_chances(
+            counts[self.writable], settings.softmax_samples
+        )
+
+    def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        config, parts, speakers = self.settings, Parts(self.network), batch["speakers"]
+        if training:  # an agent may send any stretch of a dialog, so who is first means nothing
+            speakers += keras.random.randint(tf.shape(speakers[:, :1]), 0, 2, seed=self.seeds)
+        embedded = parts.embedding(batch["tokens"], speakers)
+        hidden = parts.backbone.read(embedded, training=training).states[-1]
+        mask = batch["mask"] & (tf.range(tf.shape(hidden)[1]) >= batch["skipped"][:, None])
+        shifts = batch["target"] == parts.embedding.ts
+
+        labels = tf.cast(tf.stack([shifts, batch["soon"]], 2), tf.float32)
+        heads = tf.nn.sigmoid_cross_entropy_with_logits(labels, parts.logits(hidden))
+        shift, soon = heads[:, :, SHIFT], heads[:, :, SOON]
+        # A word's probability is that of no shift, times its own among the words.
+        word = self._word_losses(parts, hidden, tf.where(shifts, 0, batch["target"]), training)
+        language = tf.where(shifts, config.ts_weight * shift, config.token_weight * (shift + word))
+        direct = masked_mean(shift, mask & batch["word_ends"])
+        return {
+            "language": masked_mean(language, mask),
+            "shift": direct._replace(weight=config.shift_weight),
+            "projection": masked_mean(soon, mask)._replace(weight=config.projection_weight),
+        }
+
+    def _word_losses(
+        self, parts: Parts, hidden: tf.Tensor, targets: tf.Tensor, training: bool
+    ) -> tf.Tensor:
+        """Among the tokens that normalised text can hold."""
+        embedding, flat = parts.backbone.embedding, tf.reshape(targets, [-1])
+        hidden = tf.reshape(parts.backbone.norm(hidden), [-1, parts.backbone.size])
+        # Finite, because padding has a target too.
+        bias = tf.constant(np.where(self.writable, 0, -1e4), tf.float32)
+        if training and self.chances[self.writable].min() < 1:
+            offset = keras.random.uniform((), seed=self.seeds)
+            losses = softmax.sampled_losses(
+                hidden, flat, embedding.table, bias, self.chances, offset, with_batch=True
+            )
+        else:
+            losses = softmax.exact_losses(embedding.logits(hidden) + bias, flat)
+        return tf.reshape(losses, tf.shape(targets))

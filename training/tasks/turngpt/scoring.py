@@ -1,0 +1,82 @@
+"""Measuring and calibrating turn-shift probabilities, word by word."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from training import metrics
+from training.tasks import Report
+from training.tasks.turngpt.objective import tokens_of
+from zoo.errors import ZooError
+from zoo.family import Result
+from zoo.manifest import Figure
+from zoo.model import Predictor
+from zoo.models.gpt2.tokens import Tokenizer
+from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.dialogs import Dialog
+from zoo.models.turngpt.network import Parts
+from zoo.settings import Settings, default
+
+
+class EvaluationOptions(Settings):
+    dialog_column: str | None = default("dialog_column", None, TurnConfig)
+    speaker_column: str | None = default("speaker_column", None, TurnConfig)
+    text_column: str | None = default("text_column", None, TurnConfig)
+
+
+def last_words(turn_lengths: Sequence[int]) -> np.ndarray:
+    labels = np.zeros(sum(turn_lengths), bool)
+    labels[np.cumsum(turn_lengths, dtype=int) - 1] = True
+    return labels
+
+
+def figures(probabilities: np.ndarray, labels: np.ndarray, threshold: float) -> dict[str, Figure]:
+    found = metrics.share(probabilities[labels] >= threshold)
+    passed = metrics.share(probabilities[~labels] < threshold)
+    if found is None or passed is None:
+        raise ZooError("Balanced accuracy needs a turn of more than one word. Give more dialogs.")
+    return {
+        "balanced_accuracy": (found + passed) / 2,
+        "true_positive_rate": found,
+        "true_negative_rate": passed,
+        "auc": metrics.area_under_curve(probabilities, labels),
+        "calibration_error": metrics.calibration_error(probabilities, labels),
+        "threshold": threshold,
+        "words": len(labels),
+        "shifts": int(labels.sum()),
+    }
+
+
+def _joined(results: Sequence[Result], key: str) -> np.ndarray:
+    return np.concatenate([result[key] for result in results])
+
+
+def evaluate(model: Predictor, dialogs: Sequence[Dialog], options: Settings) -> Report:
+    results = model.predict(dialogs)
+    labels = last_words(_joined(results, "turn_lengths").astype(int).tolist())
+    return Report(figures(_joined(results, "shift_probs"), labels, results[0]["threshold"]))
+
+
+def calibrate(
+    network: keras.Model, model: Predictor, dialogs: Sequence[Dialog]
+) -> dict[str, Figure]:
+    """Fit both heads' calibration and the threshold to `dialogs`, and give the figures there."""
+    layer = Parts(network).calibration
+    layer.values.assign(layer.NEUTRAL)
+    results = model.predict(dialogs)
+    config: Any = model.blueprint.config
+    tokenizer = Tokenizer(model.blueprint.assets)
+    tokens, _ = tokens_of(dialogs, tokenizer, config.projection_tokens)
+    labels, soon = (
+        x[tokens["word_ends"]] for x in (tokens["target"] == tokenizer.size, tokens["soon"])
+    )
+    logits = metrics.logit(_joined(results, "shift_probs"))
+    scale, offset = metrics.fit_platt(logits, labels)
+    soon_scale, soon_offset = metrics.fit_platt(metrics.logit(_joined(results, "shift_soon")), soon)
+    # For calibrated probabilities, balanced accuracy peaks at the share of positives. That is far
+    # steadier than the peak of a small sample's own curve.
+    threshold = float(labels.mean())
+    layer.values.assign([scale, soon_scale, offset, soon_offset, threshold])
+    return figures(metrics.sigmoid(scale * logits + offset), labels, threshold)

@@ -1,0 +1,140 @@
+"""Base models: other people's checkpoints, on the Hugging Face Hub, on Kaggle or in a folder."""
+
+import hashlib
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.manifest import Base
+
+HUB, KAGGLE = "hf://", "kaggle://"
+CONFIG = "config.json"
+
+# Of Hugging Face's layout and of a Keras preset's. No pickle is ever fetched or read.
+_DESCRIPTION = [CONFIG, "vocab.json", "merges.txt", "tokenizer.json", "assets/tokenizer/*"]
+_WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.weights.h5"]
+_INDEXES = ["model.safetensors.index.json", "metadata.json"]
+
+
+def is_checkpoint(name: str | os.PathLike[str]) -> bool:
+    return str(name).startswith((HUB, KAGGLE)) or (Path(name).expanduser() / CONFIG).is_file()
+
+
+def fetch(name: str, revision: str | None = None, *, weights: bool = True) -> Path:
+    """A checkpoint's folder, downloaded if need be. Without `weights`, it may lack them."""
+    if name.startswith(HUB):
+        patterns = [*_DESCRIPTION, *_WEIGHTS, *_INDEXES] if weights else _DESCRIPTION
+        return _from_hub(name, revision, patterns)
+    return Path(name).expanduser() if _is_local(name) else _from_kaggle(name, revision)
+
+
+def identify(name: str) -> Base:
+    """What `name` stands for now."""
+    path = fetch(name)
+    digest = _digest(name, path)
+    if _is_local(name):
+        return Base(name=str(path.resolve()), revision=digest[:12], sha256=digest)
+    # Both clients name the folder after the revision.
+    return Base(name=name.partition("@")[0], revision=path.name, sha256=digest)
+
+
+def locate(base: Base) -> Path:
+    """The folder of exactly the checkpoint that a model was trained on."""
+    if os.path.isabs(base.name) and not is_checkpoint(base.name):
+        raise ZooError(
+            f"The model's base, {base.name}, is missing. Put it back, or write where it is now "
+            'as the "name" of the "base" in model.json.'
+        )
+    path = fetch(base.name, base.revision)
+    if _digest(base.name, path) != base.sha256:
+        raise ZooError(
+            f"The model was trained on revision {base.revision} of {base.name}, but {path} holds "
+            "other weights. Restore that revision: on any other, the answers would be wrong."
+        )
+    return path
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ZooError(f"The base's {path} is missing or damaged ({error}).") from None
+
+
+def _is_local(name: str) -> bool:
+    return Path(name).expanduser().is_dir()
+
+
+def _digest(name: str, folder: Path) -> str:
+    paths = sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
+    if not paths:
+        raise ZooError(
+            f"{name} has no model.safetensors or model.weights.h5. If it has only PyTorch's .bin, "
+            "save it again with transformers' save_pretrained, and give that folder."
+        )
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
+def _from_hub(name: str, revision: str | None, patterns: list[str]) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub.utils import tqdm
+
+    class PatientBar(tqdm):
+        """By waiting a second, it shows a download and not a look into the cache."""
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **{**kwargs, "delay": 1, "disable": None})
+
+    repository, _, named = name.removeprefix(HUB).partition("@")
+    revision = revision or named or "main"
+    wanted: dict[str, Any] = {"revision": revision, "allow_patterns": patterns}
+    try:
+        try:
+            return Path(hub.snapshot_download(repository, tqdm_class=PatientBar, **wanted))
+        except hub.errors.HTTPError as error:
+            if isinstance(error, OSError):  # the Hub's own answer
+                raise
+            # Behind a proxy that refuses, the client does not turn to its cache by itself.
+            return Path(hub.snapshot_download(repository, local_files_only=True, **wanted))
+    except hub.errors.HFValidationError:
+        raise ZooError(f"{name} is not of the form hf://OWNER/NAME[@REVISION].") from None
+    except (hub.errors.RepositoryNotFoundError, hub.errors.RevisionNotFoundError):
+        raise ZooError(
+            f"The Hugging Face Hub has no {repository} at {revision}. Check the name or, if the "
+            "model is private, run `hf auth login`."
+        ) from None
+    except OSError as error:
+        files = (f"--include={pattern}" for pattern in (*_DESCRIPTION, *_WEIGHTS, *_INDEXES))
+        command = shlex.join(["hf", "download", repository, f"--revision={revision}", *files])
+        raise ZooError(
+            f"{name} is not on this machine, and cannot be downloaded ({type(error).__name__}). "
+            f"Where there is a network, run\n\n  {command}\n\nand copy the folder "
+            f"~/.cache/huggingface/hub/models--{repository.replace('/', '--')} from there into "
+            f"{hub.constants.HF_HUB_CACHE} here."
+        ) from None
+
+
+def _from_kaggle(name: str, revision: str | None) -> Path:
+    import kagglehub
+    import keras_hub
+
+    handle = keras_hub.models.Backbone.presets.get(name, {}).get("kaggle_handle", name)
+    if not handle.startswith(KAGGLE):
+        raise ZooError(f"The base {name!r} is not hf://OWNER/NAME, a Keras preset or a folder.")
+    parts = handle.removeprefix(KAGGLE).split("/")
+    handle = "/".join([*parts[:4], revision] if revision else parts)
+    try:
+        return Path(kagglehub.model_download(handle))
+    except (OSError, ValueError) as error:
+        raise ZooError(
+            f"{name} is not on this machine, and cannot be downloaded ({type(error).__name__}). "
+            f"Where there is a network, call kagglehub.model_download({handle!r}), and copy "
+            "~/.cache/kagglehub from there to the same place here."
+        ) from None

@@ -1,0 +1,15 @@
+"""GPT-2 (Radford et al. 2019), from any checkpoint of that architecture."""
+
+from zoo.family import Family
+from zoo.models.gpt2.checkpoint import read_weights
+from zoo.models.gpt2.config import GPT2Config
+from zoo.models.gpt2.tasks import EMBED, GENERATE, SCORE
+
+FAMILY = Family(
+    name="gpt2",
+    summary="A GPT-2 language model that continues, scores and embeds text.",
+    config=GPT2Config,
+    tasks={"generate": GENERATE, "score": SCORE, "embed": EMBED},
+    headline="perplexity",
+    read_base=read_weights,
+)

@@ -1,0 +1,207 @@
+"""GPT-2's transformer: embeddings, pre-norm blocks and a last norm. TurnGPT stands on it too."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from keras import layers
+
+from zoo.lora import Linear, normal
+from zoo.models.gpt2.checkpoint import Shape
+from zoo.models.gpt2.config import BackboneConfig
+
+Memory = tuple[tf.Tensor, tf.Tensor]  # a block's keys and values, each [rows, heads, steps, size]
+
+
+def _norm(name: str, frozen: bool) -> layers.Layer:
+    return layers.LayerNormalization(epsilon=1e-5, trainable=not frozen, name=name)
+
+
+def _gelu(x: tf.Tensor) -> tf.Tensor:
+    """The tanh form, as a sigmoid: tf.nn.gelu takes a power, which is slow on a CPU."""
+    return x * tf.sigmoid(x * (1.5957691216 + 0.0713548163 * tf.square(x)))
+
+
+class Embedding(layers.Layer):
+    """Token plus position. `logits` scores tokens by the same table."""
+
+    def __init__(self, tokens: int, positions: int, size: int, stddev: float, **kwargs: Any):
+        super().__init__(**kwargs)
+        self.sizes, self.stddev = (tokens, positions, size), stddev
+
+    def build(self, input_shape: Any) -> None:
+        tokens, positions, size = self.sizes
+        self.tokens = self.add_weight((tokens, size), normal(self.stddev), name="tokens")
+        self.positions = self.add_weight((positions, size), normal(self.stddev), name="positions")
+
+    def call(self, tokens: Any) -> Any:
+        return self.of_tokens(tokens) + self.of_positions(tf.range(tf.shape(tokens)[1]))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return (*input_shape, self.sizes[2])
+
+    @property
+    def table(self) -> tf.Tensor:
+        # A tensor: once gathered from, a variable is copied whole by every later read.
+        return tf.identity(self.tokens.value)
+
+    def of_tokens(self, tokens: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.table, tokens)
+
+    def of_positions(self, positions: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.positions.value, positions)
+
+    def logits(self, hidden: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(hidden, self.table, transpose_b=True)
+
+
+class Logits(layers.Layer):
+    """`Embedding.logits`, as a layer of a functional model."""
+
+    def __init__(self, embedding: Embedding, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.embedding = embedding
+
+    def call(self, hidden: Any) -> Any:
+        return self.embedding.logits(hidden)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return (*input_shape[:-1], self.embedding.sizes[0])
+
+
+class Block(layers.Layer):
+    """Causal self-attention, then an MLP, each added to what it read."""
+
+    def __init__(
+        self, size: int, heads: int, *, dropout: float, stddev: float, depth: int, **kwargs: Any
+    ) -> None:
+        tuned: dict[str, Any] = {name: kwargs.pop(name) for name in ("rank", "frozen")}
+        super().__init__(**kwargs)
+        self.size, self.heads = size, heads
+        residual = stddev / (2 * depth) ** 0.5  # so that the sum of all branches keeps its scale
+        self.attention_norm = _norm("attention_norm", tuned["frozen"])
+        self.qkv = Linear(3 * size, stddev=stddev, name="qkv", **tuned)
+        self.attention_output = Linear(size, stddev=residual, name="attention_output", **tuned)
+        self.mlp_norm = _norm("mlp_norm", tuned["frozen"])
+        self.mlp_input = Linear(4 * size, stddev=stddev, name="mlp_input", **tuned)
+        self.mlp_output = Linear(size, stddev=residual, name="mlp_output", **tuned)
+        self.dropout = layers.Dropout(dropout, name="dropout")
+
+    def build(self, input_shape: Any) -> None:
+        for name in ("attention_norm", "qkv", "attention_output", "mlp_norm", "mlp_input"):
+            getattr(self, name).build(input_shape)
+        self.mlp_output.build((*input_shape[:-1], 4 * self.size))
+
+    def call(self, x: Any, training: bool = False) -> Any:
+        return self.run(x, _causal_bias(tf.shape(x)[1]), training=training)[0]
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape
+
+    def run(
+        self,
+        x: tf.Tensor,
+        bias: tf.Tensor,
+        past: Memory | None = None,
+        *,
+        last_only: bool = False,
+        training: bool = False,
+    ) -> tuple[tf.Tensor, Memory, tf.Tensor]:
+        """[rows, steps, size] to the same, the memory with these steps, and the attention."""
+        rows, width = tf.shape(x)[0], self.size // self.heads
+        qkv = self.qkv(self.attention_norm(x))
+        qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, width])
+        queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
+        if past is not None:
+            keys, values = tf.concat([past[0], keys], 2), tf.concat([past[1], values], 2)
+        if last_only:
+            x, queries, bias = x[:, -1:], queries[:, :, -1:], bias[:, :, -1:]
+        attention = tf.nn.softmax(tf.matmul(queries * width**-0.5, keys, transpose_b=True) + bias)
+        read = tf.transpose(tf.matmul(attention, values), [0, 2, 1, 3])
+        read = tf.reshape(read, [rows, tf.shape(x)[1], self.size])
+        x += self.dropout(self.attention_output(read), training=training)
+        inner = _gelu(self.mlp_input(self.mlp_norm(x)))
+        x += self.dropout(self.mlp_output(inner), training=training)
+        return x, (keys, values), attention
+
+
+def _causal_bias(steps: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
+    """[rows or 1, 1, steps, keys]: what hides later tokens, and padding, from each new step."""
+    keys = steps if real is None else tf.shape(real)[1]
+    seen = (tf.range(keys) <= tf.range(keys - steps, keys)[:, None])[None, None]
+    return tf.where(seen if real is None else seen & real[:, None, None], 0.0, -1e9)
+
+
+class Reading(NamedTuple):
+    states: list[tf.Tensor]  # the embeddings, then each block's output, before the last norm
+    memories: list[Memory]
+    attention: list[tf.Tensor]  # each [rows, heads, steps, keys]
+
+
+class Backbone:
+    """The transformer's layers, found by their names among a network's."""
+
+    def __init__(self, found: Iterable[layers.Layer]) -> None:
+        named = {layer.name: layer for layer in found}
+        self.embedding: Embedding = named["base_embedding"]
+        self.dropout, self.norm = named["base_dropout"], named["base_norm"]
+        self.blocks = [layer for layer in named.values() if isinstance(layer, Block)]
+        _, self.context_length, self.size = self.embedding.sizes
+
+    @classmethod
+    def create(cls, config: BackboneConfig, shape: Shape, *, blank: bool) -> "Backbone":
+        """`blank` leaves the base's weights at zero, for a checkpoint to fill."""
+        frozen, stddev = config.tuning != "full", 0.0 if blank else 0.02
+        rank = config.lora_rank if config.tuning == "lora" else 0
+        sizes = (shape.vocabulary, shape.context_length, shape.hidden_dim)
+        blocks = [
+            Block(
+                shape.hidden_dim,
+                shape.heads,
+                dropout=config.dropout,
+                stddev=stddev,
+                depth=shape.layers,
+                rank=rank,
+                frozen=frozen,
+                name=f"base_block_{index}",
+            )
+            for index in range(shape.layers)
+        ]
+        embedding = Embedding(*sizes, stddev, trainable=not frozen, name="base_embedding")
+        dropout = layers.Dropout(config.dropout, name="base_dropout")
+        return cls([embedding, dropout, *blocks, _norm("base_norm", frozen)])
+
+    def wire(self, embedded: Any) -> Any:
+        """The blocks in a functional model. Any padding must be on the right."""
+        x = self.dropout(embedded)
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+    def read(
+        self,
+        embedded: tf.Tensor,
+        real: tf.Tensor | None = None,
+        past: Sequence[Memory] | None = None,
+        *,
+        last_only: bool = False,
+        training: bool = False,
+    ) -> Reading:
+        """Run the blocks on [rows, steps, size], after `past` if there is one.
+
+        real: [rows, past and new steps], false for padding. Padding on the right needs none.
+        last_only: the last block computes the last step alone.
+        """
+        bias = _causal_bias(tf.shape(embedded)[1], real)
+        reading = Reading([self.dropout(embedded, training=training)], [], [])
+        for index, block in enumerate(self.blocks):
+            outputs = block.run(
+                reading.states[-1],
+                bias,
+                past[index] if past else None,
+                last_only=last_only and block is self.blocks[-1],
+                training=training,
+            )
+            for collected, output in zip(reading, outputs, strict=True):
+                collected.append(output)
+        return reading

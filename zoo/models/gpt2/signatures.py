@@ -1,0 +1,124 @@
+"""GPT-2 from strings to continuations, scores and vectors, as the export holds it."""
+
+import keras
+import tensorflow as tf
+
+from zoo.decoding.graph import generator_signatures
+from zoo.decoding.options import GenerateOptions
+from zoo.family import Assets, Graph
+from zoo.models.gpt2.backbone import Backbone
+from zoo.models.gpt2.caching import check_room, pad_left, read_on
+from zoo.models.gpt2.config import GPT2Config
+from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, EmbedOptions, WindowOptions
+from zoo.models.gpt2.tokens import Tokenizer
+from zoo.models.gpt2.windows import slide
+from zoo.option_tensors import Tensors, require, task_signature
+
+
+class LanguageModel:
+    def __init__(self, config: GPT2Config, assets: Assets, network: keras.Model) -> None:
+        self.backbone = Backbone(network.layers)
+        self.tokenizer = Tokenizer(assets)
+        self.end = self.tokenizer.end
+        unwanted = [text.encode() for text in config.never_write]
+        self.banned = [
+            index
+            for index, spelling in enumerate(self.tokenizer.spellings.numpy())
+            if index != self.end and (not spelling or any(text in spelling for text in unwanted))
+        ]
+
+    def encode(self, text: tf.Tensor) -> Tensors:
+        """As in the reference, only an empty prompt gets a start token."""
+        ids = self.tokenizer.ids(text)
+        starts = tf.cast(ids.row_lengths() == 0, tf.int32)
+        start = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(starts)], self.end), starts)
+        return {"history": pad_left(tf.concat([start, ids], 1))}
+
+    def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
+        history = prompt["history"]
+        with tf.control_dependencies([check_room(self.backbone, history >= 0, options)]):
+            return self._predict(tf.maximum(history, 0), history >= 0, None)
+
+    def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
+        return self._predict(tokens[:, None], tf.ones_like(tokens[:, None], tf.bool), state)
+
+    def _predict(
+        self, tokens: tf.Tensor, real: tf.Tensor, state: Tensors | None
+    ) -> tuple[tf.Tensor, Tensors]:
+        embedding = self.backbone.embedding
+        hidden, state = read_on(self.backbone, embedding.of_tokens(tokens), real, state)
+        return embedding.logits(self.backbone.norm(hidden)[:, 0]), state
+
+    def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
+        return self.tokenizer.spell(tokens)
+
+    def score(self, inputs: Tensors) -> Tensors:
+        ids, tokens = self.tokenizer.tokenize(inputs["text"])
+        first = tf.range(tf.size(ids.values)) == tf.gather(ids.row_starts(), ids.value_rowids())
+        previous = tf.where(first, self.end, tf.pad(ids.values, [[1, 0]])[:-1])
+
+        def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+            hidden = tf.gather_nd(self._states(tf.gather(previous, held))[-1], places)
+            logits = self.backbone.embedding.logits(hidden)
+            targets = tf.gather(ids.values, tf.gather_nd(held, places))
+            own = tf.gather(logits, targets, batch_dims=1)
+            return (own - tf.reduce_logsumexp(logits, 1))[:, None]
+
+        log_probs = slide(ids, *self._window(inputs), read, 1)[:, 0]
+        return {
+            "tokens": tokens.to_tensor(""),
+            "log_probs": ids.with_values(log_probs).to_tensor(),
+            "count": ids.row_lengths(),
+        }
+
+    def embed(self, inputs: Tensors) -> Tensors:
+        ids, tokens = self.tokenizer.tokenize(inputs["text"])
+        count, row = len(self.backbone.blocks) + 1, ids.value_rowids()
+        require(
+            (inputs["layer"] >= -count) & (inputs["layer"] < count),
+            f"This model's layer is from {-count} to {count - 1}.",
+        )
+        layers = tf.gather(inputs["layer"] % count, row)
+
+        def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+            states = tf.stack(self._states(tf.gather(ids.values, held)))
+            layer = tf.cast(tf.gather(layers, tf.gather_nd(held, places)), tf.int64)
+            return tf.gather_nd(states, tf.concat([layer[:, None], places], 1))
+
+        vectors = slide(ids, *self._window(inputs), read, self.backbone.size)
+        shown = tf.gather(inputs["pooling"] == "none", row)
+        return {
+            "embedding": tf.math.unsorted_segment_mean(vectors, row, ids.nrows()),
+            "tokens": tokens.to_tensor(""),
+            "token_embeddings": tf.ragged.boolean_mask(
+                ids.with_values(vectors), ids.with_values(shown)
+            ).to_tensor(),
+            "count": ids.row_lengths(),
+        }
+
+    def _states(self, tokens: tf.Tensor) -> list[tf.Tensor]:
+        """As in Hugging Face, the last hidden state is the one after the last norm."""
+        *earlier, last = self.backbone.read(self.backbone.embedding(tokens)).states
+        return [*earlier, self.backbone.norm(last)]
+
+    def _window(self, options: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        most = self.backbone.context_length
+        window = tf.where(options["window"] > 0, options["window"], most)
+        stride = tf.where(options["stride"] > 0, options["stride"], tf.maximum(window // 2, 1))
+        checks = [
+            require(window <= most, f"This model's window is at most {most} tokens."),
+            require(stride <= window, "A stride over the window would skip tokens. Lower it."),
+        ]
+        with tf.control_dependencies(checks):
+            return tf.identity(window), tf.identity(stride)
+
+
+def build_graph(config: GPT2Config, assets: Assets, network: keras.Model) -> Graph:
+    model = LanguageModel(config, assets, network)
+    options = GenerateOptions.with_defaults(config.task_defaults("generate"))
+    signatures = {
+        **generator_signatures(model, options, SEQUENCES_A_CALL),
+        "score": task_signature(model.score, WindowOptions),
+        "embed": task_signature(model.embed, EmbedOptions),
+    }
+    return Graph(signatures, model.tokenizer)

@@ -1,0 +1,72 @@
+"""GPT-2's tasks and their options."""
+
+from typing import Literal
+
+from zoo.decoding.options import GenerateOptions
+from zoo.decoding.task import generate_task
+from zoo.family import Result, Signatures, Task
+from zoo.scoring import score_task
+from zoo.settings import Settings, setting
+from zoo.text import TextInput
+
+SEQUENCES_A_CALL = 64  # with a full context, distilgpt2's cache takes 38 MB for each
+
+
+class WindowOptions(Settings):
+    window: int = setting(
+        0, "The most tokens to read at once. 0 is the model's whole context.", ge=0, le=2**20
+    )
+    stride: int = setting(
+        0, "How far the window moves along a longer text. 0 is half the window.", ge=0, le=2**20
+    )
+
+
+class EmbedOptions(WindowOptions):
+    pooling: Literal["mean", "none"] = setting("mean", "One vector a text, or one a token.")
+    layer: int = setting(
+        -1,
+        "Whose hidden states to take: 0 is the embeddings, 1 the first block, -1 the last.",
+        ge=-1000,
+        le=1000,
+    )
+
+
+def _embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> list[Result]:
+    from zoo.option_tensors import task_inputs
+
+    outputs = signatures["embed"](**task_inputs(texts, options))
+    if options.pooling == "mean":
+        return [{"embedding": vector} for vector in outputs["embedding"].numpy().tolist()]
+    columns = (outputs[name].numpy() for name in ("tokens", "token_embeddings", "count"))
+    return [
+        {"tokens": [t.decode() for t in tokens[:count]], "embedding": vectors[:count].tolist()}
+        for tokens, vectors, count in zip(*columns, strict=True)
+    ]
+
+
+def _show_vectors(result: Result) -> str:
+    vectors = result["embedding"] if "tokens" in result else [result["embedding"]]
+    return "\t".join(" ".join(f"{value:.6g}" for value in vector) for vector in vectors)
+
+
+GENERATE = generate_task(
+    "Continue a text.",
+    GenerateOptions,
+    example="I saw this film last night, and",
+    max_length=20_000,
+    sequences_a_call=SEQUENCES_A_CALL,
+)
+
+SCORE = score_task(WindowOptions, example="The acting is superb, but the plot makes no sense.")
+
+EMBED = Task(
+    summary="Give a text's vector: the mean of its tokens' hidden states.",
+    input=TextInput,
+    options=EmbedOptions,
+    run=_embed,
+    show=_show_vectors,
+    example="A quiet film about a loud family.",
+    max_length=200_000,
+    batch_rows=128,
+    batch_cells=50_000,
+)

@@ -1,0 +1,89 @@
+"""A dialog in any of its usual forms, as a tuple of alternating turns."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from zoo.errors import ZooError
+from zoo.text import Text
+
+Dialog = tuple[str, ...]
+
+TURNS_KEYS = ("turns", "messages", "dialog", "dialogue", "utterances")
+SPEAKER_KEYS = ("speaker", "role", "speaker_id", "from", "sender", "author")
+TEXT_KEYS = ("text", "content", "utterance", "message", "value")
+CALL_KEYS = {"tool_calls", "function_call"}
+UNSPOKEN_ROLES = ("system", "developer", "tool", "function")
+APOSTROPHES = "'’‘‛ʼ`´′＇"
+
+
+def as_dialog(item: Any, speaker_key: str | None = None, text_key: str | None = None) -> Dialog:
+    """From a string, a list of turns, or an object with such a list under `turns` or `messages`."""
+    if isinstance(item, str):
+        return merge([(None, item)])
+    entries = find_turns(item)
+    if entries is None:
+        raise ZooError('expected a dialog, such as {"turns": ["hello", "hi there"]}.')
+    return merge(_entry(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1))
+
+
+def find_turns(item: Any) -> Any:
+    values = map(_fields(item).get, TURNS_KEYS) if isinstance(item, Mapping) else [item]
+    return next((each for each in values if isinstance(each, list | tuple | np.ndarray)), None)
+
+
+def merge(entries: Iterable[tuple[str | None, str]]) -> Dialog:
+    """Drop the entries without a word, and join those of one speaker. None is always another."""
+    spoken = ((speaker, text) for speaker, text in entries if _has_words(text))
+    groups = groupby(spoken, lambda e: object() if e[0] is None else e[0].strip().casefold())
+    return tuple(
+        " ".join(word for _, text in group for word in text.split()) for _, group in groups
+    )
+
+
+def _has_words(text: str) -> bool:
+    letters = unicodedata.normalize("NFKD", text)
+    return any(char.isalnum() and char not in APOSTROPHES for char in letters)
+
+
+def is_unspoken(key: str, speaker: str) -> bool:
+    """Whether it is a chat's instruction or a tool's answer. A corpus's "speaker" may be System."""
+    return key.casefold() == "role" and speaker.casefold() in UNSPOKEN_ROLES
+
+
+def _entry(
+    number: int, entry: Any, speaker_key: str | None, text_key: str | None
+) -> tuple[str | None, str]:
+    if isinstance(entry, str):
+        return None, entry
+    fields = _fields(entry) if isinstance(entry, Mapping) else {}
+    if speaker_key and speaker_key.casefold() not in fields:
+        raise ZooError(f"turn {number} has no {speaker_key!r}.")
+    key = (speaker_key or next((k for k in SPEAKER_KEYS if k in fields), "")).casefold()
+    speaker = None if fields.get(key) is None else str(fields[key])
+    text_keys = [text_key.casefold()] if text_key else TEXT_KEYS
+    # A chat message may have only a tool call, no content, or a list of parts.
+    text = next((fields[k] or "" for k in text_keys if k in fields), None)
+    if is_unspoken(key, speaker or "") or (text is None and fields.keys() & CALL_KEYS):
+        return None, ""
+    if isinstance(text, list) and all(isinstance(part, Mapping) for part in text):
+        text = " ".join(str(part.get("text") or "") for part in text)
+    if not isinstance(text, str):
+        raise ZooError(f'turn {number} is neither a string nor {{"speaker": …, "text": "…"}}.')
+    if not key and len(fields) > 1:
+        raise ZooError(
+            f'turn {number} has no "speaker" among {", ".join(fields)}. Rename that key or, in '
+            "training data, give it as speaker_column."
+        )
+    return speaker, text
+
+
+def _fields(item: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(key).strip().casefold(): value for key, value in item.items()}
+
+
+DialogInput = Annotated[tuple[Text, ...], BeforeValidator(lambda item: as_dialog(item))]

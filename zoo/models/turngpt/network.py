@@ -1,0 +1,93 @@
+"""TurnGPT's network: GPT-2 with a <ts> token, speaker embeddings and two small heads.
+
+The next token is <ts> with the shift head's probability, and otherwise follows the softmax over
+words. That is the paper's model, factored so that a shift costs no product with the vocabulary.
+"""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from zoo.family import Assets
+from zoo.models.gpt2.backbone import Backbone, Embedding, Logits
+from zoo.models.gpt2.network import new_backbone
+from zoo.models.turngpt.config import TurnConfig
+
+SHIFT, SOON = 0, 1  # the heads
+
+
+def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
+    """Tokens and speakers, [batch, steps], to word logits and both heads' probabilities."""
+    backbone = new_backbone(config, assets)
+    backbone.embedding.build(None)
+    inputs = {n: keras.Input((None,), dtype="int32", name=n) for n in ("tokens", "speakers")}
+    embed = DialogEmbedding(backbone.embedding, config.speaker_embeddings, name="embedding")
+    hidden = backbone.wire(embed(inputs["tokens"], inputs["speakers"]))
+    # Not GPT-2's last norm, whose gains make a few units a hundred times the others.
+    plain = layers.LayerNormalization(center=False, scale=False, name="heads_norm")(hidden)
+    heads = layers.Dense(2, kernel_initializer="zeros", name="heads")(plain)
+    outputs = {
+        "word_logits": Logits(backbone.embedding, name="word_logits")(backbone.norm(hidden)),
+        "shift": layers.Activation("sigmoid", name="shift")(Calibration(name="calibration")(heads)),
+    }
+    return keras.Model(inputs, outputs, name="turngpt")
+
+
+class DialogEmbedding(layers.Layer):
+    def __init__(self, base: Embedding, with_speakers: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.base, self.with_speakers = base, with_speakers
+        self.ts, _, self.size = base.sizes
+
+    def build(self, tokens_shape: Any) -> None:
+        self.ts_vector = self.add_weight((self.size,), "zeros", name="ts")
+        if self.with_speakers:
+            self.speakers = self.add_weight((2, self.size), "zeros", name="speakers")
+
+    def call(self, tokens: Any, speakers: Any) -> Any:
+        positions = self.base.of_positions(tf.range(tf.shape(tokens)[1]))
+        return self.without_positions(tokens, speakers) + positions
+
+    def compute_output_shape(self, tokens_shape: Any) -> Any:
+        return (*tokens_shape, self.size)
+
+    def without_positions(self, tokens: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
+        words = self.base.of_tokens(tf.clip_by_value(tokens, 0, self.ts - 1))
+        x = tf.where((tokens == self.ts)[..., None], self.ts_vector.value, words)
+        return x + tf.gather(self.speakers.value, speakers % 2) if self.with_speakers else x
+
+
+class Calibration(layers.Layer):
+    """A scale and an offset for each head's logit, and the threshold. Validation data sets them."""
+
+    NEUTRAL = (1.0, 1.0, 0.0, 0.0, 0.5)
+
+    def build(self, input_shape: Any) -> None:
+        self.values = self.add_weight((5,), "zeros", trainable=False, name="values")
+        self.values.assign(self.NEUTRAL)
+
+    def call(self, logits: Any) -> Any:
+        return logits * self.values[:2] + self.values[2:4]
+
+    @property
+    def threshold(self) -> tf.Tensor:
+        return self.values[4]
+
+
+class Parts:
+    """A network's layers, which training, the signatures and the analyses each run their way."""
+
+    def __init__(self, network: keras.Model) -> None:
+        self.embedding: DialogEmbedding = network.get_layer("embedding")
+        self.backbone = Backbone([*network.layers, self.embedding.base])
+        self.calibration: Calibration = network.get_layer("calibration")
+        self.norm, self.heads = network.get_layer("heads_norm"), network.get_layer("heads")
+
+    def logits(self, hidden: tf.Tensor) -> tf.Tensor:
+        """Both heads', before calibration, from [rows, steps, size]."""
+        return self.heads(self.norm(hidden))
+
+    def probabilities(self, hidden: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(self.calibration(self.logits(hidden)))

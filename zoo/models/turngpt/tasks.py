@@ -1,0 +1,120 @@
+"""TurnGPT's tasks and their options."""
+
+from collections import Counter
+from typing import Any
+
+from zoo.decoding.options import MAX_SEQUENCES, GenerateOptions
+from zoo.decoding.task import generate
+from zoo.family import Result, Signatures, Task
+from zoo.models.gpt2.tasks import SEQUENCES_A_CALL
+from zoo.models.turngpt.dialogs import Dialog, DialogInput
+from zoo.settings import Settings, default, setting
+
+RECENT_TOKENS = 64
+
+
+class RecentOptions(Settings):
+    context_tokens: int = setting(
+        RECENT_TOKENS,
+        "With last_only, read this many recent tokens, or the model's window if that is less.",
+        ge=1,
+        le=2**20,
+    )
+
+
+class TurnsOptions(RecentOptions):
+    last_only: bool = setting(False, "Give only end_of_turn and the threshold, which is faster.")
+
+
+class ProjectOptions(Settings):
+    num_return_sequences: int = setting(32, "Continuations to draw.", ge=1, le=MAX_SEQUENCES)
+    max_new_tokens: int = setting(
+        20,
+        "The longest continuation. One that has not ended counts as this many words.",
+        ge=1,
+        le=256,
+    )
+    temperature: float = default("temperature", 1.0, GenerateOptions)
+    top_k: int = default("top_k", 0, GenerateOptions)
+    top_p: float = default("top_p", 1.0, GenerateOptions)
+    seed: int | None = default("seed", 0, GenerateOptions)
+
+
+def _turns(signatures: Signatures, dialogs: list[Dialog], options: TurnsOptions) -> list[Result]:
+    from zoo.option_tensors import task_inputs
+
+    texts = ["\n".join(dialog) for dialog in dialogs]
+    if options.last_only:
+        recent = RecentOptions(context_tokens=options.context_tokens)
+        outputs = signatures["end_of_turn"](**task_inputs(texts, recent))
+    else:
+        outputs = signatures["serving_default"](**task_inputs(texts, Settings()))
+    columns = {name: column.numpy().tolist() for name, column in outputs.items()}
+    rows = zip(*columns.values(), strict=True)
+    return [_result(dict(zip(columns, row, strict=True))) for row in rows]
+
+
+def _result(row: dict[str, Any]) -> Result:
+    decision = {name: row[name] for name in ("end_of_turn", "threshold")}
+    if "words" not in row:
+        return decision
+    count = sum(row["turn_lengths"])
+    return {
+        "words": [word.decode() for word in row["words"][:count]],
+        "shift_probs": row["shift_probs"][:count],
+        "shift_soon": row["shift_soon"][:count],
+        **decision,
+        "turn_lengths": [length for length in row["turn_lengths"] if length],
+    }
+
+
+def _project(
+    signatures: Signatures, dialogs: list[Dialog], options: ProjectOptions
+) -> list[Result]:
+    drawing = GenerateOptions(do_sample=True, **options.model_dump())
+    results = []
+    for drawn in generate(signatures, ["\n".join(d) for d in dialogs], drawing, SEQUENCES_A_CALL):
+        texts = drawn["texts"]
+        left = Counter(
+            len(t.split()) if t.endswith("\n") else options.max_new_tokens for t in texts
+        )
+        results.append(
+            {
+                "words_left": {str(n): left[n] / len(texts) for n in range(max(left) + 1)},
+                "continuations": [" ".join(text.split()) for text in texts],
+            }
+        )
+    return results
+
+
+def _show_decision(result: Result) -> str:
+    over = result["end_of_turn"] >= result["threshold"]
+    return f"{result['end_of_turn']:.3f}\t{'finished' if over else 'unfinished'}"
+
+
+_SHARED: dict[str, Any] = {
+    "input": DialogInput,
+    "structured": True,
+    "length": lambda dialog: sum(len(turn) + 1 for turn in dialog),
+    "max_length": 1_000_000,
+    "batch_rows": SEQUENCES_A_CALL,
+    "batch_cells": 200_000,
+}
+
+TURNS = Task(
+    summary="Give the probability of a turn shift after each word. The last turn is still open.",
+    options=TurnsOptions,
+    run=_turns,
+    show=_show_decision,
+    example={"turns": ["How can I help?", "I would like to book a table for two please"]},
+    **_SHARED,
+)
+
+PROJECT = Task(
+    summary="Draw continuations of the last turn, and count the words left in it.",
+    options=ProjectOptions,
+    run=_project,
+    show=lambda result: " ".join(f"{n}:{p:.2f}" for n, p in result["words_left"].items() if p),
+    example={"turns": ["How can I help?", "I would like to book a table"]},
+    **_SHARED,
+)
