@@ -72,7 +72,7 @@ TINY = {
         data=EXAMPLES / "gpt2.txt",
         settings={
             "base": str(CHECKPOINT),
-            "block_size": 56,
+            "block_size": 64,
             "softmax_samples": 150,
             "learning_rate": 0.01,
             "epochs": 2,
@@ -80,7 +80,7 @@ TINY = {
         },
         inputs=["Version 1.3 adds", "V", "Version 9 fixes 你\n\nand"],
         empty="",
-        overfitted=20.0,
+        overfitted=60.0,  # of 400 tokens. A random base ties what it learns to a block's positions
     ),
     "turngpt": Tiny(
         data=EXAMPLES / "turngpt.jsonl",

@@ -25,8 +25,8 @@ def read_examples(
     data: Data,
     read: Callable[[Path], Iterable[Any]],
     convert: Callable[[Any], Any],
-    assemble: Callable[[Sequence[Any]], Sequence[T]],
-    splits: Sequence[str],
+    assemble: Callable[[Sequence[Any]], Sequence[T]] = list,
+    splits: Sequence[str] = ("train",),
 ) -> tuple[list[T], list[str]]:
     """The examples, and a name for each source of them."""
 
