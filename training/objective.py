@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from zoo.precision import products_in
 from zoo.settings import Config
 from zoo.weights import own_weights
 
@@ -82,7 +83,7 @@ class Objective(keras.Model):
     def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor]:
         """The gradients of the mean loss, and how many items it is the mean of."""
         weights = self.trainable_weights
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, products_in(self.settings.precision):
             losses = self.measure(batch, training=True)
             loss = self._track(losses)
             if self.settings.l2:

@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from zoo.precision import factor
+
 # Scaling by ALPHA / rank keeps the best learning rate about the same at every rank.
 ALPHA = 32
 
@@ -33,11 +35,12 @@ class Linear(keras.layers.Layer):
             self.up = self.add_weight((self.rank, self.units), "zeros", name="lora_up")
 
     def call(self, x: Any) -> Any:
-        flat = tf.reshape(x, [-1, self.kernel.shape[0]])
-        y = tf.nn.bias_add(tf.matmul(flat, self.kernel), self.bias)
+        flat = factor(tf.reshape(x, [-1, self.kernel.shape[0]]))
+        y = tf.nn.bias_add(tf.matmul(flat, factor(self.kernel)), factor(self.bias))
         if self.rank:
-            y += tf.matmul(tf.matmul(flat, self.down) * (ALPHA / self.rank), self.up)
-        y = tf.reshape(y, tf.concat([tf.shape(x)[:-1], [self.units]], 0))
+            narrow = tf.matmul(flat, factor(self.down)) * (ALPHA / self.rank)
+            y += tf.matmul(narrow, factor(self.up))
+        y = tf.reshape(tf.cast(y, tf.float32), tf.concat([tf.shape(x)[:-1], [self.units]], 0))
         return tf.ensure_shape(y, self.compute_output_shape(x.shape))
 
     def compute_output_shape(self, input_shape: Any) -> Any:

@@ -168,6 +168,10 @@ class Config(Settings):
     )
     plateau_patience: int = setting(1, "Epochs without a new best that make a stall.", ge=1)
     patience: int | None = setting(5, "Stop after this many epochs without a new best.", ge=1)
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto",
+        "Of a transformer's matrix products in training. auto is bfloat16 on a CPU that has it.",
+    )
     xla: bool = setting(False, "Compile the training step with XLA, once for each batch shape.")
 
     def task_defaults(self, task: str) -> Mapping[str, Any]:
