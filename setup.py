@@ -43,6 +43,7 @@ setup(
         "mwparserfromhell>=0.6,<1",
         "numpy>=2,<2.5",  # TensorFlow 2.22 does not import under 2.6, and 2.5 is untested
         "opencc>=1.1.9,<2",
+        "openpyxl>=3.1,<4",
         "pandas>=2.2,<4",
         "platformdirs>=4",
         "pydantic>=2.10,<3",

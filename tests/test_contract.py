@@ -50,7 +50,8 @@ def test_two_steps_move_every_trainable_weight(family, trained):
 
 def test_a_tiny_set_can_be_overfitted(family, trained):
     curriculum, tiny = get_curriculum(get_family(family)), TINY[family]
-    value = training.evaluate(trained(family), tiny.data).values[curriculum.metric]
+    metric = curriculum.metric(trained(family).blueprint.config)
+    value = training.evaluate(trained(family), tiny.data).values[metric]
     assert value >= tiny.overfitted if curriculum.higher_is_better else value <= tiny.overfitted
 
 

@@ -7,7 +7,7 @@ import pytest
 import training
 import zoo
 from tests.test_contract import assert_same
-from tests.tiny import CHECKPOINT, DATA
+from tests.tiny import BERT, CHECKPOINT, DATA
 from zoo import export
 from zoo.card import escape
 from zoo.files import write_atomically
@@ -67,7 +67,8 @@ def test_a_cut_file_is_named(copy, name):
 def test_a_released_run_still_answers_the_same_and_resumes(folder, tmp_path):
     cases = json.loads((folder / "answers.json").read_bytes())
     run = shutil.copytree(folder, tmp_path / "run")
-    shutil.copytree(CHECKPOINT, tmp_path / CHECKPOINT.name)
+    for base in (CHECKPOINT, BERT):
+        shutil.copytree(base, tmp_path / base.name)
     settings = json.loads((run / "model.json").read_bytes())["config"]
     with contextlib.chdir(run):
         assert_same(zoo.load(run).predict(cases["inputs"], **cases["options"]), cases["results"])

@@ -7,6 +7,7 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 DATA = ROOT / "tests" / "data"
 CHECKPOINT = DATA / "tiny-gpt2"  # of random weights, in Hugging Face's layout
+BERT = DATA / "tiny-bert"  # likewise
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,21 @@ TINY = {
         },
         inputs=["Hello, bike repairs.", "Hi", {"turns": ["How can I help?", "Is my bike"] * 5}],
         empty={"turns": []},
+        overfitted=0.95,
+    ),
+    "vib": Tiny(
+        data=EXAMPLES / "vib.csv",
+        settings={
+            "base": str(BERT),
+            "hidden_dim": 32,
+            "ib_dim": 8,
+            "lora_rank": 4,
+            "learning_rate": 0.004,
+            "epochs": 3,
+            "min_epoch_steps": 60,
+        },
+        inputs=["Where is my parcel?", "Hi", "I was charged twice, 你好. " * 20],
+        empty="",
         overfitted=0.95,
     ),
 }

@@ -49,12 +49,12 @@ class Schedule(RunCallback):
 class TaskMetrics(keras.callbacks.Callback):
     """Adds the task's own validation figures to each epoch's logs."""
 
-    def __init__(self, measure: Callable[[float], dict[str, Any]]) -> None:
+    def __init__(self, measure: Callable[[Row], dict[str, Any]]) -> None:
         super().__init__()
         self.measure = measure
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        values = self.measure(logs["val_loss"])
+        values = self.measure(logs)
         logs.update({f"val_{name}": v for name, v in values.items() if isinstance(v, float)})
 
 

@@ -14,6 +14,7 @@ from zoo.folder import open_folder
 from zoo.inputs import read_inputs, typed_inputs
 from zoo.settings import Settings
 from zoo.terminal import (
+    NOTES,
     SettingsHelp,
     encoding_option,
     import_tensorflow_quietly,
@@ -79,6 +80,10 @@ def train(
         ) from None
 
 
+def _detail(value: Any) -> str:
+    return format_value(value) if isinstance(value, float) else str(value)
+
+
 def _evaluation_options(model: str) -> type[Settings]:
     family = open_folder(model).blueprint.family
     import_tensorflow_quietly()
@@ -93,8 +98,18 @@ def _evaluation_options(model: str) -> type[Settings]:
 @set_option
 @encoding_option
 @json_option
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for the pictures, such as a classifier's confusion matrix.",
+)
 def evaluate(
-    model: str, data: tuple[Path, ...], assignments: tuple[str, ...], encoding: str, as_json: bool
+    model: str,
+    data: tuple[Path, ...],
+    assignments: tuple[str, ...],
+    encoding: str,
+    as_json: bool,
+    out: Path | None,
 ) -> None:
     """Measure a model on labelled data.
 
@@ -102,6 +117,12 @@ def evaluate(
     """
     options = _evaluation_options(model).read_assignments(assignments)
     report = training.evaluate(model, data, encoding=encoding, **options)
+    if out:
+        NOTES.print(
+            f"Drew {', '.join(map(str, report.draw(out))) or 'nothing: it has no pictures'}."
+        )
+    elif report.pictures:
+        NOTES.print(f"--out DIR draws {', '.join(report.pictures)}.")
     if as_json:
         details = {"details": report.details} if report.details else {}
         click.echo(json.dumps({**report.values, **details}, ensure_ascii=False))
@@ -109,7 +130,7 @@ def evaluate(
     if report.details:
         click.echo("\t".join(report.details[0]))
         for row in report.details:
-            click.echo("\t".join(map(str, row.values())))
+            click.echo("\t".join(map(_detail, row.values())))
         click.echo()
     for name, value in report.values.items():
         click.echo(f"{name:<19} {format_value(value)}")

@@ -40,6 +40,7 @@ class Objective(keras.Model):
         self.parts = parts
         logged = ("loss", *self.terms) if len(self.terms) > 1 else ("loss",)
         self.means = {name: keras.metrics.Mean(name=name) for name in logged}
+        self.scores: list[keras.metrics.Metric] = []  # others, which `measure` updates
         self.built = True
 
     def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
@@ -47,7 +48,7 @@ class Objective(keras.Model):
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
-        return list(self.means.values())
+        return [*self.means.values(), *self.scores]
 
     def set_up(self) -> None:
         """Compile with the configured optimiser, and create its variables."""

@@ -67,9 +67,9 @@ class Buckets:
                 parts = np.array_split(members[shuffled(len(members))], count)
                 plan += parts
         for index in shuffled(len(plan))[skip:]:
-            yield self._batch(plan[index])
+            yield self.batch(plan[index])
 
-    def _batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         batch = {name: column[rows] for name, column in (self.values or {}).items()}
         for mask_name, (columns, starts, ends) in self.sequences.items():
             width = self.widths[np.searchsorted(self.widths, np.max(ends[rows] - starts[rows]))]

@@ -24,6 +24,7 @@ from training.readers.sources import Data
 from training.run import BEST, LATEST, Run, check_destination, claim
 from training.tasks import Curriculum, Examples, get_curriculum
 from zoo.bases import is_checkpoint
+from zoo.card import format_value
 from zoo.family import Blueprint, get_family
 from zoo.files import write_atomically
 from zoo.folder import MANIFEST, Folder, open_folder, write_folder, write_manifest
@@ -79,8 +80,13 @@ def fit(
     log.info("Validating on %s.", curriculum.describe(held))
 
     blueprint, network = _first_network(curriculum, examples, chosen, source, path)
-    batches = curriculum.batches(examples, blueprint, True)
-    held_batches = curriculum.batches(held, blueprint, False)
+    both = [
+        curriculum.batches(examples, blueprint, True),
+        curriculum.batches(held, blueprint, False),
+    ]
+    batches, held_batches = (curriculum.precompute(network, blueprint.config, b) for b in both)
+    if not (source or (path / LATEST).exists()):
+        curriculum.adapt_network(network, blueprint.config, batches)
     objective = curriculum.objective(network, blueprint.config, batches)
     objective.set_up()
     steps = pipelines.steps_per_epoch(batches, chosen)
@@ -96,8 +102,8 @@ def fit(
     if blueprint.base:
         digests["base weights"] = blueprint.base.sha256
     with claim(path, blueprint.config, digests, resume=resume):
-        metric = f"val_{curriculum.metric}"
-        run = Run(path, blueprint.config, steps, metric, curriculum.higher_is_better)
+        metric = curriculum.metric(blueprint.config)
+        run = Run(path, blueprint.config, steps, f"val_{metric}", curriculum.higher_is_better)
         run.restore(objective)
         publish = functools.partial(write_folder, path, blueprint, about=about)
         if not run.finished:
@@ -125,9 +131,10 @@ def fit(
         model = zoo.load(path)
         report = curriculum.evaluate(model, held, curriculum.evaluation_options())
         write_manifest(path, blueprint, about, [measurement(model, held_name, report)])
+        report.draw(path)
         model.folder = open_folder(path)
-    value = report.values[curriculum.metric]
-    log.info("Saved the best model in %s: validation %s %.4f.", path, curriculum.metric, value)
+    value = format_value(report.values[metric])
+    log.info("Saved the best model in %s: validation %s %s.", path, metric, value)
     return model
 
 
@@ -146,7 +153,8 @@ def _first_network(
         blueprint = dataclasses.replace(blueprint, assets=saved.assets, base=saved.base)
         return blueprint, blueprint.network()
     if source:
-        return blueprint, blueprint.network(source.weights())
+        weights = curriculum.carry_over(source.weights(), source.blueprint, blueprint)
+        return blueprint, blueprint.network(weights)
     network = blueprint.network()
     initialise(network)
     return blueprint, network

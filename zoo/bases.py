@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,12 @@ def is_checkpoint(name: str | os.PathLike[str]) -> bool:
     return str(name).startswith((HUB, KAGGLE)) or (Path(name).expanduser() / CONFIG).is_file()
 
 
-def fetch(name: str, revision: str | None = None, *, weights: bool = True) -> Path:
+def fetch(
+    name: str, revision: str | None = None, *, weights: bool = True, also: Sequence[str] = ()
+) -> Path:
     """A checkpoint's folder, downloaded if need be. Without `weights`, it may lack them."""
     if name.startswith(HUB):
-        patterns = [*_DESCRIPTION, *_WEIGHTS, *_INDEXES] if weights else _DESCRIPTION
+        patterns = [*_DESCRIPTION, *also, *((*_WEIGHTS, *_INDEXES) if weights else ())]
         return _from_hub(name, revision, patterns)
     return Path(name).expanduser() if _is_local(name) else _from_kaggle(name, revision)
 
@@ -68,9 +71,12 @@ def _is_local(name: str) -> bool:
     return Path(name).expanduser().is_dir()
 
 
+def weight_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
+
+
 def _digest(name: str, folder: Path) -> str:
-    paths = sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
-    if not paths:
+    if not (paths := weight_files(folder)):
         raise ZooError(
             f"{name} has no model.safetensors or model.weights.h5. If it has only PyTorch's .bin, "
             "save it again with transformers' save_pretrained, and give that folder."
@@ -111,7 +117,9 @@ def _from_hub(name: str, revision: str | None, patterns: list[str]) -> Path:
             "model is private, run `hf auth login`."
         ) from None
     except OSError as error:
-        files = (f"--include={pattern}" for pattern in (*_DESCRIPTION, *_WEIGHTS, *_INDEXES))
+        files = (
+            f"--include={pattern}" for pattern in dict.fromkeys(patterns + _WEIGHTS + _INDEXES)
+        )
         command = shlex.join(["hf", "download", repository, f"--revision={revision}", *files])
         raise ZooError(
             f"{name} is not on this machine, and cannot be downloaded ({type(error).__name__}). "

@@ -5,13 +5,13 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
-from zoo.family import get_family
+from zoo.family import Blueprint, get_family
 from zoo.manifest import Figure, Manifest
 
 
 def render_card(name: str, manifest: Manifest) -> str:
     family = get_family(manifest.family)
-    example = next(iter(family.tasks.values())).example
+    example = Blueprint(family, family.config.parse(manifest.config), {}).task().example
     typed = example if isinstance(example, str) else json.dumps(example, ensure_ascii=False)
     parts = [
         f"# {escape(name)}",

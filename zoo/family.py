@@ -6,10 +6,8 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zoo.bases import locate
 from zoo.errors import unknown
 from zoo.manifest import Base
 from zoo.settings import Config, Settings
@@ -26,6 +24,7 @@ FAMILIES = {
     "lstm-lm": "lstm_lm",
     "gpt2": "gpt2",
     "turngpt": "turngpt",
+    "vib": "vib",
 }
 CHECKPOINT_FAMILY = "gpt2"  # which opens a checkpoint that no one here has trained
 
@@ -68,9 +67,10 @@ class Family:
     summary: str
     config: type[Config]
     tasks: Mapping[str, Task]  # the first is the default
+    adapt: Callable[[Task, Any], Task] = lambda task, config: task  # if inputs follow the config
     headline: str  # the metric that `zoo list` shows
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
-    read_base: Callable[[Path], Weights] = lambda checkpoint: {}  # for the layers named base_…
+    read_base: Callable[[Blueprint], Weights] = lambda blueprint: {}  # of layers named base_…
 
     def module(self, name: str) -> Any:
         return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")
@@ -89,7 +89,10 @@ class Blueprint:
     def tasks(self) -> Mapping[str, Task]:
         """The family's tasks, with this model's own defaults."""
         return {
-            name: replace(task, options=task.options.with_defaults(self.config.task_defaults(name)))
+            name: replace(
+                self.family.adapt(task, self.config),
+                options=task.options.with_defaults(self.config.task_defaults(name)),
+            )
             for name, task in self.family.tasks.items()
         }
 
@@ -105,9 +108,8 @@ class Blueprint:
         network = self.family.module("network").build_network(self.config, self.assets)
         if weights is not None:
             set_weights(network, weights)
-        if self.base and len(weights or {}) < len(network.weights):
-            base = self.family.read_base(locate(self.base))
-            set_base_weights(network, {k: v for k, v in base.items() if k not in (weights or {})})
+        if len(weights or {}) < len(network.weights) and (base := self.family.read_base(self)):
+            set_base_weights(network, base, skip=weights or {})
         return network
 
     def graph(self, network: keras.Model) -> Graph:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,10 +44,17 @@ def set_weights(network: keras.Model, weights: Weights) -> None:
         weight.assign(weights[weight.path].astype(weight.dtype))
 
 
-def set_base_weights(network: keras.Model, weights: Weights) -> None:
-    variables = {weight.path: weight for weight in network.weights}
-    for path, array in weights.items():
-        variables[path].assign(array)
+def set_base_weights(network: keras.Model, weights: Weights, skip: Container[str]) -> None:
+    for weight in network.weights:
+        ours = weight.name.startswith("lora_") or not weight.path.startswith("base_")
+        if ours or weight.path in skip:
+            continue
+        if weight.path not in weights or weights[weight.path].shape != tuple(weight.shape):
+            raise ZooError(
+                f"The base lacks {weight.path.removeprefix('base_')} of shape {weight.shape}, "
+                "which its config.json or the settings ask for."
+            )
+        weight.assign(weights[weight.path].astype(weight.dtype, copy=False))
 
 
 def write_arrays(path: Path, arrays: Weights) -> None:

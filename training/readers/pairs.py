@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from training.cleaning import first_sentence, strip_citations, tidy
-from training.readers.tables import find_column, read_table
+from training.readers.tables import find_column, note_rows, read_table
 from zoo.errors import ZooError
 from zoo.models.seq2seq.config import Seq2SeqConfig
 
@@ -100,7 +100,5 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
             pairs.append(pair)
         for note in done:
             lines[note].append(number)
-    for note, numbers in lines.items():
-        shown = ", ".join(map(str, numbers[:5])) + (", …" if len(numbers) > 5 else "")
-        log.info("%s %d of %d rows (line %s).", note, len(numbers), len(table.rows), shown)
+    note_rows(lines, table)
     return pairs

@@ -1,8 +1,9 @@
-"""Tables as people save them: CSV, TSV and JSON Lines. Every cell stays the text that was typed."""
+"""Tables as people save them: CSV, TSV, xlsx and JSON Lines. A cell stays the text it shows."""
 
 import csv
 import json
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import pydantic_core
 
+from training.readers.sheets import read_sheet
 from zoo.errors import ZooError
 from zoo.files import read_lines
 
@@ -36,6 +40,10 @@ class Table(NamedTuple):
 
 
 def read_table(path: Path, encoding: str) -> Table:
+    if path.suffix.lower() == ".xlsx":
+        rows = read_sheet(path)
+        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+        return _under_header(path, rows, max(widths, key=widths.__getitem__, default=1), None)
     lines = list(read_lines(path, encoding))
     first = next((line.lstrip() for line in lines if line.strip()), "")
     if path.suffix.lower() in JSON_SUFFIXES or first.startswith("{"):
@@ -44,7 +52,7 @@ def read_table(path: Path, encoding: str) -> Table:
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", *JSON_SUFFIXES)
+    return path.suffix.lower() in (".csv", ".tsv", ".xlsx", *JSON_SUFFIXES)
 
 
 def read_column(path: Path, encoding: str, column: str | None) -> list[str]:
@@ -59,11 +67,10 @@ def cell(value: Any) -> str:
     """A value from JSON or a DataFrame as text. A missing one is empty."""
     if isinstance(value, str):
         return value
-    return (
-        ""
-        if value is None or value != value
-        else json.dumps(value, ensure_ascii=False, default=str)
-    )
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    value = value.item() if isinstance(value, np.generic) else value
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def find_column(columns: Sequence[str], names: Iterable[str]) -> str | None:
@@ -73,6 +80,13 @@ def find_column(columns: Sequence[str], names: Iterable[str]) -> str | None:
         if found := name if name in columns else plain.get(name.strip().casefold()):
             return found
     return None
+
+
+def note_rows(lines: Mapping[str, Sequence[int]], table: Table) -> None:
+    """Tell what was done to which of a table's lines."""
+    for note, numbers in lines.items():
+        shown = ", ".join(map(str, numbers[:5])) + (", …" if len(numbers) > 5 else "")
+        log.info("%s %d of %d rows (line %s).", note, len(numbers), len(table.rows), shown)
 
 
 def _json_lines(path: Path, lines: Sequence[str]) -> Table:
@@ -104,11 +118,14 @@ def _delimited(path: Path, lines: Sequence[str]) -> Table:
         if delimiter != "\t" or tabs[0] < shapes[delimiter, quoting][0]:
             raise
         rows = _parse(path, lines, delimiter, csv.QUOTE_NONE)
+    return _under_header(path, rows, shapes[delimiter, quoting][2], delimiter)
+
+
+def _under_header(path: Path, rows: Rows, width: int, delimiter: str | None) -> Table:
+    """`width` is that of most rows."""
     if not rows:
         return Table([], [])
-
     # Above the header there may be a title, or Excel's "sep=;".
-    width = shapes[delimiter, quoting][2]
     start = next((i for i, (_, cells) in enumerate(rows) if _may_be_header(cells, width)), 0)
     if start:
         log.info("%s: the header is taken to be line %d.", path.name, rows[start][0])
@@ -117,7 +134,8 @@ def _delimited(path: Path, lines: Sequence[str]) -> Table:
         raise ZooError(f"{path}, line {rows[start][0]}: two columns are named {repeated[0]!r}.")
     table = []
     for number, cells in rows[start + 1 :]:
-        if any(extra.strip() for extra in cells[len(columns) :]):
+        # In a sheet, a cell beside the table is a remark, and not a sign of a broken row.
+        if delimiter and any(extra.strip() for extra in cells[len(columns) :]):
             raise ZooError(
                 f"{path}, line {number}: {len(cells)} cells under {len(columns)} column names. "
                 f"Put double quotes around a cell that holds {delimiter!r}."

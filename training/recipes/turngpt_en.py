@@ -21,6 +21,7 @@ TESTS = {"DailyDialog": "dailydialog", "Switchboard": "switchboard", "SGD": "sgd
 # Words of each corpus. The first stage leaves CCPE out, to show how the model does on new speech.
 FIRST = {"dailydialog": 130_000, "switchboard": 90_000, "sgd": 80_000, "taskmaster4": 10_000}
 SECOND = {"dailydialog": 170_000, "switchboard": 100_000, "sgd": 100_000, "ccpe": 80_000}
+THIRD = {"dailydialog": 220_000, "switchboard": 140_000, "sgd": 1_100_000, "ccpe": 40_000}
 SPELT_SHARE = 0.4
 TURNS_A_PART = 60
 
@@ -48,7 +49,7 @@ ABOUT = About(
         "```sh\npython -m training.recipes.turngpt_en DATA\n```\n\n"
         "`DATA` has the folders `dailydialog`, `switchboard`, `sgd`, `ccpe` and `taskmaster4`, "
         "each with `train`, `valid` and `test` files in any dialog format that Text Zoo reads. It "
-        "learns from a seeded sample of each, once through, in two stages."
+        "learns from a seeded sample of each, once through, in three stages."
     ),
 )
 
@@ -107,15 +108,17 @@ def main(data: Path, out: Path, to: Path) -> None:
         schedule="constant",
     )
     log.info("On CCPE, unseen: %s", training.evaluate(first, read(data, "ccpe", "test")).values)
-    model = training.fit(
-        "turngpt",
-        train=with_spoken_numbers(take(unused, SECOND)),
-        valid=validation(list(SECOND), 6_000),
-        out=out / "all",
-        from_model=first.folder.path,
-        resume=True,
-        epochs=1,
-    )
+    model = first
+    for name, words in {"second": SECOND, "third": THIRD}.items():
+        model = training.fit(
+            "turngpt",
+            train=with_spoken_numbers(take(unused, words)),
+            valid=validation(list(words), 6_000),
+            out=out / name,
+            from_model=model.folder.path,
+            resume=True,
+            epochs=1,
+        )
     tests = {f"{name} test": {"data": read(data, corpus, "test")} for name, corpus in TESTS.items()}
     ship(model, to, ABOUT, tests)
 

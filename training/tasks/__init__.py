@@ -12,9 +12,11 @@ from training.objective import Objective
 from training.pipelines import Batches
 from training.readers.sources import Data, hold_out, read_examples
 from zoo.family import FAMILIES, Blueprint, Family
+from zoo.files import write_atomically
 from zoo.manifest import Figure
 from zoo.model import Model, Predictor
 from zoo.settings import Config, Settings
+from zoo.weights import Weights
 
 Example = Any  # a family's own hashable value, with a repr that says all it holds
 Examples = Sequence[Example]
@@ -24,6 +26,13 @@ Examples = Sequence[Example]
 class Report:
     values: dict[str, Figure]
     details: list[dict[str, Any]] = field(default_factory=list)  # errors, per-class rows and such
+    pictures: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)  # by file name
+
+    def draw(self, folder: Path) -> list[Path]:
+        for name, draw in self.pictures.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / name, draw())
+        return [folder / name for name in self.pictures]
 
 
 @dataclass(frozen=True)
@@ -47,13 +56,19 @@ class Curriculum:
         [Examples, Any, Blueprint | None], tuple[Blueprint, Callable[[keras.Model], None]]
     ]
     fine_tuning: Mapping[str, Any] = field(default_factory=dict)  # other defaults under --from
+    # The weights of --from, with its blueprint, to weights that fit the new blueprint.
+    carry_over: Callable[[Weights, Blueprint, Blueprint], Weights] = lambda weights, *_: weights
     batches: Callable[[Examples, Blueprint, bool], Batches]  # True for training, not validation
+    # These take the network, the config and batches. `precompute` does once what no step changes,
+    # and `adapt_network` fits a new network to the training batches before the first step.
+    precompute: Callable[[keras.Model, Any, Any], Batches] = lambda network, config, data: data
+    adapt_network: Callable[[keras.Model, Any, Any], None] = lambda network, config, data: None
     objective: Callable[[keras.Model, Any, Any], Objective]  # of the config and training batches
 
-    # Measuring. `metric` is the key of the report that picks the best epoch.
+    # Measuring. `metric` gives, for a config, the key of the report that picks the best epoch.
     evaluate: Callable[[Predictor, Examples, Any], Report]
     evaluation_options: type[Settings]
-    metric: str
+    metric: Callable[[Any], str]
     higher_is_better: bool
     # If the metric follows from the validation loss, epochs need no second pass to measure it.
     from_loss: Callable[[float], float] | None = None
@@ -79,13 +94,16 @@ class Curriculum:
         )
 
     def validate(
-        self, network: keras.Model, model: Predictor, examples: Examples, loss: float
+        self, network: keras.Model, model: Predictor, examples: Examples, logs: Mapping[str, float]
     ) -> dict[str, Figure]:
         """An epoch's validation figures. `model` runs on `network`'s own variables."""
+        metric = self.metric(model.blueprint.config)
+        if f"val_{metric}" in logs:  # the objective has measured it
+            return {}
         if self.calibrate:
             return self.calibrate(network, model, examples)
         if self.from_loss:
-            return {self.metric: self.from_loss(loss)}
+            return {metric: self.from_loss(logs["val_loss"])}
         return self.evaluate(model, examples, self.evaluation_options()).values
 
 

@@ -104,7 +104,7 @@ CURRICULUM = Curriculum(
     objective=lambda network, config, batches: Tagging(network, config),
     evaluate=evaluate,
     evaluation_options=EvaluationOptions,
-    metric="f1",
+    metric=lambda config: "f1",
     higher_is_better=True,
     method=(
         "The export segments each sentence with its spaces removed. A word counts as right when "

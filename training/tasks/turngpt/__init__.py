@@ -72,7 +72,7 @@ CURRICULUM = Curriculum(
     calibrate=calibrate,
     evaluate=evaluate,
     evaluation_options=EvaluationOptions,
-    metric="balanced_accuracy",
+    metric=lambda config: "balanced_accuracy",
     higher_is_better=True,
     method=(
         "The export gives a shift probability after every normalised word. A positive is a turn's "

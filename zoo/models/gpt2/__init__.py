@@ -1,7 +1,7 @@
 """GPT-2 (Radford et al. 2019), from any checkpoint of that architecture."""
 
 from zoo.family import Family
-from zoo.models.gpt2.checkpoint import read_weights
+from zoo.models.gpt2.checkpoint import read_base
 from zoo.models.gpt2.config import GPT2Config
 from zoo.models.gpt2.tasks import EMBED, GENERATE, SCORE
 
@@ -11,5 +11,5 @@ FAMILY = Family(
     config=GPT2Config,
     tasks={"generate": GENERATE, "score": SCORE, "embed": EMBED},
     headline="perplexity",
-    read_base=read_weights,
+    read_base=read_base,
 )

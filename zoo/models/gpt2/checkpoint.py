@@ -67,7 +67,7 @@ def blueprint_on_base(family: Family, config: BackboneConfig, length: str = "") 
     described = bases.read_json(path / bases.CONFIG)
     try:
         shape = _shape(config.base, described).sized(config)
-        vocabulary = _vocabulary(path, shape.vocabulary, described.get("eos_token_id"))
+        vocabulary = read_bpe(path, shape.vocabulary, described.get("eos_token_id"))
     except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise ZooError(f"{config.base} is not a whole GPT-2 checkpoint ({error!r}).") from None
     assets = {SHAPE: pack(shape._asdict()), VOCABULARY: pack(vocabulary._asdict())}
@@ -104,7 +104,7 @@ def _shape(name: str, described: dict[str, Any]) -> Shape:
     return shape
 
 
-def _vocabulary(path: Path, size: int, end: int | None) -> Vocabulary:
+def read_bpe(path: Path, size: int, end: int | None) -> Vocabulary:
     files = (path / "vocab.json", path / "assets/tokenizer/vocabulary.json")
     if listed := next((file for file in files if file.is_file()), None):
         ids = bases.read_json(listed)
@@ -120,6 +120,10 @@ def _vocabulary(path: Path, size: int, end: int | None) -> Vocabulary:
     pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
     end = ids[END_TOKEN] if END_TOKEN in ids or end is None else end
     return Vocabulary(tokens, [ids[part] for pair in pairs for part in pair], end)
+
+
+def read_base(blueprint: Blueprint) -> Weights:
+    return read_weights(bases.locate(blueprint.base)) if blueprint.base else {}
 
 
 def read_weights(path: Path) -> Weights:

@@ -1,7 +1,7 @@
 """TurnGPT (Ekstedt and Skantze 2020): GPT-2 that predicts where a speaker's turn ends."""
 
 from zoo.family import Family
-from zoo.models.gpt2.checkpoint import read_weights
+from zoo.models.gpt2.checkpoint import read_base
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.tasks import PROJECT, TURNS
 
@@ -12,5 +12,5 @@ FAMILY = Family(
     tasks={"turns": TURNS, "project": PROJECT},
     headline="balanced_accuracy",
     needs_tensorflow_text=lambda config: True,
-    read_base=read_weights,
+    read_base=read_base,
 )

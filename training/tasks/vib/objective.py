@@ -1,0 +1,155 @@
+"""The classifier's batches and losses."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from training import pipelines
+from training.objective import Batch, Loss, Objective
+from training.pipelines import Buckets, Sequences
+from training.readers.labelled import Labelled
+from training.tasks.vib.labels import targets
+from zoo.errors import ZooError
+from zoo.family import Blueprint
+from zoo.models.vib.bottleneck import InformationBottleneck
+from zoo.models.vib.config import VibConfig
+from zoo.models.vib.labels import read_labels
+from zoo.models.vib.network import INPUTS, Parts
+from zoo.models.vib.tokens import Framer
+
+log = logging.getLogger(__name__)
+
+CHUNK_ROWS = 256
+SAMPLE_ROWS = 64
+
+
+def batches(examples: Sequence[Labelled], blueprint: Blueprint, training: bool) -> Buckets:
+    config: Any = blueprint.config
+    if any((example.pair is not None) != config.pairs for example in examples):
+        raise ZooError("Some of the data has pairs of texts and some single ones. Use one kind.")
+    labels, framer = read_labels(blueprint.assets), Framer(blueprint.assets, config.max_length)
+    wanted = targets(examples, labels)
+    if not labels.classes:
+        wanted = ((wanted - labels.mean) / labels.deviation).astype(np.float32)
+
+    def encode(chunk: Sequence[Labelled]) -> tuple[np.ndarray, ...]:
+        texts = list(zip(*chunk, strict=True))[: 1 + config.pairs]
+        framed = {k: v.numpy() for k, v in framer(*map(tf.constant, texts)).items()}
+        mask = framed["mask"]
+        return framed["tokens"][mask], framed["segments"][mask], mask.sum(1), framed["tokens_cut"]
+
+    chunks = (examples[i : i + CHUNK_ROWS] for i in range(0, len(examples), CHUNK_ROWS))
+    tokens, segments, lengths, cut = map(np.concatenate, zip(*map(encode, chunks), strict=True))
+    if cut.any():
+        log.info(
+            "To fit max_length=%d, %d of %d %s texts lose their middle: %.0f%% of all tokens.",
+            *(config.max_length, np.count_nonzero(cut), len(cut)),
+            "training" if training else "validation",
+            100 * cut.sum() / (cut.sum() + lengths.sum()),
+        )
+    ends = np.cumsum(lengths)
+    sequences = Sequences({"tokens": tokens, "segments": segments}, ends - lengths, ends)
+    widths = [config.max_length]  # the encoder skips padding, so any texts can share a batch
+    return Buckets({"mask": sequences}, widths, config.batch_size, config.seed, {"target": wanted})
+
+
+def _features(parts: Parts, batch: Batch, training: bool) -> tf.Tensor:
+    if "features" in batch:
+        return batch["features"]
+    longest = tf.reduce_max(tf.math.count_nonzero(batch["mask"], 1))
+    return parts.features({name: batch[name][:, :longest] for name in INPUTS}, training)
+
+
+def _read(network: keras.Model, batched: Buckets, rows: np.ndarray) -> np.ndarray:
+    """The features of the examples at `rows`."""
+    parts = Parts.of(network)
+    specs = {name: tf.TensorSpec([None, None], kind) for name, kind in INPUTS.items()}
+    read = tf.function(lambda batch: _features(parts, batch, False), [specs], autograph=False)
+    chunks = map(batched.batch, np.array_split(rows, -(-len(rows) // batched.batch_size)))
+    return np.concatenate([read({name: chunk[name] for name in INPUTS}) for chunk in chunks])
+
+
+def precompute(network: keras.Model, config: VibConfig, batched: Buckets) -> Buckets:
+    """A frozen encoder reads each text once."""
+    if config.tuning != "frozen":
+        return batched
+    values, sequences = dict(batched.values or {}), batched.sequences["mask"]
+    values["features"] = _read(network, batched, np.arange(len(sequences.starts)))
+    return replace(batched, sequences={"mask": sequences._replace(columns={})}, values=values)
+
+
+def standardize(network: keras.Model, config: VibConfig, batched: Buckets) -> None:
+    """Set the mean and spread by which the head reads the encoder's features."""
+    values = batched.values or {}
+    rows = np.random.default_rng(config.seed).permutation(len(values["target"]))[:SAMPLE_ROWS]
+    features = values["features"] if "features" in values else _read(network, batched, rows)
+    layer = network.get_layer("standardize")
+    layer.mean.assign(features.mean(0))
+    # One spread for all, because a dimension that hardly varies in a few texts may in others.
+    layer.spread.assign(np.full(features.shape[1], features.var(0).mean() ** 0.5 or 1.0))
+
+
+class Correlation(keras.metrics.Metric):
+    """Pearson's, over all batches. Keras's own is a mean of each batch's."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sums = self.add_variable((3, 3), "zeros", "float64", name="sums")
+
+    def update_state(self, wanted: tf.Tensor, outputs: tf.Tensor) -> None:
+        columns = tf.cast(tf.stack([tf.ones_like(wanted), wanted, outputs[:, 0]], 1), tf.float64)
+        self.sums.assign_add(tf.matmul(columns, columns, transpose_a=True))
+
+    def result(self) -> tf.Tensor:
+        sums = self.sums.value
+        scatter = sums[0, 0] * sums[1:, 1:] - sums[1:, :1] * sums[:1, 1:]
+        both = scatter[0, 0] * scatter[1, 1]
+        return tf.where(both > 1e-12, scatter[0, 1] / tf.sqrt(both), 0)
+
+
+def kl_weight(config: VibConfig, epoch: Any) -> Any:
+    return tf.minimum(1.0, epoch * config.beta) if config.annealing == "linear" else config.beta
+
+
+class Bottlenecked(Objective):
+    settings: VibConfig
+
+    def __init__(self, network: keras.Model, settings: VibConfig, batched: Buckets) -> None:
+        self.terms = ("task_loss", "kl") if settings.head == "vib" else ("task_loss",)
+        super().__init__(network, settings)
+        self.steps = pipelines.steps_per_epoch(batched, settings)
+        if settings.regression:
+            self.scores = [Correlation(name="pearson")]
+        else:
+            self.scores = [keras.metrics.SparseCategoricalAccuracy(name="accuracy")]
+
+    def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        config, parts, wanted = self.settings, Parts.of(self.network), batch["target"]
+        # Validation comes after its epoch's last step.
+        step = tf.maximum(tf.cast(self.optimizer.iterations, tf.int32) - (not training), 0)
+        epoch = tf.cast(step // self.steps + 1, tf.float32)
+        x, rows = _features(parts, batch, training), tf.cast(tf.size(wanted), tf.float32)
+        terms, draws = {}, None
+        for layer in parts.head:
+            if isinstance(layer, InformationBottleneck):
+                x, deviation = layer.posterior(x)
+                kl = tf.reduce_mean(layer.kl(x, deviation))
+                terms["kl"] = Loss(kl, rows, kl_weight(config, epoch))
+                draws = layer.draw(x, deviation, config.sample_size) if training else None
+            else:
+                x = layer(x, training=training)
+        self.scores[0].update_state(wanted, parts.output(x))
+        if draws is not None:
+            x = tf.reshape(draws, [-1, config.ib_dim])
+            wanted = tf.tile(wanted, [config.sample_size])
+        outputs = parts.output(x)
+        if config.regression:
+            losses = tf.square(outputs[:, 0] - wanted)
+        else:
+            losses = -tf.gather(tf.nn.log_softmax(outputs), wanted, batch_dims=1)
+        return {"task_loss": Loss(tf.reduce_mean(losses), rows), **terms}

@@ -1,0 +1,103 @@
+"""Measuring a classifier or a regressor through its export."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from training.metrics import calibration_error
+from training.plots import png
+from training.readers.labelled import Labelled
+from training.tasks import Report
+from training.tasks.vib.labels import targets
+from zoo.model import Predictor
+from zoo.models.vib.config import Label, VibConfig
+from zoo.models.vib.labels import read_labels
+from zoo.settings import Settings, default
+
+log = logging.getLogger(__name__)
+
+DRAWN_CLASSES = 60  # the commonest
+
+
+class EvaluationOptions(Settings):
+    text_column: str | None = default("text_column", None, VibConfig)
+    pair_column: str | None = default("pair_column", None, VibConfig)
+    label_column: str | None = default("label_column", None, VibConfig)
+    label_map: dict[Label, Label] = default("label_map", {}, VibConfig)
+
+
+def inputs_of(examples: Sequence[Labelled]) -> list[Any]:
+    return [e.text if e.pair is None else {"text": e.text, "text_pair": e.pair} for e in examples]
+
+
+def evaluate(model: Predictor, examples: Sequence[Labelled], options: Settings) -> Report:
+    labels = read_labels(model.blueprint.assets)
+    wanted = targets(examples, labels)
+    results = model.predict(inputs_of(examples))
+    counts = {"examples": len(examples), "texts_cut": sum("tokens_cut" in r for r in results)}
+    if labels.classes:
+        chances = np.array([list(result["probabilities"].values()) for result in results])
+        report = score_classes(wanted, chances, labels.classes)
+    else:
+        report = score_values(wanted, np.array([result["value"] for result in results]))
+    report.values.update(counts)
+    return report
+
+
+def score_values(wanted: np.ndarray, given: np.ndarray) -> Report:
+    """A correlation with a constant is undefined."""
+    both, defined = pd.DataFrame({"a": wanted, "b": given}), np.ptp(wanted) and np.ptp(given)
+    values = {
+        k: float(both.corr(k).iloc[0, 1]) if defined else None for k in ("pearson", "spearman")
+    }
+    return Report({**values, "mean_absolute_error": float(np.abs(wanted - given).mean())})
+
+
+def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str]) -> Report:
+    given = chances.argmax(1)
+    right = given == wanted
+    hits, true, said = (
+        np.bincount(x, minlength=len(classes)) for x in (wanted[right], wanted, given)
+    )
+    rows = [
+        {
+            "label": classes[index],
+            "precision": float(hits[index] / max(said[index], 1)),
+            "recall": float(hits[index] / max(true[index], 1)),
+            "f1": float(2 * hits[index] / (true[index] + said[index])),
+            "examples": int(true[index]),
+        }
+        for index in np.flatnonzero(true + said)
+    ]
+    values: dict[str, Any] = {
+        "accuracy": float(right.mean()),
+        "macro_f1": float(np.mean([row["f1"] for row in rows])),
+        "calibration_error": calibration_error(chances.max(1), right),
+    }
+    return Report(values, rows, {"confusion.png": lambda: draw_confusion(wanted, given, classes)})
+
+
+def draw_confusion(wanted: np.ndarray, given: np.ndarray, classes: Sequence[str]) -> bytes:
+    met = pd.Series(np.r_[wanted, given]).value_counts().index
+    shown = sorted(met[:DRAWN_CLASSES])
+    counts = pd.crosstab(wanted, given).reindex(index=shown, columns=shown, fill_value=0).to_numpy()
+    shares = counts / np.maximum(np.bincount(wanted, minlength=len(classes))[shown, None], 1)
+    side = 3.5 + 0.3 * len(shown)
+    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    figure.colorbar(image, label="share of the true label", shrink=0.8)
+    for row, column in zip(*counts.nonzero(), strict=True):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=9)
+    names = [classes[i] if len(classes[i]) <= 24 else classes[i][:23] + "…" for i in shown]
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(len(shown)), names, parse_math=False, **slanted)
+    axes.set_yticks(range(len(shown)), names, parse_math=False)
+    part = f", in the commonest {len(shown)} of {len(met)} classes" if len(met) > len(shown) else ""
+    axes.set(xlabel="predicted", ylabel="true", title=f"{counts.sum():,} examples{part}")
+    return png(figure)

@@ -1,0 +1,17 @@
+"""A classifier with a variational information bottleneck (Mahabadi et al. 2021)."""
+
+from zoo.family import Family
+from zoo.models.vib.bases import read_base
+from zoo.models.vib.config import VibConfig
+from zoo.models.vib.tasks import CLASSIFY, EMBED, adapt
+
+FAMILY = Family(
+    name="vib",
+    summary="A classifier or regressor of texts or pairs of texts, learnt from few labels.",
+    config=VibConfig,
+    tasks={"classify": CLASSIFY, "embed": EMBED},
+    adapt=adapt,
+    headline="accuracy",
+    needs_tensorflow_text=lambda config: True,
+    read_base=read_base,
+)

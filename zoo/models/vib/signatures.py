@@ -1,0 +1,45 @@
+"""The classifier from strings to labels, numbers and vectors, as the export holds it."""
+
+import keras
+import tensorflow as tf
+
+from zoo.family import Assets, Graph
+from zoo.models.vib.config import VibConfig
+from zoo.models.vib.labels import read_labels
+from zoo.models.vib.network import Parts
+from zoo.models.vib.tokens import Framer
+from zoo.option_tensors import Tensors, named_signature
+
+
+def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Graph:
+    framer, parts, labels = (
+        Framer(assets, config.max_length),
+        Parts.of(network),
+        read_labels(assets),
+    )
+
+    @tf.function(autograph=False)
+    def embed(inputs: Tensors) -> Tensors:
+        framed = framer(**inputs)
+        x = parts.features(framed)
+        for layer in parts.head:
+            x = layer(x)
+        return {"embedding": x, "tokens_cut": framed["tokens_cut"]}
+
+    def classify(inputs: Tensors) -> Tensors:
+        read = embed(inputs)
+        logits, cut = parts.output(read["embedding"]), {"tokens_cut": read["tokens_cut"]}
+        if not labels.classes:
+            value = tf.cast(logits[:, 0], tf.float64) * labels.deviation + labels.mean
+            return {"value": value, **cut}
+        return {
+            "label": tf.gather(labels.classes, tf.argmax(logits, 1)),
+            "labels": tf.tile([labels.classes], [tf.shape(logits)[0], 1]),
+            "probabilities": tf.nn.softmax(logits),
+            **cut,
+        }
+
+    names = ["text", "text_pair"] if config.pairs else ["text"]
+    specs = {name: tf.TensorSpec([None], tf.string, name) for name in names}
+    signatures = {"serving_default": classify, "embed": embed}
+    return Graph({name: named_signature(f, specs) for name, f in signatures.items()}, framer)

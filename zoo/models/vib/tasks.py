@@ -1,0 +1,99 @@
+"""The classifier's tasks, on single texts or on pairs."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, with_config
+from typing_extensions import TypedDict
+
+from zoo.family import Result, Signatures, Task
+from zoo.settings import Settings
+from zoo.text import Text, TextInput
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Pair(TypedDict):
+    text: Text
+    text_pair: Text
+
+
+def _needs_pair(item: Any) -> Any:
+    if isinstance(item, str):
+        raise ValueError('The model was trained on pairs. Give {"text": …, "text_pair": …}.')
+    return item
+
+
+def _refuses_pair(item: Any) -> Any:
+    if isinstance(item, dict) and "text_pair" in item:
+        raise ValueError("The model was trained on single texts, and takes no text_pair.")
+    return item
+
+
+def _call(signature: Any, inputs: list[Any]) -> list[dict[str, Any]]:
+    """The signature's outputs, a row for each input."""
+    import tensorflow as tf
+
+    rows = [{"text": item} if isinstance(item, str) else item for item in inputs]
+    outputs = signature(**{name: tf.constant([row[name] for row in rows]) for name in rows[0]})
+    columns = {name: values.numpy().tolist() for name, values in outputs.items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _cut(row: dict[str, Any]) -> Result:
+    return {"tokens_cut": row["tokens_cut"]} if row["tokens_cut"] else {}
+
+
+def _classify(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
+    def read(row: dict[str, Any]) -> Result:
+        if "value" in row:
+            return {"value": row["value"]}
+        chances = zip(map(bytes.decode, row["labels"]), row["probabilities"], strict=True)
+        return {"label": row["label"].decode(), "probabilities": dict(chances)}
+
+    return [read(row) | _cut(row) for row in _call(signatures["serving_default"], inputs)]
+
+
+def _embed(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
+    return [{"embedding": r["embedding"], **_cut(r)} for r in _call(signatures["embed"], inputs)]
+
+
+def _note(result: Result) -> str:
+    return f"\t{result['tokens_cut']} tokens cut" if "tokens_cut" in result else ""
+
+
+def _show(result: Result) -> str:
+    if "value" in result:
+        return f"{result['value']:.6g}{_note(result)}"
+    return f"{result['label']}\t{result['probabilities'][result['label']]:.3f}{_note(result)}"
+
+
+CLASSIFY = Task(
+    summary="Give a text's label, with each label's probability, or a regressor's value.",
+    input=Annotated[TextInput, BeforeValidator(_refuses_pair)],
+    options=Settings,
+    run=_classify,
+    show=_show,
+    example="A slow start, but I left the cinema grinning.",
+    max_length=1_000_000,
+    batch_rows=64,
+    batch_cells=20_000,
+)
+
+EMBED = replace(
+    CLASSIFY,
+    summary="Give a text's vector: the mean of its bottleneck.",
+    run=_embed,
+    show=lambda result: " ".join(f"{value:.6g}" for value in result["embedding"]) + _note(result),
+)
+
+
+def adapt(task: Task, config: Any) -> Task:
+    if not config.pairs:
+        return task
+    return replace(
+        task,
+        input=Annotated[Pair, BeforeValidator(_needs_pair)],
+        structured=True,
+        example={"text": "A man plays a guitar.", "text_pair": "Someone is making music."},
+        length=lambda pair: len(pair["text"]) + len(pair["text_pair"]),
+    )
