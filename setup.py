@@ -21,6 +21,7 @@ setup(
         # One level only: the numbered exports stay out, and are built on first use.
         "zoo.saved_models": ["*/*"],
         "training": ["configs/*.toml"],
+        "serving": ["page/*"],
     },
     include_package_data=False,
     entry_points={"console_scripts": ["zoo = zoo.cli:main"]},
@@ -46,6 +47,7 @@ setup(
         "openpyxl>=3.1,<4",
         "pandas>=2.2,<4",
         "platformdirs>=4",
+        "prometheus-client>=0.20,<1",
         "pydantic>=2.10,<3",
         "regex>=2024.11.6",
         "requests>=2.31,<3",
@@ -53,9 +55,13 @@ setup(
         "safetensors>=0.4",
         "sentencepiece>=0.2,<0.3",
         "waitress>=3.0.1,<4",
+        "typing-extensions>=4.12",
         "webencodings>=0.5",
     ],
     extras_require={
-        "dev": ["build", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "types-requests"]
+        "dev": [
+            *("build", "hypothesis", "mypy", "openai", "playwright", "pytest", "pytest-xdist"),
+            *("ruff", "schemathesis", "types-requests"),
+        ]
     },
 )

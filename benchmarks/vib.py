@@ -1,7 +1,7 @@
 """The classifier on small samples of public data: its defaults, and its three heads.
 
     python -m benchmarks.vib DATA defaults
-    python -m benchmarks.vib DATA heads [--base NAME]
+    python -m benchmarks.vib DATA heads [--set KEY=VALUE]...
 
 DATA has `classification/`, `imdb/` and `wikitext2/`: see `TASKS`. Finished runs are kept in
 --results, so a stopped benchmark goes on, and several processes can share the work.
@@ -25,6 +25,7 @@ from training.readers.labelled import Labelled, read_labelled
 from zoo.card import table
 from zoo.files import write_atomically
 from zoo.models.vib.config import VibConfig
+from zoo.terminal import set_option
 
 SEEDS = (0, 1, 2)
 TEST_EXAMPLES, LONG_TEST_EXAMPLES = 1000, 500
@@ -71,7 +72,8 @@ VARIANTS: dict[str, dict[str, dict[str, str]]] = {
 def topics(path: Path, seed: int) -> tuple[list[Labelled], list[Labelled]]:
     """Sentences of WikiText-2, labelled by their article: ten to learn from, and ten to test."""
     _, *parts = re.split(r"\n = ([^=\n]+) = \n", path.read_text(encoding="utf-8"))
-    train, test, chance = [], [], random.Random(seed)
+    train: list[Labelled] = []
+    test, chance = [], random.Random(seed)
     # From the end: the defaults were chosen on the first articles.
     for title, text in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
         sentences = dict.fromkeys(" ".join(text.split()).split(" . "))
@@ -107,12 +109,13 @@ def run(data: Path, task: Task, seed: int, settings: dict[str, Any]) -> dict[str
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("part", type=click.Choice(list(TASKS)))
-@click.option("--base", default=VibConfig().base, show_default=True)
+@set_option
 @click.option("--results", type=Path, default="runs/vib-benchmark", show_default=True)
-def main(data: Path, part: str, base: str, results: Path) -> None:
+def main(data: Path, part: str, assignments: tuple[str, ...], results: Path) -> None:
+    given = VibConfig.read_assignments(assignments)
     results.mkdir(parents=True, exist_ok=True)
     places = {
-        (name, variant, seed): results / re.sub(r"\W+", "-", f"{base} {name} {variant} {seed}")
+        (name, variant, seed): results / re.sub(r"\W+", "-", f"{given} {name} {variant} {seed}")
         for seed in SEEDS
         for name in TASKS[part]
         for variant in VARIANTS[part]
@@ -123,7 +126,7 @@ def main(data: Path, part: str, base: str, results: Path) -> None:
             try:
                 with lock:
                     if not place.exists():
-                        settings = {"base": base, **VARIANTS[part][variant]}
+                        settings = {**given, **VARIANTS[part][variant]}
                         found = run(data, TASKS[part][name], seed, settings)
                         write_atomically(place, json.dumps(found).encode())
             except filelock.Timeout:

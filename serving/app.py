@@ -1,17 +1,20 @@
 """The app factory."""
 
-import ipaddress
-from collections.abc import Iterable
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
-from flask import Flask, abort, request
+from flask import Flask, Response, request
 from flask.json.provider import DefaultJSONProvider
-from werkzeug.exceptions import HTTPException
 
-from serving import api, tf_serving
-from serving.requests import MAX_BODY_BYTES
-from zoo import Model, ZooError
+from serving import access, api, calls, errors, monitoring, openai_api, openapi, tf_serving
+from serving.bodies import MAX_BODY_BYTES
+from serving.registry import ModelOrName, Registry
+
+QUEUE_SIZE = 64
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class _ReadableJSON(DefaultJSONProvider):
@@ -19,39 +22,41 @@ class _ReadableJSON(DefaultJSONProvider):
     sort_keys = False
 
 
-def create_app(models: Iterable[Model], *, local_only: bool = True) -> Flask:
-    """Serve `models` under their names. `local_only` refuses any Host header but loopback's."""
-    app = Flask(__name__, static_folder=None)
+def create_app(
+    models: Iterable[ModelOrName],
+    *,
+    local_only: bool = True,
+    allowed_hosts: Collection[str] = (),
+    token: str | None = None,
+    queue_size: int = QUEUE_SIZE,
+    before_loading: Callable[[], None] = lambda: None,
+) -> Flask:
+    """Serve `models`. Names and folders load in the background, and are watched for new exports.
+
+    `local_only` refuses any Host header but loopback's and `allowed_hosts`.
+    """
+    app = Flask(__name__, static_folder="page", static_url_path="/page")
     app.json = _ReadableJSON(app)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
-    served: dict[str, Model] = app.extensions.setdefault("models", {})
-    for model in models:
-        if served.setdefault(model.name, model) is not model:
-            raise ZooError(f"Two models are named {model.name!r}. Rename one's folder.")
-    app.register_blueprint(api.routes)
-    app.register_blueprint(tf_serving.routes)
+    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, API_TOKEN=token)
+    registry = app.extensions["registry"] = Registry(models, queue_size)
+    app.extensions["metrics"] = monitoring.Metrics(registry)
+
+    app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
+    for module in (api, tf_serving, openai_api, openapi, monitoring):
+        app.register_blueprint(module.routes)
+    app.before_request(monitoring.start_clock)
     if local_only:
-        app.before_request(_check_host)
-
-    @app.errorhandler(ZooError)
-    def refuse(error: ZooError) -> tuple[dict[str, Any], int]:
-        return {"error": str(error)}, 400
-
-    @app.errorhandler(HTTPException)
-    def explain(error: HTTPException) -> tuple[dict[str, Any], int]:
-        return {"error": error.description}, error.code or 500
-
+        app.before_request(partial(access.check_host, {host.lower() for host in allowed_hosts}))
+    app.before_request(access.check_site)
+    app.before_request(partial(access.check_token, token))
+    app.after_request(monitoring.record)
+    app.after_request(_add_headers)
+    app.teardown_request(calls.release)
+    app.register_error_handler(Exception, lambda error: errors.answer(error, request.path))
+    registry.watch(before_loading)
     return app
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def _check_host() -> None:
-    # Otherwise a web page could reach this server by pointing its own domain at 127.0.0.1.
-    if not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
-        abort(400, "This server answers only as localhost or a loopback address.")
+def _add_headers(response: Response) -> Response:
+    response.headers.update(HEADERS)
+    return response

@@ -1,61 +1,107 @@
 """`zoo serve`."""
 
 import logging
+import os
+import signal
+import sys
+import threading
+from typing import Any
 from urllib.parse import quote
 
 import click
-import waitress
 
-from serving.app import create_app, is_loopback
-from serving.requests import MAX_BODY_BYTES
-from zoo import Model, ZooError
-from zoo.folder import open_folder, shipped_names
+from serving.access import is_loopback
+from serving.app import QUEUE_SIZE, create_app
+from serving.server import Server
+from zoo import ZooError
+from zoo.folder import shipped_names
 from zoo.terminal import import_tensorflow_quietly
 
 log = logging.getLogger(__name__)
+
+TOKEN_VARIABLE = "ZOO_API_TOKEN"
+SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @click.command()
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--token",
+    envvar=TOKEN_VARIABLE,
+    show_envvar=True,
+    help="The API token that requests must carry. In the variable, other users cannot see it.",
+)
 @click.option("--no-auth", is_flag=True, help="Let anyone who can reach --host use the models.")
-def serve(models: tuple[str, ...], host: str, port: int, no_auth: bool) -> None:
+@click.option(
+    "--allow-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="On loopback, also answer to this Host header, which a proxy passes on.",
+)
+@click.option(
+    "--queue-size",
+    type=click.IntRange(1, 1000),
+    default=QUEUE_SIZE,
+    show_default=True,
+    help="Requests that each model can have running or waiting.",
+)
+def serve(
+    models: tuple[str, ...],
+    host: str,
+    port: int,
+    token: str | None,
+    no_auth: bool,
+    allowed_hosts: tuple[str, ...],
+    queue_size: int,
+) -> None:
     """Serve models over HTTP: those named, or every shipped one."""
-    if not is_loopback(host) and not no_auth:
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ZooError("The API token goes in a header, so it must be printable ASCII.")
+    if not (is_loopback(host) or token or no_auth):
         raise ZooError(
-            f"On {host}, anyone who can reach this machine could use the models. "
-            "Add --no-auth if you mean that."
+            f"On {host}, anyone who can reach this machine could use the models. Set "
+            f"{TOKEN_VARIABLE} to a secret, or add --no-auth if you mean that."
         )
-    folders = [open_folder(model) for model in models or shipped_names()]
-    import_tensorflow_quietly()
-    loaded = []
-    for folder in folders:
-        try:
-            loaded.append(Model(folder))
-        except ZooError as error:
-            if models:
-                raise
-            log.warning("Serving without %s: %s", folder.name, error)  # its base, with no network
-    app = create_app(loaded, local_only=is_loopback(host))
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a line for each waiting request
-    try:
-        # Waitress spools a body to disk before Flask sees it. Its own limit answers in plain text,
-        # so it lies above Flask's.
-        server = waitress.create_server(
-            app, host=host, port=port, max_request_body_size=4 * MAX_BODY_BYTES
-        )
-    except (OSError, ValueError) as error:
-        raise ZooError(f"Cannot listen on {host}:{port} ({error}). Try another --port.") from None
-    # A name such as localhost can give a socket for each address family.
-    port = (
-        server.effective_listen[0][1]
-        if hasattr(server, "effective_listen")
-        else server.effective_port
+    listening = threading.Event()
+
+    def before_loading() -> None:
+        listening.wait()
+        import_tensorflow_quietly()
+
+    app = create_app(
+        models or shipped_names(),
+        local_only=is_loopback(host),
+        allowed_hosts=allowed_hosts,
+        token=token,
+        queue_size=queue_size,
+        before_loading=before_loading,
     )
-    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    for model in loaded:
-        for task in model.blueprint.tasks:
-            log.info("POST %s/api/%s/%s", address, quote(model.name), task)
-    log.info("Serving on %s. Ctrl-C stops it.", address)
-    server.run()
+    server = Server(app, host, port)
+    # TensorFlow's import silences descriptor 2 for some seconds, while requests are being logged.
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    stopping = _catch_signals()
+    for name, served in app.extensions["registry"].models.items():
+        for task in served.described[1].tasks if served.described else ():
+            log.info("POST %s/api/%s/%s", server.address, quote(name), task)
+    log.info("Serving on %s while the models load. Ctrl-C stops it.", server.address)
+    listening.set()
+    server.run(lambda: bool(stopping))
+    os._exit(0)  # a model may still be loading, and TensorFlow cannot be stopped in a thread
+
+
+def _catch_signals() -> list[int]:
+    """A list that fills at the first SIGTERM or Ctrl-C. A second one ends the process at once."""
+    caught: list[int] = []
+
+    def catch(number: int, frame: Any) -> None:
+        caught.append(number)
+        for each in SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+
+    for each in SIGNALS:
+        signal.signal(each, catch)
+    return caught

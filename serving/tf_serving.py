@@ -1,22 +1,28 @@
-"""TensorFlow Serving's REST `:predict`, in row and columnar form, over an export's signatures."""
+"""TensorFlow Serving's REST API: status, metadata, and `:predict` in row and columnar form."""
 
-from typing import Any
+from typing import Any, NoReturn
 
-import numpy as np
 from flask import Blueprint, abort
 from pydantic import BaseModel
 
-from serving.requests import find_model, read_body
+from serving.bodies import check_characters, check_size, read_body
+from serving.calls import Call, find_model, find_version
+from serving.lanes import Job
+from serving.tensors import from_json, to_json
+from serving.versions import Version
 from zoo import ZooError
+from zoo.decoding.options import MAX_NEW_TOKENS, MAX_NGRAM, MAX_SEQUENCES
 from zoo.errors import unknown
 from zoo.model import graph_errors
 
-routes = Blueprint("tf_serving", __name__)
+routes = Blueprint("tf_serving", __name__, url_prefix="/v1/models")
 
-# Dense outputs are padded to the longest row, so this bounds the size of an answer.
-MAX_ROWS_TIMES_LONGEST = 20_000_000
-
-_JSON_TYPES = {"O": (str,), "b": (bool,), "i": (int,), "f": (int, float)}  # by NumPy's kind
+WORK = {
+    "max_new_tokens": MAX_NEW_TOKENS,
+    "num_beams": MAX_SEQUENCES,
+    "num_return_sequences": MAX_SEQUENCES,
+    "no_repeat_ngram_size": MAX_NGRAM,
+}
 
 
 class PredictRequest(BaseModel, extra="forbid"):
@@ -25,65 +31,127 @@ class PredictRequest(BaseModel, extra="forbid"):
     inputs: Any = None
 
 
-@routes.post("/v1/models/<name>:predict")
-@routes.post("/v1/models/<name>/versions/<int:version>:predict")
-def predict(name: str, version: int | None = None) -> dict[str, Any]:
-    model = find_model(name)
-    if version is not None and str(version) != model.export_path.name:
-        abort(404, f"{name} is served at version {model.export_path.name}, not {version}.")
-    body = read_body(PredictRequest)
-    signature_name = body.signature_name or "serving_default"
-    if signature_name not in model.signatures:
-        raise unknown("signature", signature_name, model.signatures)
-    signature: Any = model.signatures[signature_name]
-    specs = signature.structured_input_signature[1]
+@routes.get("/<name>")
+@routes.get("/<name>/versions/<int:number>")
+def status(name: str, number: int | None = None) -> dict[str, Any]:
+    served = find_model(name)
+    states = {past: ("END", error) for past, error in served.past.items()}
+    if current := served.current:
+        states[current.number] = "AVAILABLE", ""
+    elif not states:  # 0 stands for an export that has yet to be found or built
+        states[0] = "END" if served.error else "LOADING", served.error
+    if number is not None and number not in states:
+        abort(404, f"{name} has no version {number}.")
+    return {
+        "model_version_status": [
+            {
+                "version": str(each),
+                "state": state,
+                "status": {"error_code": "UNKNOWN" if error else "OK", "error_message": error},
+            }
+            for each, (state, error) in sorted(states.items(), reverse=True)
+            if number in (None, each)
+        ]
+    }
 
-    if (body.instances is None) == (body.inputs is None):
-        raise ZooError('Give either "instances" (rows) or "inputs" (columns).')
-    if body.instances is None:
-        columns = _named(body.inputs, specs)
-    else:
-        rows = [_named(row, specs) for row in body.instances]
-        columns = {key: [row[key] for row in rows] for key in specs}
-    tensors = {key: _tensor(key, columns[key], spec) for key, spec in specs.items()}
-    if len({len(column) for column in columns.values()}) > 1:
-        raise ZooError("Every input needs one value for each row.")
-    most = max(task.batch_rows for task in model.blueprint.family.tasks.values())
-    if any(len(column) > most for column in columns.values()):
-        abort(413, f"This model takes at most {most:,} rows in a request. Split it.")
-    outputs = {key: _to_json(value.numpy()) for key, value in _call(signature, tensors).items()}
+
+@routes.get("/<name>/metadata")
+@routes.get("/<name>/versions/<int:number>/metadata")
+def metadata(name: str, number: int | None = None) -> dict[str, Any]:
+    version = find_version(find_model(name))
+    _check_number(name, version, number)
+    return {
+        "model_spec": {"name": name, "signature_name": "", "version": str(version.number)},
+        "metadata": {"signature_def": {"signature_def": version.signature_defs}},
+    }
+
+
+@routes.post("/<name>:<any(classify, regress):method>")
+@routes.post("/<name>/versions/<int:number>:<any(classify, regress):method>")
+def other_method(name: str, method: str, number: int | None = None) -> NoReturn:
+    find_model(name)
+    raise ZooError(f"The model has no signature for :{method}. Use :predict.")
+
+
+@routes.post("/<name>:predict")
+@routes.post("/<name>/versions/<int:number>:predict")
+def predict(name: str, number: int | None = None) -> dict[str, Any]:
+    call = Call(name)
+    _check_number(name, call.version, number)
+    body = read_body(PredictRequest, infinite=True)
+    signatures, signature_name = call.version.signatures, body.signature_name or "serving_default"
+    if signature_name not in signatures:
+        raise unknown("signature", signature_name, signatures)
+    signature: Any = signatures[signature_name]
+    tensors = _tensors(body, signature_name, call.version)
+    # Alone, because beside other rows its outputs would be padded further.
+    job = Job(lambda _: [_call(signature, tensors)], [tensors])
+    (answer,) = call.wait_for(f":predict {signature_name}", job)
+    outputs = {key: to_json(value.numpy()) for key, value in answer.items()}
 
     if len(outputs) == 1:  # TensorFlow Serving leaves a lone output unnamed
         return {"outputs" if body.instances is None else "predictions": outputs.popitem()[1]}
     if body.instances is None:
         return {"outputs": outputs}
+    if len({len(column) for column in outputs.values()}) > 1:
+        raise ZooError("The inputs' shapes do not fit each other.")
     by_row = zip(*outputs.values(), strict=True)
     return {"predictions": [dict(zip(outputs, row, strict=True)) for row in by_row]}
 
 
+def _check_number(name: str, version: Version, number: int | None) -> None:
+    if number not in (None, version.number):
+        abort(404, f"{name} is served at version {version.number}, not {number}.")
+
+
+def _tensors(body: PredictRequest, name: str, version: Version) -> dict[str, Any]:
+    signature: Any = version.signatures[name]
+    specs = signature.structured_input_signature[1]
+    if (body.instances is None) == (body.inputs is None):
+        raise ZooError('Give either "instances" (rows) or "inputs" (columns).')
+    if body.instances is None:
+        columns = _named(body.inputs, specs)
+    else:
+        check_size(len(body.instances), {})
+        rows = [_named(row, specs) for row in body.instances]
+        columns = {key: [row[key] for row in rows] for key in specs}
+    tasks = version.blueprint.tasks
+    task = tasks.get(name) or version.blueprint.task()
+    most = max(each.batch_rows for each in tasks.values())
+    if any(isinstance(column, list) and len(column) > most for column in columns.values()):
+        abort(413, f"This model takes at most {most:,} rows in a request. Split it.")
+    tensors = {
+        key: from_json(key, columns[key], spec, task.max_length) for key, spec in specs.items()
+    }
+    if len(sizes := {len(column) for column in columns.values()}) > 1:
+        raise ZooError("Every input needs one value for each row.")
+    # A generator's later parts trust their options, which its first has checked.
+    work = {key: max(columns[key]) for key in WORK if key in columns}
+    for key, value in work.items():
+        if value > (bound := WORK[key]):
+            raise ZooError(f"{key} must be at most {bound}.")
+    check_size(sizes.pop(), work)
+    if name in tasks and "text" in tensors:
+        given = [key for key in columns if key in task.options.model_fields]
+        check_characters(
+            task,
+            (
+                (
+                    len(text.decode()),
+                    task.options.model_construct(**{k: columns[k][i] for k in given}),
+                )
+                for i, text in enumerate(tensors["text"].numpy())
+            ),
+        )
+    return tensors
+
+
 def _named(value: Any, specs: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(value, dict) and len(specs) == 1:
+    if len(specs) == 1 and (not isinstance(value, dict) or value.keys() == {"b64"}):
         return dict.fromkeys(specs, value)
     if not isinstance(value, dict) or value.keys() != specs.keys():
         raise ZooError(f"This signature takes exactly these inputs: {', '.join(sorted(specs))}.")
     return value
-
-
-def _tensor(name: str, values: Any, spec: Any) -> Any:
-    import tensorflow as tf
-
-    array = np.array(values, dtype=object)
-    kinds = _JSON_TYPES[np.dtype(spec.dtype.as_numpy_dtype).kind]
-    fits = array.ndim and len(array) and spec.shape.is_compatible_with(array.shape)
-    if not fits or any(type(value) not in kinds for value in array.flat):
-        raise ZooError(f"{name} takes {spec.dtype.name} values in the shape {spec.shape}.")
-    longest = max(map(len, array.flat), default=0) if spec.dtype == tf.string else 0
-    if array.size * longest > MAX_ROWS_TIMES_LONGEST:
-        abort(413, f"{name}: rows times the longest row is over {MAX_ROWS_TIMES_LONGEST:,}.")
-    try:
-        return tf.constant(np.array(array.tolist(), spec.dtype.as_numpy_dtype), spec.dtype)
-    except OverflowError:
-        raise ZooError(f"{name} has a number that does not fit {spec.dtype.name}.") from None
 
 
 def _call(signature: Any, tensors: dict[str, Any]) -> dict[str, Any]:
@@ -94,9 +162,3 @@ def _call(signature: Any, tensors: dict[str, Any]) -> dict[str, Any]:
             return signature(**tensors)
     except tf.errors.InvalidArgumentError:
         raise ZooError("The inputs' shapes or values do not fit each other.") from None
-
-
-def _to_json(array: np.ndarray) -> Any:
-    if array.dtype == object:
-        array = np.vectorize(bytes.decode, otypes=[object])(array)
-    return array.tolist()

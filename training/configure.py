@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from training.tasks import Curriculum
 from zoo.errors import ZooError
 from zoo.family import Family
 from zoo.files import read_lines
@@ -22,7 +23,7 @@ def read_toml(path: str | os.PathLike[str], config: type[Config]) -> dict[str, A
 
 
 def configure(
-    family: Family, given: Mapping[str, Any], source: Folder | None, fine_tuning: Mapping[str, Any]
+    family: Family, given: Mapping[str, Any], source: Folder | None, curriculum: Curriculum
 ) -> Config:
     if source is None:
         return family.config.parse(given)
@@ -31,7 +32,8 @@ def configure(
             f"--from {source.name} is a {source.manifest.family} model, not a {family.name} one."
         )
     kept = {name: getattr(source.blueprint.config, name) for name in family.config.structural()}
-    config = family.config.parse({**fine_tuning, **kept, **given})
+    inherited = curriculum.inherited(source.blueprint.config)
+    config = family.config.parse({**curriculum.fine_tuning, **inherited, **kept, **given})
     now, then = (each.model_dump(mode="json") for each in (config, source.blueprint.config))
     for name in kept:
         if now[name] != then[name]:

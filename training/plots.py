@@ -1,12 +1,14 @@
 """Pictures of a run, as PNG. Drawn with matplotlib alone: users may lack Graphviz."""
 
 import io
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
 import keras
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager, get_font
 from matplotlib.ticker import MaxNLocator
 
 # In units of one layer's place in the picture.
@@ -98,6 +100,18 @@ def _label(op: Any) -> str:
     sizes = " × ".join("n" if size is None else str(size) for size in shape[1:])
     weights = f"; {op.count_params():,} weights" if getattr(op, "weights", None) else ""
     return f"{op.name}\n{type(op).__name__}\nshape {sizes}{weights}"
+
+
+def fonts_for(texts: Iterable[str]) -> tuple[list[str], set[str]]:
+    """Installed font families that have the texts' characters, and the characters that none has."""
+    families, missing = [], set("".join(texts))
+    for font in sorted(fontManager.ttflist, key=lambda font: font.name != "DejaVu Sans"):
+        if missing and font.style == "normal" and font.weight == 400 and "Last" not in font.name:
+            points = get_font(font.fname).get_charmap()
+            if found := {char for char in missing if ord(char) in points}:
+                families.append(font.name)
+                missing -= found
+    return families, missing
 
 
 def png(figure: Figure) -> bytes:

@@ -66,7 +66,7 @@ def fit(
         settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
     given = {**(read_toml(config, declared.config) if config else {}), **settings}
-    chosen = configure(declared, given, source, curriculum.fine_tuning)
+    chosen = configure(declared, given, source, curriculum)
     check_destination(path, resume=resume)
 
     examples, names = curriculum.load(train, encoding, chosen)

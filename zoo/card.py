@@ -11,7 +11,7 @@ from zoo.manifest import Figure, Manifest
 
 def render_card(name: str, manifest: Manifest) -> str:
     family = get_family(manifest.family)
-    example = Blueprint(family, family.config.parse(manifest.config), {}).task().example
+    example = Blueprint(family, family.config.parse(manifest.config), {}).task().examples[0]
     typed = example if isinstance(example, str) else json.dumps(example, ensure_ascii=False)
     parts = [
         f"# {escape(name)}",

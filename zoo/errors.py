@@ -10,7 +10,7 @@ class ZooError(ValueError):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
     """An error for a name that does not exist, offering the nearest one that does."""
-    names = list(known)
+    name, names = name[:200], list(known)
     if nearest := difflib.get_close_matches(name, names, n=1):
         return ZooError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
     return ZooError(f"Unknown {kind} {name!r}. Choose from: {', '.join(names) or '(none)'}.")

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from zoo.files import scratch_beside
-from zoo.folder import PACKAGE, WEIGHTS, Folder, cache_home
+from zoo.folder import MANIFEST, PACKAGE, WEIGHTS, Folder, cache_home
+from zoo.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
 # TensorFlow Serving ignores what it does not know in assets.extra/.
 FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
+DESCRIPTION = f"assets.extra/{MANIFEST}"  # so that an export can be served without its folder
 
 
 def fingerprint(folder: Folder) -> str:
@@ -28,10 +30,10 @@ def fingerprint(folder: Folder) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
-def versions(directory: Path) -> list[int]:
-    """The version numbers in `directory`, newest first."""
-    names = (path.name for path in directory.glob("[0-9]*"))
-    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+def versions(directory: Path) -> dict[Path, int]:
+    """The numbered exports in `directory`, newest first."""
+    found = {path: int(path.name) for path in directory.glob("[0-9]*") if path.name.isdecimal()}
+    return dict(sorted(found.items(), key=lambda each: -each[1]))
 
 
 def export_home(folder: Folder) -> Path:
@@ -42,16 +44,18 @@ def export_home(folder: Folder) -> Path:
     return cache_home() / f"{folder.name}-{place}"
 
 
-def current_export(folder: Folder) -> Path:
-    """The export that matches the folder as it is now, built if there is none."""
+def matching_exports(folder: Folder) -> list[Path]:
+    """The exports of the folder as it is now, newest first. One is built if there is none."""
     wanted, home = fingerprint(folder), export_home(folder)
-    for directory in (folder.path, home):
-        for version in versions(directory):
-            stamp = directory / str(version) / FINGERPRINT
-            if stamp.is_file() and stamp.read_text() == wanted:
-                return directory / str(version)
+    stamps = (path / FINGERPRINT for path in {**versions(folder.path), **versions(home)})
+    if found := [s.parent.parent for s in stamps if s.is_file() and s.read_text() == wanted]:
+        return found
     log.info("Building the export of %s. This happens once.", folder.name)
-    return export(folder, home)
+    return [export(folder, home)]
+
+
+def current_export(folder: Folder) -> Path:
+    return matching_exports(folder)[0]
 
 
 def export(folder: Folder, directory: Path) -> Path:
@@ -64,8 +68,9 @@ def export(folder: Folder, directory: Path) -> Path:
         _save(folder, scratch)
         (scratch / FINGERPRINT).parent.mkdir()
         (scratch / FINGERPRINT).write_text(stamp)
+        (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
         while True:
-            target = directory / str(max(versions(directory), default=0) + 1)
+            target = directory / str(max(versions(directory).values(), default=0) + 1)
             try:
                 return scratch.rename(target)
             except OSError:
@@ -97,10 +102,10 @@ def _save(folder: Folder, path: Path) -> None:
     tf.saved_model.save(root, str(path), signatures=dict(graph.signatures), options=options)
 
 
-def load_export(folder: Folder, path: Path) -> Any:
+def load_export(manifest: Manifest, path: Path) -> Any:
     import tensorflow as tf
 
-    if folder.manifest.needs_tensorflow_text:
+    if manifest.needs_tensorflow_text:
         import tensorflow_text  # noqa: F401  (registers its ops)
 
     return tf.saved_model.load(str(path))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo.errors import unknown
 from zoo.manifest import Base
@@ -34,6 +35,16 @@ Signatures = Mapping[str, Callable[..., dict[str, Any]]]
 Result = dict[str, Any]
 
 
+class Completion(NamedTuple):
+    """What was written for one prompt. Each list has an entry for each text, best first."""
+
+    texts: list[str]
+    scores: list[float]
+    new_tokens: list[int]
+    ended: list[bool]  # by the model's own end token
+    prompt_tokens: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """One thing a model does: how to call the export for it and how to read the answer."""
@@ -43,11 +54,15 @@ class Task:
     structured: bool = False  # an input can be more than a text, so a typed one may be JSON
     options: type[Settings]
     run: Callable[[Signatures, list[Any], Any], list[Result]]
-    stream: Callable[[Signatures, Any, Any], Iterator[str]] | None = None
+    # Of a task that writes text: `run` with token counts, and one text in pieces, then the same.
+    complete: Callable[[Signatures, list[Any], Any], list[Completion]] | None = None
+    stream: Callable[[Signatures, Any, Any], Generator[str, None, Completion]] | None = None
     show: Callable[[Result], str]  # a result as plain text
-    example: Any
+    examples: Sequence[Any]
     length: Callable[[Any], int] = len  # in characters
     max_length: int
+    # The characters that one HTTP request may hold, if some options make each one dear.
+    max_request: Callable[[Any], float] = lambda options: math.inf
     # A call to the export holds at most this many rows, and rows times the longest row.
     batch_rows: int
     batch_cells: int

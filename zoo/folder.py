@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,11 +54,15 @@ def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
 
 
-def open_folder(model: str | os.PathLike[str]) -> Folder:
-    """Open a shipped model by name, a model folder by path, or a bare checkpoint."""
+def path_of(model: str | os.PathLike[str]) -> Path:
     # A bare shipped name means the same in every working directory; "./name" is the folder.
     shipped = isinstance(model, str) and model in shipped_names()
-    path = SHIPPED / model if shipped else Path(os.path.abspath(os.path.expanduser(model)))
+    return SHIPPED / model if shipped else Path(os.path.abspath(os.path.expanduser(model)))
+
+
+def open_folder(model: str | os.PathLike[str]) -> Folder:
+    """Open a shipped model by name, a model folder by path, or a bare checkpoint."""
+    path = path_of(model)
     if not (path / MANIFEST).is_file() and is_checkpoint(model):
         path = _wrap_checkpoint(str(model))
     if not path.exists() and os.sep not in str(model):
@@ -68,17 +72,22 @@ def open_folder(model: str | os.PathLike[str]) -> Folder:
             f"{model} is not a model folder: there is no {path / MANIFEST}. "
             "Give the --out folder of `zoo train`, or a name from `zoo list`."
         )
-    manifest = _read_manifest(path / MANIFEST)
-    try:
-        family = get_family(manifest.family)
-        config = family.config.parse(manifest.config)
-    except ZooError as error:
-        raise ZooError(f"{path / MANIFEST}: {error} A newer Text Zoo may have saved it.") from None
+    manifest, blueprint = read_description(path / MANIFEST)
     for name in (*manifest.assets, WEIGHTS):
         if name != Path(name).name or not (path / name).is_file():
             raise ZooError(f"{path} lacks its file {name}. Restore the folder from a copy.")
     assets = {name: (path / name).read_bytes() for name in manifest.assets}
-    return Folder(path, manifest, Blueprint(family, config, assets, manifest.base))
+    return Folder(path, manifest, replace(blueprint, assets=assets))
+
+
+def read_description(path: Path) -> tuple[Manifest, Blueprint]:
+    """A model.json, and the blueprint that follows from it, without its assets."""
+    manifest = _read_manifest(path)
+    try:
+        family = get_family(manifest.family)
+        return manifest, Blueprint(family, family.config.parse(manifest.config), {}, manifest.base)
+    except ZooError as error:
+        raise ZooError(f"{path}: {error} A newer Text Zoo may have saved it.") from None
 
 
 def cache_home() -> Path:

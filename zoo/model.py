@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,6 +19,8 @@ from zoo.settings import Settings, explain
 
 if TYPE_CHECKING:
     import keras
+
+T = TypeVar("T")
 
 
 class Predictor:
@@ -36,15 +38,11 @@ class Predictor:
         return self.run(declared, inputs, declared.options.parse(options))
 
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
-        if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
-            raise ZooError("Pass a list of inputs, even for a single one: [text].")
-        checked = [check_input(task, item, f"inputs[{i}]") for i, item in enumerate(inputs)]
-        results: dict[int, Result] = {}
-        for batch in _batches(task, [task.length(item) for item in checked]):
-            with graph_errors():
-                answers = task.run(self.signatures, [checked[i] for i in batch], options)
-            results.update(zip(batch, answers, strict=True))
-        return [results[i] for i in range(len(checked))]
+        checked = check_inputs(task, inputs)
+        with graph_errors():
+            return in_batches(
+                task, checked, lambda batch: task.run(self.signatures, batch, options)
+            )
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
         """A generated text for one input, piece by piece. Work stops when iteration does."""
@@ -63,7 +61,7 @@ class Model(Predictor):
         self.folder = folder
         self.name = folder.name
         self.export_path = current_export(folder)
-        self._export = load_export(folder, self.export_path)  # owns the signatures' variables
+        self._export = load_export(folder.manifest, self.export_path)  # owns the variables
         super().__init__(folder.blueprint, self._export.signatures)
 
     @functools.cached_property
@@ -95,6 +93,12 @@ def build(family: str, **settings: Any) -> keras.Model:
 _adapter = functools.cache(TypeAdapter)
 
 
+def check_inputs(task: Task, inputs: Iterable[Any], name: str = "inputs") -> list[Any]:
+    if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
+        raise ZooError("Pass a list of inputs, even for a single one: [text].")
+    return [check_input(task, item, f"{name}[{i}]") for i, item in enumerate(inputs)]
+
+
 def check_input(task: Task, item: Any, where: str) -> Any:
     try:
         checked = _adapter(task.input).validate_python(item)
@@ -105,6 +109,14 @@ def check_input(task: Task, item: Any, where: str) -> Any:
             f"{where} has {length:,} characters, and the limit is {task.max_length:,}. Split it."
         )
     return checked
+
+
+def in_batches(task: Task, inputs: Sequence[Any], run: Callable[[list[Any]], list[T]]) -> list[T]:
+    """What `run` gives for each input, calling it on batches of the task's size."""
+    results: dict[int, T] = {}
+    for batch in _batches(task, [task.length(item) for item in inputs]):
+        results.update(zip(batch, run([inputs[i] for i in batch]), strict=True))
+    return [results[i] for i in range(len(inputs))]
 
 
 def _batches(task: Task, lengths: Sequence[int]) -> Iterator[list[int]]:

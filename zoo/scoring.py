@@ -8,7 +8,7 @@ from zoo.settings import Settings
 from zoo.text import TextInput
 
 
-def score_task(options: type[Settings], *, example: str) -> Task:
+def score_task(options: type[Settings], *, examples: list[str]) -> Task:
     """For a signature `score` that gives `tokens`, `log_probs`, their `count`, and other counts."""
     return Task(
         summary=(
@@ -18,7 +18,7 @@ def score_task(options: type[Settings], *, example: str) -> Task:
         options=options,
         run=_score,
         show=lambda result: f"{result['perplexity']:.2f}" if result["tokens"] else "",
-        example=example,
+        examples=examples,
         max_length=5_000_000,
         batch_rows=128,
         batch_cells=200_000,

@@ -128,7 +128,7 @@ def explain(error: ValidationError) -> str:
     first = error.errors()[0]
     if first["type"] == "value_error":
         return str(first["ctx"]["error"])
-    where = ".".join(map(str, first["loc"]))
+    where = ".".join(str(part)[:200] for part in first["loc"])
     received = "" if first["type"] == "missing" else f", but got {reprlib.repr(first['input'])}"
     return f"{where}: {first['msg']}{received}.".removeprefix(": ")
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ encoding_option = click.option(
 
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        NOTES.print(self.format(record))  # which keeps it above a progress bar
+        with suppress(OSError):  # a full disk under the log must not end the work
+            NOTES.print(self.format(record))  # which keeps it above a progress bar
 
 
 def show_notes() -> None:

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Strict
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Strict, with_config
+from typing_extensions import TypedDict
 
 
 def _encodable(text: str) -> str:
@@ -16,9 +17,14 @@ def _encodable(text: str) -> str:
     return text
 
 
+@with_config(ConfigDict(extra="forbid"))
+class Wrapped(TypedDict):
+    text: str
+
+
 def _unwrap(item: Any) -> Any:
     return item["text"] if isinstance(item, dict) and item.keys() == {"text"} else item
 
 
 Text = Annotated[str, Strict(), AfterValidator(_encodable)]
-TextInput = Annotated[Text, BeforeValidator(_unwrap)]  # or {"text": …}
+TextInput = Annotated[Text, BeforeValidator(_unwrap, json_schema_input_type=str | Wrapped)]

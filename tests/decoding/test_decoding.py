@@ -20,7 +20,7 @@ from zoo.option_tensors import option_tensors
 LETTERS = "$ab.d"  # $ starts and ends a text
 LOGITS = np.random.default_rng(0).normal(size=(5, 5, 5)).astype(np.float32) * 1.5
 LOGITS[:, :, 0] -= 1
-TASK = generate_task("", GenerateOptions, example="", max_length=100)
+TASK = generate_task("", GenerateOptions, examples=[], max_length=100)
 PROMPTS = st.text(LETTERS[1:], max_size=4)
 
 

@@ -43,6 +43,8 @@ def labelled(*labels):
         ("sentence1\tsentence2\tgold_label\nc\td\t-\na\tb\tNone", ("a", "b", "None")),
         ("gj04\t0\t*\tThey drank the pub.", ("They drank the pub.", None, "0")),
         ("Ticket \t CATEGORY\na\t x ", ("a", None, "x")),
+        ("Sentiment\tMarch 2024\ntext\tlabel\na\tx", ("a", None, "x")),
+        ('{"text": "a", "label": ["x"]}\n{"text": "b", "label": []}', ("a", None, "x")),
         ("Team\tText\nx\ta", ("a", None, "x")),
     ],
 )
@@ -54,6 +56,7 @@ def test_a_table_with_classes_and_scores_gives_the_kind_that_is_wanted(read):
     content = "sentence_A\tsentence_B\trelatedness_score\tentailment_judgment\na\tb\t3.3\tNEUTRAL"
     assert read(content)[0].label == "NEUTRAL"
     assert read(content, regression=True)[0].label == "3.3"
+    assert read("text\tlabel\tscore\na\t0.5\t9", regression=True)[0].label == "0.5"
 
 
 def test_other_columns_are_listed_and_can_be_named(read):
@@ -84,7 +87,16 @@ def test_a_workbook_reads_as_it_looks(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     sheet = book.create_sheet("Tickets")
-    for row in (["Our tickets"], [], ["Text", "Label"], ["a\nb", 1], [], [12, 7], ["c", True]):
+    for row in (
+        ["Our tickets"],
+        [],
+        ["Text", "Label"],
+        ["a\nb", 1],
+        [],
+        [12, 7],
+        ["c", True],
+        ["d", "#N/A"],
+    ):
         sheet.append(row)
     sheet["B6"].number_format = "000"
     book.save(tmp_path / "data.xlsx")
@@ -98,7 +110,8 @@ def test_a_workbook_reads_as_it_looks(tmp_path):
 def test_examples_can_come_from_python():
     frame = pd.DataFrame({"text": ["a", "b", "c"], "label": pd.array([1, None, 0], "Int64")})
     expected = [("a", None, "1"), ("c", None, "0")]
-    for data in (frame, [("a", np.int64(1)), ("c", 0)]):
+    rows = [{"id": 7, "text": b"a", "label": 1}, {"id": 8, "text": "b"}, {"text": "c", "label": 0}]
+    for data in (frame, rows, [("a", np.int64(1)), ("c", 0)]):
         assert CURRICULUM.load(data, "utf-8", VibConfig())[0] == expected
 
 
@@ -117,6 +130,18 @@ def test_a_word_among_scores_is_an_error():
         learn_labels(examples, is_regression(examples, VibConfig()), None)
 
 
+def test_a_comma_that_may_mark_thousands_is_an_error():
+    with pytest.raises(ZooError, match="thousands or decimals"):
+        learn_labels(labelled("950", "1,200"), True, None)
+    assert learn_labels(labelled("0,500", "1,500"), True, None).mean == 1
+
+
+def test_a_first_regressors_scale_stays_only_if_it_fits():
+    known = Labels([], 2.5, 1.0)
+    assert learn_labels(labelled("1", "3"), True, known) == known
+    assert learn_labels(labelled("1000", "3000"), True, known) == ([], 2000, 1000)
+
+
 def test_spellings_of_a_label_are_one_class_under_the_commonest():
     examples = labelled("spam", "Spam", "Spam", "7", "007")
     labels = learn_labels(examples, False, None)
@@ -130,7 +155,10 @@ def test_a_first_models_classes_stay_only_if_the_data_shares_one():
     assert learn_labels(labelled("a", "b"), False, known).classes == ["a", "b"]
 
 
-@given(sizes=st.lists(st.integers(1, 40), min_size=2, max_size=8), seed=st.integers(0, 99))
+@given(
+    sizes=st.lists(st.just(1) | st.integers(1, 40), min_size=2, max_size=30),
+    seed=st.integers(0, 99),
+)
 def test_a_split_keeps_each_classes_share_and_trains_on_every_class(sizes, seed):
     examples = labelled(*(f"c{i}" for i, size in enumerate([*sizes, 10]) for _ in range(size)))
     train, held = stratified_split(examples * 2, VibConfig(seed=seed, valid_share=0.2))

@@ -1,5 +1,6 @@
 """Labelled texts or pairs, from a table's columns. Labels stay the text that was typed."""
 
+import json
 import logging
 import math
 import re
@@ -27,11 +28,13 @@ TEXTS = (
     *("text", "sentence", "review", "message", "comment", "content", "body", "description"),
     *("tweet", "utterance", "question", "query"),
 )
+LABELS = ("label", "gold_label")
 CLASSES = (
-    *("label", "gold_label", "class", "category", "intent", "sentiment", "topic", "target"),
+    *("class", "category", "intent", "sentiment", "topic", "target", "labels"),
     *("is_duplicate", "quality", "entailment_judgment"),
 )
 VALUES = ("score", "rating", "stars", "value", "relatedness_score")
+NAMES = {name.casefold() for group in (*PAIRS, TEXTS, LABELS, CLASSES, VALUES) for name in group}
 
 _COLA = re.compile(r"\S+\t(?P<label>[01])\t[*?]*\t(?P<text>[^\t]+)")  # GLUE's one without a header
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -62,7 +65,7 @@ def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
             if given[key] is None:
                 raise ZooError(f"{key}={name} is not among the columns: {listed}.")
     rest = [column for column in columns if column not in given.values()]
-    names = (*VALUES, *CLASSES) if config.regression else (*CLASSES, *VALUES)
+    names = (*LABELS, *VALUES, *CLASSES) if config.regression else (*LABELS, *CLASSES, *VALUES)
     label = given.get("label_column") or find_column(rest, names)
     text, pair = given.get("text_column"), given.get("pair_column")
     rest = [column for column in rest if column != label]
@@ -84,7 +87,7 @@ def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
 
 def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) -> Labelled | str:
     """The row's example, or why it has none."""
-    label, text = row.get(columns.label, "").strip(), row.get(columns.text, "")
+    label, text = _one_label(row.get(columns.label, "").strip()), row.get(columns.text, "")
     pair = row.get(columns.pair, "") if columns.pair else None
     if not label:
         return "an empty label"
@@ -93,6 +96,17 @@ def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) ->
     if not (text + (pair or "")).strip():
         return "an empty text"
     return Labelled(text, pair, renamed.get(label_key(label), label).strip())
+
+
+def _one_label(label: str) -> str:
+    """Labelling tools write a list, also where a text can have only one."""
+    try:
+        listed = json.loads(label) if label.startswith("[") else [label]
+    except (ValueError, RecursionError):
+        return label
+    if len(listed) > 1:
+        raise ZooError(f"A text can have one label, but one has {label[:60]}.")
+    return cell(listed[0]).strip() if listed else ""
 
 
 def _renamed(config: VibConfig) -> dict[str, str]:
@@ -110,41 +124,58 @@ def _cola(path: Path, encoding: str) -> Table | None:
 
 
 def read_labelled(path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
-    table = (path.suffix.lower() == ".tsv" and _cola(path, encoding)) or read_table(path, encoding)
+    cola = path.suffix.lower() == ".tsv" and _cola(path, encoding)
+    return _examples(cola or read_table(path, encoding, NAMES), config, path.name)
+
+
+def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
     if not table.rows:
         return []
+    examples, renamed, left_out = [], _renamed(config), defaultdict(list)
+    where = source
     try:
         columns = pick_columns(table.columns, config)
+        texts = " and ".join(repr(name) for name in columns[:2] if name)
+        log.info("%s: texts from %s, labels from %r.", source, texts, columns.label)
+        for line_number, row in table.rows:
+            where = f"{source}, line {line_number}"
+            if isinstance(found := _example(row, columns, renamed), str):
+                left_out[f"Left out, for {found},"].append(line_number)
+            else:
+                examples.append(found)
     except ZooError as error:
-        raise ZooError(f"{path}: {error}") from None
-    texts = " and ".join(repr(name) for name in columns[:2] if name)
-    log.info("%s: texts from %s, labels from %r.", path.name, texts, columns.label)
-    examples, renamed, left_out = [], _renamed(config), defaultdict(list)
-    for line_number, row in table.rows:
-        if isinstance(found := _example(row, columns, renamed), str):
-            left_out[f"Left out, for {found},"].append(line_number)
-        else:
-            examples.append(found)
+        raise ZooError(f"{where}: {error}") from None
     note_rows(left_out, table)
     return examples
 
 
-def labelled(item: Any, config: VibConfig) -> Labelled | str:
+class Row(NamedTuple):
+    """An example from Python, which waits for the others: they choose their columns together."""
+
+    cells: dict[str, str]
+    config: VibConfig
+
+
+def as_row(item: Any, config: VibConfig) -> Row:
     """From a row by column names, or from (text, label) or (text, pair, label)."""
     if isinstance(item, tuple | list) and len(item) in (2, 3):
-        columns = Labelled(
-            "text", "pair" if len(item) == 3 and item[1] is not None else None, "label"
-        )
-        item = {"text": item[0], "pair": item[1], "label": item[-1]}
-    elif isinstance(item, dict):
-        item = {str(name): value for name, value in item.items()}
-        columns = pick_columns(list(item), config)
-    else:
+        pair = {"text_pair": item[1]} if len(item) == 3 and item[1] is not None else {}
+        item = {"text": item[0], **pair, "label": item[-1]}
+        unnamed = dict.fromkeys(("text_column", "pair_column", "label_column"))
+        config = config.model_copy(update=unnamed)
+    if not isinstance(item, dict):
         raise ZooError('expected {"text": …, "label": …}, (text, label) or (text, pair, label).')
-    return _example({name: cell(value) for name, value in item.items()}, columns, _renamed(config))
+    cells = {str(name): cell(value) for name, value in item.items()}
+    try:
+        "".join(cells.values()).encode()
+    except UnicodeEncodeError:
+        raise ZooError("it has a lone surrogate. Check how it was decoded.") from None
+    return Row(cells, config)
 
 
-def usable(found: Sequence[Labelled | str]) -> list[Labelled]:
-    for reason in sorted({each for each in found if isinstance(each, str)}):
-        log.info("Left out, for %s, %d of %d examples.", reason, found.count(reason), len(found))
-    return [each for each in found if isinstance(each, Labelled)]
+def assemble(found: Sequence[Any]) -> list[Labelled]:
+    if not (found and isinstance(found[0], Row)):
+        return list(found)
+    columns = list({name: None for row in found for name in row.cells})
+    table = Table(columns, list(enumerate((row.cells for row in found), 1)))
+    return _examples(table, found[0].config, "The examples")

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def read_sheet(path: Path) -> list[tuple[int, list[str]]]:
-    """The filled rows of the fullest visible sheet, with their numbers."""
+    """The filled rows of the sheet that the workbook opens on, with their numbers."""
     import openpyxl
 
     try:
@@ -23,11 +23,16 @@ def read_sheet(path: Path) -> list[tuple[int, list[str]]]:
         ) as book:
             visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
             sheets = {sheet.title: rows for sheet in visible if (rows := list(_rows(sheet)))}
+            title = book.active.title if book.active else ""
     except Exception as error:  # of its zip, its XML or its contents, with no type in common
         raise ZooError(f"Cannot read {path} as a workbook ({error}). Save it as CSV.") from None
-    title = max(sheets, key=lambda title: len(sheets[title]), default="")
+    if len(sheets.get(title, ())) < 2:  # a cover, and no table
+        title = max(sheets, key=lambda title: len(sheets[title]), default="")
     if others := [repr(other) for other in sheets if other != title]:
-        log.warning("%s: reading the sheet %r, and not %s.", path.name, title, ", ".join(others))
+        log.warning(
+            "%s: reading the sheet %r, and not %s. For another, select it and save the workbook.",
+            *(path.name, title, ", ".join(others)),
+        )
     return sheets.get(title, [])
 
 
@@ -42,7 +47,11 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
 
 
 def _shown(cell: Any) -> str:
-    value = cell.value
+    from openpyxl.utils.escape import unescape
+
+    value = None if cell.data_type == "e" else cell.value  # such as #N/A
+    if isinstance(value, str):
+        return unescape(value)
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime):

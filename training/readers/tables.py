@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 DELIMITERS = "\t,;|"
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+SHEET_SUFFIXES = (".xlsx", ".xlsm")
 SAMPLE_ROWS = 20_000
+TITLE_ROWS = 5
 
 # `zoo collect` writes these columns, with an apostrophe before what a spreadsheet would run.
 COLLECTED = ["title", "text", "categories", "url"]
@@ -39,20 +41,23 @@ class Table(NamedTuple):
     rows: list[tuple[int, dict[str, str]]]  # with their line numbers
 
 
-def read_table(path: Path, encoding: str) -> Table:
-    if path.suffix.lower() == ".xlsx":
+def read_table(path: Path, encoding: str, usual: Container[str] = ()) -> Table:
+    """`usual` has column names in lower case, which help to tell the header from a title."""
+    if path.suffix.lower() in SHEET_SUFFIXES:
         rows = read_sheet(path)
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-        return _under_header(path, rows, max(widths, key=widths.__getitem__, default=1), None)
+        return _under_header(
+            path, rows, max(widths, key=widths.__getitem__, default=1), None, usual
+        )
     lines = list(read_lines(path, encoding))
     first = next((line.lstrip() for line in lines if line.strip()), "")
     if path.suffix.lower() in JSON_SUFFIXES or first.startswith("{"):
         return _json_lines(path, lines)
-    return _delimited(path, lines) if first else Table([], [])
+    return _delimited(path, lines, usual) if first else Table([], [])
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".xlsx", *JSON_SUFFIXES)
+    return path.suffix.lower() in (".csv", ".tsv", *SHEET_SUFFIXES, *JSON_SUFFIXES)
 
 
 def read_column(path: Path, encoding: str, column: str | None) -> list[str]:
@@ -67,6 +72,8 @@ def cell(value: Any) -> str:
     """A value from JSON or a DataFrame as text. A missing one is empty."""
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
     if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
         return ""
     value = value.item() if isinstance(value, np.generic) else value
@@ -103,7 +110,7 @@ def _json_lines(path: Path, lines: Sequence[str]) -> Table:
     return Table(list({name: None for _, row in rows for name in row}), rows)
 
 
-def _delimited(path: Path, lines: Sequence[str]) -> Table:
+def _delimited(path: Path, lines: Sequence[str], usual: Container[str]) -> Table:
     # The reading under which most rows have one width. A TSV's quotes are often just text.
     order = sorted(DELIMITERS, key=lambda d: d != ("\t" if path.suffix.lower() == ".tsv" else ","))
     dialects = [*((d, csv.QUOTE_MINIMAL) for d in order), ("\t", csv.QUOTE_NONE)]
@@ -118,15 +125,22 @@ def _delimited(path: Path, lines: Sequence[str]) -> Table:
         if delimiter != "\t" or tabs[0] < shapes[delimiter, quoting][0]:
             raise
         rows = _parse(path, lines, delimiter, csv.QUOTE_NONE)
-    return _under_header(path, rows, shapes[delimiter, quoting][2], delimiter)
+    return _under_header(path, rows, shapes[delimiter, quoting][2], delimiter, usual)
 
 
-def _under_header(path: Path, rows: Rows, width: int, delimiter: str | None) -> Table:
+def _under_header(
+    path: Path, rows: Rows, width: int, delimiter: str | None, usual: Container[str]
+) -> Table:
     """`width` is that of most rows."""
     if not rows:
         return Table([], [])
     # Above the header there may be a title, or Excel's "sep=;".
     start = next((i for i, (_, cells) in enumerate(rows) if _may_be_header(cells, width)), 0)
+    known = [
+        sum(c.strip().casefold() in usual for c in cells) for _, cells in rows[start:][:TITLE_ROWS]
+    ]
+    if max(known) > 1:
+        start += known.index(max(known))
     if start:
         log.info("%s: the header is taken to be line %d.", path.name, rows[start][0])
     columns = [name.strip() for name in rows[start][1]]

@@ -56,6 +56,7 @@ class Curriculum:
         [Examples, Any, Blueprint | None], tuple[Blueprint, Callable[[keras.Model], None]]
     ]
     fine_tuning: Mapping[str, Any] = field(default_factory=dict)  # other defaults under --from
+    inherited: Callable[[Any], Mapping[str, Any]] = lambda config: {}  # and those from its config
     # The weights of --from, with its blueprint, to weights that fit the new blueprint.
     carry_over: Callable[[Weights, Blueprint, Blueprint], Weights] = lambda weights, *_: weights
     batches: Callable[[Examples, Blueprint, bool], Batches]  # True for training, not validation

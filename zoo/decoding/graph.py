@@ -40,7 +40,10 @@ class Generator(Protocol):
         """Tokens never to write."""
 
     def encode(self, text: tf.Tensor) -> Tensors:
-        """The prompt. Its "history" is what repetition is judged against, padded left with -1."""
+        """The prompt. Its "history" is what repetition is judged against, padded left with -1.
+
+        If that is not all that the model reads, "size" counts the tokens.
+        """
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
         """The first new token's logits, and the state."""
@@ -109,12 +112,17 @@ def generator_signatures(
         """The finished texts, best first. A row that is not done gives its running ones."""
         search, wanted = search_in(frame), frame["num_return_sequences"]
         tokens = tf.where(search.done[:, None, None], search.finished_tokens, search.tokens)
-        kept = tf.sequence_mask(wanted)
+        kept = tf.sequence_mask(tf.minimum(wanted, tf.shape(tokens)[1]))
         count = tf.shape(kept)[1]
-        texts = generator.decode(_group(frame, "prompt"), tokens[:, :count])
-        texts = cut_at_stop(texts, frame["stop_strings"])
-        scores = tf.where(kept, search.finished_scores[:, :count], NEVER)
-        return {"texts": tf.where(kept, texts, ""), "scores": scores}
+        prompt, tokens = _group(frame, "prompt"), tf.where(kept[..., None], tokens[:, :count], -1)
+        texts = cut_at_stop(generator.decode(prompt, tokens), frame["stop_strings"])
+        return {
+            "texts": tf.where(kept, texts, ""),
+            "scores": tf.where(kept, search.finished_scores[:, :count], NEVER),
+            "new_tokens": _count(tokens),
+            "ended": tf.reduce_any(tokens == generator.end, 2),
+            "tokens_read": prompt.get("size", _count(prompt["history"])),
+        }
 
     given = {"text": tf.TensorSpec([None], tf.string, "text"), **option_specs(declared)}
     specs = dict(given)
@@ -144,12 +152,13 @@ def generator_signatures(
             shape_invariants=({name: specs[name].shape for name in frame},),
         )
         frame = run("decode", frame)
-        return {"texts": frame["texts"], "scores": frame["scores"]}
+        return {name: frame[name] for name in parts["decode"].structured_outputs}
 
     whole = named_signature(generate, given)
 
     def serving_default(frame: Tensors) -> Tensors:
-        return whole(**frame, **option_tensors(declared(seed=0), tf.size(frame["text"])))
+        outputs = whole(**frame, **option_tensors(declared(seed=0), tf.size(frame["text"])))
+        return {name: outputs[name] for name in ("texts", "scores")}
 
     default = named_signature(serving_default, {"text": given["text"]})
     return {"serving_default": default, "generate": whole, **parts}
@@ -173,6 +182,10 @@ def _check(declared: type[GenerateOptions], options: Tensors, sequences_a_call: 
         & (tf.strings.length(stops, "UTF8_CHAR") <= MAX_STOP_LENGTH),
         f"stop_strings takes up to {MAX_STOP_STRINGS} strings of {MAX_STOP_LENGTH} characters.",
     )
+
+
+def _count(tokens: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(tokens >= 0, tf.int32), -1)
 
 
 def _loose(name: str, tensor: tf.Tensor) -> tf.TensorSpec:

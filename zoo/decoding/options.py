@@ -10,6 +10,7 @@ from zoo.text import Text
 MAX_NEW_TOKENS = 2048
 MAX_SEQUENCES = 64
 MAX_SEQUENCES_A_CALL = 256  # in one call to the export, counting each row's beams or draws
+MAX_NGRAM = 100
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 200
 
@@ -29,7 +30,7 @@ class GenerateOptions(Settings):
         1, "Texts for each input: that many draws, or the best beams.", ge=1, le=MAX_SEQUENCES
     )
     no_repeat_ngram_size: int = setting(
-        0, "No run of this many tokens occurs twice. 0 is off.", ge=0, le=100
+        0, "No run of this many tokens occurs twice. 0 is off.", ge=0, le=MAX_NGRAM
     )
     repetition_penalty: float = setting(
         1.0, "Above 1, tokens that have occurred become less likely.", ge=1e-3, le=1e3

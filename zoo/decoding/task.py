@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from zoo.decoding.options import MAX_SEQUENCES_A_CALL, GenerateOptions
 from zoo.errors import ZooError
-from zoo.family import Result, Signatures, Task
+from zoo.family import Completion, Result, Signatures, Task
 from zoo.text import TextInput
 
 
@@ -15,7 +15,7 @@ def generate_task(
     summary: str,
     options: type[GenerateOptions],
     *,
-    example: str,
+    examples: list[str],
     max_length: int,
     sequences_a_call: int = MAX_SEQUENCES_A_CALL,
 ) -> Task:
@@ -24,9 +24,10 @@ def generate_task(
         input=TextInput,
         options=options,
         run=functools.partial(generate, sequences_a_call=sequences_a_call),
+        complete=functools.partial(complete, sequences_a_call=sequences_a_call),
         stream=_stream,
         show=lambda result: "\n".join(result["texts"]),
-        example=example,
+        examples=examples,
         max_length=max_length,
         batch_rows=sequences_a_call,
         batch_cells=max(max_length, 20_000),
@@ -36,22 +37,34 @@ def generate_task(
 def generate(
     signatures: Signatures, texts: list[str], options: GenerateOptions, sequences_a_call: int
 ) -> list[Result]:
+    written = complete(signatures, texts, options, sequences_a_call)
+    return [{"texts": each.texts, "scores": each.scores} for each in written]
+
+
+def complete(
+    signatures: Signatures, texts: list[str], options: GenerateOptions, sequences_a_call: int
+) -> list[Completion]:
     from zoo.option_tensors import task_inputs
 
     rows = sequences_a_call // max(options.num_beams, options.num_return_sequences)
-    results = []
-    for first in range(0, len(texts), rows):
-        outputs = signatures["generate"](**task_inputs(texts[first : first + rows], options))
-        for written, scores in zip(
-            outputs["texts"].numpy(), outputs["scores"].numpy(), strict=True
-        ):
-            # Fewer texts may exist than were asked for. The rest score -inf, and come last.
-            real = [score for score in scores.tolist() if score > -math.inf]
-            results.append({"texts": [t.decode() for t in written[: len(real)]], "scores": real})
-    return results
+    calls = (task_inputs(texts[i : i + rows], options) for i in range(0, len(texts), rows))
+    return [each for inputs in calls for each in _completions(signatures["generate"](**inputs))]
 
 
-def _stream(signatures: Signatures, text: str, options: GenerateOptions) -> Iterator[str]:
+def _completions(outputs: dict[str, Any]) -> Iterator[Completion]:
+    names = ("texts", "scores", "new_tokens", "ended", "tokens_read")
+    for texts, scores, counts, ended, read in zip(
+        *(outputs[name].numpy().tolist() for name in names), strict=True
+    ):
+        # Fewer texts may exist than were asked for. The rest score -inf, and come last.
+        real = slice(sum(score > -math.inf for score in scores))
+        decoded = [text.decode() for text in texts[real]]
+        yield Completion(decoded, scores[real], counts[real], ended[real], read)
+
+
+def _stream(
+    signatures: Signatures, text: str, options: GenerateOptions
+) -> Generator[str, None, Completion]:
     from zoo.option_tensors import task_inputs
 
     if options.num_beams > 1 or options.num_return_sequences > 1:
@@ -75,5 +88,5 @@ def _stream(signatures: Signatures, text: str, options: GenerateOptions) -> Iter
             yield written[shown:]
             shown = len(written)
         if done:
-            return
+            return next(_completions(frame))
         run("step")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import keras
 import numpy as np
 
-from training.readers.labelled import Labelled, label_key, labelled, read_labelled, usable
+from training.readers.labelled import Labelled, as_row, assemble, label_key, read_labelled
 from training.tasks import Curriculum, spread
 from training.tasks.vib.labels import is_regression, learn_labels, stratified_split
 from training.tasks.vib.objective import Bottlenecked, batches, precompute, standardize
@@ -43,7 +43,7 @@ def prepare(
 
 def carry_over(weights: Weights, source: Blueprint, blueprint: Blueprint) -> Weights:
     """A class that the first model knew keeps its output. A new one's starts at zero."""
-    old, new = (read_labels(each.assets).classes or [None] for each in (source, blueprint))
+    old, new = (read_labels(each.assets).classes or [""] for each in (source, blueprint))
     moved = np.array([[before == now for now in new] for before in old], np.float32)
     return {k: w @ moved if k.startswith("output/") else w for k, w in weights.items()}
 
@@ -71,11 +71,16 @@ def samples(model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, st
 
 CURRICULUM = Curriculum(
     read=read_labelled,
-    example=labelled,
-    assemble=usable,
+    example=as_row,
+    assemble=assemble,
     split=stratified_split,
     describe=describe,
     prepare=prepare,
+    inherited=lambda config: {
+        "label_map": config.label_map,
+        "max_length": config.max_length,
+        "regression": config.regression or None,
+    },
     carry_over=carry_over,
     batches=batches,
     precompute=precompute,

@@ -1,5 +1,7 @@
 """From the labels in the data to what a model predicts, and a split that keeps their shares."""
 
+import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +11,8 @@ from training.readers.labelled import Labelled, label_key, number
 from zoo.errors import ZooError
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import Labels
+
+log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
 
@@ -28,6 +32,12 @@ def _values(examples: Sequence[Labelled]) -> np.ndarray:
                 f"The label {example.label!r}, of {example.text[:40]!r}, is not a number. Correct "
                 "it or, to learn the labels as classes, train with regression=false."
             )
+    commas = [example.label for example in examples if "," in example.label]
+    if commas and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", label) for label in commas):
+        raise ZooError(
+            f"The comma in labels such as {commas[0]!r} may mark thousands or decimals. Save them "
+            "without thousands separators, and with a decimal point."
+        )
     return np.array([number(example.label) for example in examples])
 
 
@@ -37,12 +47,21 @@ def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels |
         values = _values(examples)
         if not values.std():
             raise ZooError(f"Every label is {examples[0].label}: there is nothing to learn.")
-        same = known and not known.classes
-        return known if known and same else Labels([], float(values.mean()), float(values.std()))
+        log.info("The labels are numbers to predict. regression=false would make them classes.")
+        if known and not known.classes:
+            distance = np.sqrt(np.mean((values - known.mean) ** 2)) / known.deviation
+            if 1 / 3 < distance < 3:  # the same scale
+                return known
+        return Labels([], float(values.mean()), float(values.std()))
     # A class is named by its commonest spelling.
     spellings = Counter(example.label for example in examples).most_common()
     names = {label_key(name): name for name, _ in reversed(spellings)}
+    for name, _ in spellings:
+        if name != names[label_key(name)]:
+            log.info("The label %r counts as %r.", name, names[label_key(name)])
     old = {label_key(name): name for name in (known.classes if known else ())}
+    if old and not names.keys() & old:
+        log.info("The first model has none of these labels, so its last layer starts afresh.")
     classes = sorted((names | old if names.keys() & old else names).values())
     if len(classes) < 2:
         raise ZooError(f"Every label is {classes[0]!r}. A classifier needs two classes.")
@@ -81,16 +100,27 @@ def stratified_split(
     random, texts = np.random.default_rng(config.seed), list(groups)
     order = sorted((texts[i] for i in random.permutation(len(texts))), key=lambda t: groups[t][0])
     left, held = Counter(keys), set()
+    # If one label alone has a fraction, training needs it to come to the same conclusion.
+    fraction = next((e[:2] for e in examples if (number(e.label) or 0) % 1), None)
     # A correlation needs two points.
     share, due = max(config.valid_share, (1 + regression) / len(order)), random.random()
     for text in order:
         due += share
         taken = Counter(groups[text])
-        spare = regression or all(left[key] > count for key, count in taken.items())
+        if regression:
+            spare = text != fraction
+        else:
+            spare = all(left[key] > count for key, count in taken.items())
         if due >= 1 and spare:
             held.add(text)
             left.subtract(taken)
-        due -= due >= 1 and (spare or bool(held))
+            due -= 1
+        due = min(due, 1)
+    if not regression and len(left) == len(order):
+        raise ZooError(
+            "No label occurs twice, so no class can be learnt. Check label_column or, if the "
+            "labels are amounts, set regression=true."
+        )
     if not 0 < len(held) < len(order):
         raise ZooError("The examples are too few to hold any out. Add more, or give --valid.")
     return [e for e in examples if e[:2] not in held], [e for e in examples if e[:2] in held]

@@ -1,6 +1,5 @@
 """Measuring a classifier or a regressor through its export."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from training.metrics import calibration_error
-from training.plots import png
+from training.plots import fonts_for, png
 from training.readers.labelled import Labelled
 from training.tasks import Report
 from training.tasks.vib.labels import targets
@@ -17,8 +16,6 @@ from zoo.model import Predictor
 from zoo.models.vib.config import Label, VibConfig
 from zoo.models.vib.labels import read_labels
 from zoo.settings import Settings, default
-
-log = logging.getLogger(__name__)
 
 DRAWN_CLASSES = 60  # the commonest
 
@@ -63,7 +60,7 @@ def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str
     hits, true, said = (
         np.bincount(x, minlength=len(classes)) for x in (wanted[right], wanted, given)
     )
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "label": classes[index],
             "precision": float(hits[index] / max(said[index], 1)),
@@ -71,7 +68,7 @@ def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str
             "f1": float(2 * hits[index] / (true[index] + said[index])),
             "examples": int(true[index]),
         }
-        for index in np.flatnonzero(true + said)
+        for index in np.flatnonzero(true + said).tolist()
     ]
     values: dict[str, Any] = {
         "accuracy": float(right.mean()),
@@ -95,9 +92,14 @@ def draw_confusion(wanted: np.ndarray, given: np.ndarray, classes: Sequence[str]
         colour = "white" if shares[row, column] > 0.55 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=9)
     names = [classes[i] if len(classes[i]) <= 24 else classes[i][:23] + "…" for i in shown]
+    families, missing = fonts_for([*names, "#0"])
+    names = [
+        f"#{i + 1}" if missing & set(name) else name for i, name in zip(shown, names, strict=True)
+    ]
+    plain: dict[str, Any] = {"parse_math": False, "family": families}
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(shown)), names, parse_math=False, **slanted)
-    axes.set_yticks(range(len(shown)), names, parse_math=False)
+    axes.set_xticks(range(len(shown)), names, **plain, **slanted)
+    axes.set_yticks(range(len(shown)), names, **plain)
     part = f", in the commonest {len(shown)} of {len(met)} classes" if len(met) > len(shown) else ""
     axes.set(xlabel="predicted", ylabel="true", title=f"{counts.sum():,} examples{part}")
     return png(figure)

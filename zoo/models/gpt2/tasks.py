@@ -1,5 +1,6 @@
 """GPT-2's tasks and their options."""
 
+from dataclasses import replace
 from typing import Literal
 
 from zoo.decoding.options import GenerateOptions
@@ -31,6 +32,13 @@ class EmbedOptions(WindowOptions):
     )
 
 
+def _max_request(options: WindowOptions) -> float:
+    """A short stride reads each token many times, and a vector a token is 4 KB a character."""
+    passes = (options.window or 1024) / options.stride if options.stride else 2
+    most = 2_000_000 / max(passes, 2)
+    return min(most, 20_000) if getattr(options, "pooling", "") == "none" else most
+
+
 def _embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> list[Result]:
     from zoo.option_tensors import task_inputs
 
@@ -52,12 +60,19 @@ def _show_vectors(result: Result) -> str:
 GENERATE = generate_task(
     "Continue a text.",
     GenerateOptions,
-    example="I saw this film last night, and",
+    examples=["I saw this film last night, and", "The best thing about this movie is"],
     max_length=20_000,
     sequences_a_call=SEQUENCES_A_CALL,
 )
 
-SCORE = score_task(WindowOptions, example="The acting is superb, but the plot makes no sense.")
+SCORE = score_task(
+    WindowOptions,
+    examples=[
+        "The acting is superb, but the plot makes no sense.",
+        "The acting is superb, but the teapot makes no soup.",
+    ],
+)
+SCORE = replace(SCORE, max_request=_max_request)
 
 EMBED = Task(
     summary="Give a text's vector: the mean of its tokens' hidden states.",
@@ -65,8 +80,9 @@ EMBED = Task(
     options=EmbedOptions,
     run=_embed,
     show=_show_vectors,
-    example="A quiet film about a loud family.",
+    examples=["A quiet film about a loud family."],
     max_length=200_000,
+    max_request=_max_request,
     batch_rows=128,
     batch_cells=50_000,
 )

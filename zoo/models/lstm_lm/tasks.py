@@ -33,8 +33,10 @@ class ScoreOptions(CacheOptions):
 GENERATE = generate_task(
     "Continue a text, to the end of its line.",
     ContinueOptions,
-    example="The history of the city begins",
+    examples=["The history of the city begins", "In 1914, the ship was"],
     max_length=100_000,
 )
 
-SCORE = score_task(ScoreOptions, example="The game was released in 2004.")
+SCORE = score_task(
+    ScoreOptions, examples=["The game was released in 2004.", "Released the in was 2004 game."]
+)

@@ -13,7 +13,7 @@ from zoo.text import Text, TextInput
 
 
 class UserWords(Settings):
-    user_words: list[Text] = setting([], "Words to keep whole wherever they occur.")
+    user_words: list[Text] = setting([], "Words to keep whole wherever they occur.", fail_fast=True)
     user_dict: File | None = setting(None, "A file of such words, in jieba's format.")
 
     @cached_property
@@ -70,7 +70,7 @@ SEGMENT = Task(
     options=SegmentOptions,
     run=_segment,
     show=_show,
-    example="今天天气很好，我们去公园散步吧",
+    examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],
     max_length=20_000_000,
     batch_rows=20_000,
     batch_cells=2_000_000,

@@ -19,7 +19,7 @@ FAMILY = Family(
         "generate": generate_task(
             "Write the description of a title.",
             DescribeOptions,
-            example="Pedro Vantar",
+            examples=["Pedro Vantar", "Mira Okonkwo", "TK-4410"],
             max_length=MAX_SOURCE,
         )
     },

@@ -23,7 +23,8 @@ class Describer:
 
     def encode(self, text: tf.Tensor) -> Tensors:
         # Repeating the source is the point, so it is no part of the history.
-        return {**self.characters.source(text), "history": tf.zeros([tf.size(text), 0], tf.int32)}
+        history, size = tf.zeros([tf.size(text), 0], tf.int32), tf.strings.length(text, "UTF8_CHAR")
+        return {**self.characters.source(text), "history": history, "size": size}
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
         state = wiring.encode(self.layers, self.config, prompt["source"], prompt["source_mask"])

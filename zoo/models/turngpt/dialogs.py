@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
+from typing_extensions import TypedDict
 
 from zoo.errors import ZooError
 from zoo.text import Text
@@ -86,4 +87,17 @@ def _fields(item: Mapping[Any, Any]) -> dict[str, Any]:
     return {str(key).strip().casefold(): value for key, value in item.items()}
 
 
-DialogInput = Annotated[tuple[Text, ...], BeforeValidator(lambda item: as_dialog(item))]
+class Entry(TypedDict):
+    speaker: str
+    text: str
+
+
+class Turns(TypedDict):
+    turns: list[str | Entry]
+
+
+DialogInput = Annotated[
+    tuple[Text, ...],
+    # The description of the API shows the usual forms only.
+    BeforeValidator(lambda item: as_dialog(item), json_schema_input_type=Turns | str),
+]

@@ -106,7 +106,10 @@ TURNS = Task(
     options=TurnsOptions,
     run=_turns,
     show=_show_decision,
-    example={"turns": ["How can I help?", "I would like to book a table for two please"]},
+    examples=[
+        {"turns": ["How can I help?", "I would like to book a table for two please"]},
+        {"turns": ["Where are you flying to?", "Well, I was thinking of going to"]},
+    ],
     **_SHARED,
 )
 
@@ -115,6 +118,6 @@ PROJECT = Task(
     options=ProjectOptions,
     run=_project,
     show=lambda result: " ".join(f"{n}:{p:.2f}" for n, p in result["words_left"].items() if p),
-    example={"turns": ["How can I help?", "I would like to book a table"]},
+    examples=[{"turns": ["How can I help?", "I would like to book a table"]}],
     **_SHARED,
 )

@@ -121,26 +121,35 @@ def read_tokenizer(path: Path, shape: Shape) -> tuple[Frame, Assets]:
 
 
 def _wordpieces(path: Path) -> dict[str, Any]:
-    whole, options = (
-        bases.read_json(path / name) if (path / name).is_file() else {}
-        for name in ("tokenizer.json", "tokenizer_config.json")
-    )
+    def optional(name: str) -> Any:
+        return bases.read_json(path / name) if (path / name).is_file() else {}
+
+    whole, options = optional("tokenizer.json"), optional("tokenizer_config.json")
     # In a preset, tokenizer.json holds a Keras layer's settings.
     declared = whole.get("normalizer") or whole.get("config") or {}
     lowercase = options.get("do_lower_case", declared.get("lowercase", True))
+    accents = declared.get("strip_accents")
+    accents = accents if "model" in whole else accents or None  # keras-hub's false is a mistake
+    name = options.get("tokenizer_class") or "BertTokenizer"
+    if not re.match("(Distil)?BertTokenizer|PreTrained|Tokenizers", name):
+        raise ZooError(f"The base has a {name}, which splits words otherwise than BERT.")
     normalizer = {
         "lowercase": lowercase,
-        "strip_accents": options.get("strip_accents", declared.get("strip_accents") or None),
+        "strip_accents": options.get("strip_accents", accents),
         "handle_chinese_chars": options.get("tokenize_chinese_chars", True),
     }
     if "model" in whole:
         if whole["model"].get("continuing_subword_prefix") != "##":
             raise KeyError("a WordPiece vocabulary")
         ids = whole["model"]["vocab"]
-        return {"tokens": sorted(ids, key=ids.get), "normalizer": normalizer}
-    listed = path / ("assets/tokenizer/vocabulary.txt" if whole else "vocab.txt")
-    tokens = listed.read_text(encoding="utf-8").removesuffix("\n").split("\n")
-    return {"tokens": tokens, "normalizer": normalizer}
+    else:
+        listed = path / ("assets/tokenizer/vocabulary.txt" if whole else "vocab.txt")
+        lines = listed.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+        ids = {token: index for index, token in enumerate(lines)}
+    # A token that is listed twice has its last id. No word has a space, so none gets the other.
+    tokens = {index: token for token, index in ids.items() if token}
+    filled = [tokens.get(index, f"unused {index}") for index in range(max(tokens) + 1)]
+    return {"tokens": filled, "normalizer": normalizer}
 
 
 def read_weights(path: Path, shape: Shape) -> Weights:

@@ -82,6 +82,8 @@ class VibConfig(Config):
     def _check_together(self) -> Self:
         if self.xla and self.tuning != "frozen":
             raise ValueError("xla cannot compile an encoder that skips padding. Leave it out.")
+        if not all(map(str.strip, self.label_map.values())):
+            raise ValueError("label_map cannot give a label an empty name.")
         if self.pair_column and self.pairs is False:
             raise ValueError("pair_column names second texts, and pairs=false has none.")
         return self

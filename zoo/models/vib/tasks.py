@@ -73,7 +73,10 @@ CLASSIFY = Task(
     options=Settings,
     run=_classify,
     show=_show,
-    example="A slow start, but I left the cinema grinning.",
+    examples=[
+        "A slow start, but I left the cinema grinning.",
+        "Two hours that I will never get back.",
+    ],
     max_length=1_000_000,
     batch_rows=64,
     batch_cells=20_000,
@@ -94,6 +97,6 @@ def adapt(task: Task, config: Any) -> Task:
         task,
         input=Annotated[Pair, BeforeValidator(_needs_pair)],
         structured=True,
-        example={"text": "A man plays a guitar.", "text_pair": "Someone is making music."},
+        examples=[{"text": "A man plays a guitar.", "text_pair": "Someone is making music."}],
         length=lambda pair: len(pair["text"]) + len(pair["text_pair"]),
     )

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +19,7 @@ _KEPT, _APART = 0, 1  # what becomes of a character: it stays, or stays as a wor
 
 
 @functools.cache
-def _rewriting(**options: bool | None) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def _rewriting(**options: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The code points at which the rule changes, the rule from each on, and the replacements.
 
     A rule is _KEPT, _APART or a replacement's index. Cleaning, case, accents and punctuation all

@@ -1,0 +1,102 @@
+"""Reading a request's body, and the limits that it is held to."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import pydantic_core
+from flask import abort, request
+from pydantic import BaseModel, ValidationError
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from zoo import ZooError
+from zoo.errors import unknown
+from zoo.family import Task
+from zoo.settings import explain
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_NESTING = 200  # the parser's own
+SEARCHED_BYTES = 4 * 2**20  # in a larger body, a fault is given by its line and column
+MAX_INPUTS = 20_000
+# New tokens times beams or returned sequences.
+MAX_TOKENS_AN_INPUT, MAX_TOKENS_A_REQUEST = 16_384, 131_072
+
+Body = TypeVar("Body", bound=BaseModel)
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_body(shape: type[Body], *, infinite: bool = False) -> Body:
+    """The JSON body, whatever its content type says: `curl -d` and TensorFlow Serving send none."""
+    try:
+        data = request.get_data()
+    except RequestEntityTooLarge:
+        abort(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Split it.")
+    try:
+        value = pydantic_core.from_json(data, allow_inf_nan=infinite)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise ZooError(f"Invalid JSON: it is nested over {MAX_NESTING} deep.") from None
+        raise ZooError(f"Invalid JSON: {_culprit(data) or error}.") from None
+    if not isinstance(value, dict):
+        raise ZooError("The body must be a JSON object.")
+    for name in value:  # here, because pydantic would build an error for each
+        if name not in shape.model_fields:
+            raise unknown("field", name, shape.model_fields)
+    try:
+        return shape.model_validate(value, strict=True)
+    except ValidationError as error:
+        raise ZooError(explain(error)) from None
+
+
+def _culprit(data: bytes) -> str | None:
+    """The strict parser gives only a column. Python's accepts more, and so can find the field."""
+    try:
+        found = _fault(json.loads(data.decode())) if len(data) <= SEARCHED_BYTES else None
+    except (ValueError, RecursionError):
+        return None
+    return found and found.lstrip(". ")
+
+
+def _fault(value: Any) -> str | None:
+    if isinstance(value, str):
+        return (
+            " has a lone surrogate, which is not a character" if _SURROGATE.search(value) else None
+        )
+    if isinstance(value, float):
+        return None if math.isfinite(value) else " is not a finite number"
+    for index, item in enumerate(value) if isinstance(value, list) else ():
+        if found := _fault(item):
+            return f"[{index}]{found}"
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if _fault(key):
+            return " has a key with a lone surrogate"
+        if found := _fault(item):
+            return f".{key[:200]}{found}"
+    return None
+
+
+def check_characters(task: Task, sizes: Iterable[tuple[int, Any]]) -> None:
+    """`sizes` has counts of characters, each with the options under which they are read."""
+    limits = [(size, task.max_request(options)) for size, options in sizes]
+    if sum(size / limit for size, limit in limits) > 1:
+        most = min(limit for _, limit in limits)
+        abort(413, f"With these options, a request can have {most:,.0f} characters. Split it.")
+
+
+def check_size(inputs: int, options: Mapping[str, Any]) -> None:
+    if inputs > MAX_INPUTS:
+        abort(413, f"A request can have at most {MAX_INPUTS:,} inputs. Split it.")
+    width = max(options.get("num_beams", 1), options.get("num_return_sequences", 1))
+    tokens = options.get("max_new_tokens", 0) * width
+    product = "max_new_tokens times num_beams or num_return_sequences"
+    if tokens > MAX_TOKENS_AN_INPUT:
+        abort(413, f"{product} is {tokens:,}, and the limit is {MAX_TOKENS_AN_INPUT:,}.")
+    if inputs * tokens > MAX_TOKENS_A_REQUEST:
+        abort(
+            413,
+            f"Inputs times {product} is {inputs * tokens:,}, and the limit is "
+            f"{MAX_TOKENS_A_REQUEST:,}. Split the request, or lower max_new_tokens.",
+        )

@@ -1,0 +1,115 @@
+"""What every API does with a model: find it, take a place in its queue, and run or stream it."""
+
+import itertools
+import json
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from flask import Response, abort, current_app, g, request
+from werkzeug.exceptions import ServiceUnavailable
+
+from serving import errors
+from serving.lanes import Job
+from serving.registry import Served
+from serving.versions import Version
+from zoo.errors import unknown
+from zoo.family import Completion, Task
+from zoo.model import graph_errors, in_batches
+from zoo.settings import Settings
+
+
+def served_models() -> dict[str, Served]:
+    return current_app.extensions["registry"].models
+
+
+def find_model(name: str) -> Served:
+    if name not in served_models():
+        abort(404, str(unknown("model", name, served_models())))
+    g.model = name
+    return served_models()[name]
+
+
+def find_version(served: Served) -> Version:
+    if version := served.current:
+        return version
+    if served.error:
+        raise ServiceUnavailable(
+            f"{served.name} could not be loaded: {served.error}", retry_after=60
+        )
+    raise ServiceUnavailable(f"{served.name} is still loading.", retry_after=5)
+
+
+class Call:
+    """A request's use of one model. It has a place in the queue until its answer has been sent."""
+
+    def __init__(self, name: str) -> None:
+        self.served = find_model(name)
+        self.version = find_version(self.served)
+        self._client_left = request.environ.get("waitress.client_disconnected", lambda: False)
+        if not self.served.lanes.enter():
+            raise ServiceUnavailable(f"The queue of {name} is full. Try again.", retry_after=1)
+        g.lanes = self.served.lanes
+
+    def wait_for(self, lane: str, job: Job) -> list[Any]:
+        job.abandoned = self._client_left
+        return self.served.lanes.run(lane, job)
+
+    def run(
+        self, task: Task, function: Callable[..., list[Any]], inputs: list[Any], options: Settings
+    ) -> list[Any]:
+        """`function` is one of the task's. A large request queues anew for each of its batches."""
+        signatures, name = self.version.signatures, self.served.name
+        sizes = current_app.extensions["metrics"].batch_rows.labels(name)
+
+        def together(items: list[Any]) -> list[Any]:
+            sizes.observe(len(items))
+            with graph_errors():
+                return in_batches(task, items, lambda batch: function(signatures, batch, options))
+
+        key = self.version, function, options.model_dump()
+        return in_batches(
+            task,
+            inputs,
+            lambda batch: self.wait_for(task.summary, Job(together, batch, key, task.batch_rows)),
+        )
+
+    def stream(self, task: Task, item: Any, options: Settings) -> Generator[str, None, Completion]:
+        """Streams take turns, a piece each."""
+        assert task.stream
+        pieces = task.stream(self.version.signatures, item, options)
+
+        def advance(_: list[Any]) -> list[Any]:
+            try:
+                with graph_errors():
+                    return [next(pieces)]
+            except StopIteration as stop:
+                return [stop.value]
+
+        while isinstance(piece := self.wait_for("streams", Job(advance, [item]))[0], str):
+            yield piece
+        return piece
+
+
+def release(error: BaseException | None = None) -> None:
+    if lanes := g.pop("lanes", None):
+        lanes.leave()
+
+
+def event_stream(events: Iterator[Any]) -> Response:
+    """Server-sent events. The first is made now, so that a refusal still gets its status."""
+    first = list(itertools.islice(events, 1))
+    lanes, path = g.pop("lanes"), request.path
+
+    def lines() -> Iterator[str]:
+        try:
+            for event in itertools.chain(first, events):
+                yield f"data: {json.dumps(event)}\n\n"
+        except Exception as error:  # too late for a status
+            yield f"data: {json.dumps(errors.answer(error, path)[0])}\n\n"
+        else:
+            yield "data: [DONE]\n\n"
+
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    response = Response(lines(), mimetype="text/event-stream", headers=headers)
+    response.call_on_close(lanes.leave)
+    return response

@@ -1,0 +1,34 @@
+"""An error as an answer, in the form that its route's clients expect."""
+
+import logging
+import traceback
+from typing import Any
+
+from werkzeug.exceptions import HTTPException
+
+from zoo import ZooError
+
+log = logging.getLogger(__name__)
+
+OPENAI_PATHS = ("/v1/completions", "/v1/models", "/v1/chat/completions", "/v1/embeddings")
+
+
+def answer(error: Exception, path: str) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
+    headers = []
+    if isinstance(error, HTTPException):
+        message, status = error.description or error.name, error.code or 500
+        headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
+    elif isinstance(error, ZooError):
+        message, status = str(error), 400
+    else:  # its message could quote the request, so the log gets its type and place alone
+        place = "".join(traceback.format_tb(error.__traceback__))
+        log.error("A request failed with %s:\n%s", type(error).__name__, place)
+        message, status = "The server failed on this request. Its log says where.", 500
+    if path not in OPENAI_PATHS:
+        return {"error": message}, status, headers
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return (
+        {"error": {"message": message, "type": kind, "param": None, "code": None}},
+        status,
+        headers,
+    )

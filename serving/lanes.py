@@ -1,0 +1,94 @@
+"""A model's queues. Each has a thread that runs whatever has gathered as one batch."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from werkzeug.exceptions import ClientDisconnected
+
+
+@dataclass(eq=False)
+class Job:
+    run: Callable[[list[Any]], list[Any]]  # a result for each item
+    items: list[Any]
+    # Jobs with equal keys can share a call of `run`, of up to `rows` items. None shares with none.
+    key: Any = None
+    rows: int = 1
+    abandoned: Callable[[], bool] = lambda: False
+    future: Future[list[Any]] = field(default_factory=Future)
+
+
+class Lanes:
+    """Separate lanes keep a long job from holding up other kinds of work."""
+
+    def __init__(self, queue_size: int) -> None:
+        self.queue_size = queue_size
+        self.requests = 0  # being answered or waiting
+        self._lock = threading.Lock()
+        self._lanes: dict[str, _Lane] = {}
+
+    def enter(self) -> bool:
+        """Take a place for a request, if one is free."""
+        with self._lock:
+            free = self.requests < self.queue_size
+            self.requests += free
+            return free
+
+    def leave(self) -> None:
+        with self._lock:
+            self.requests -= 1
+
+    def run(self, name: str, job: Job) -> list[Any]:
+        with self._lock:
+            if name not in self._lanes:
+                self._lanes[name] = _Lane()
+        self._lanes[name].add(job)
+        return job.future.result()
+
+
+class _Lane:
+    """A lone job starts at once. Batches form only of what arrives while the thread is busy."""
+
+    def __init__(self) -> None:
+        self.waiting: list[Job] = []
+        self.changed = threading.Condition()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def add(self, job: Job) -> None:
+        with self.changed:
+            self.waiting.append(job)
+            self.changed.notify()
+
+    def _work(self) -> None:
+        while True:
+            _answer(self._next_batch())
+
+    def _next_batch(self) -> list[Job]:
+        with self.changed:
+            self.changed.wait_for(lambda: self.waiting)
+            first = self.waiting[0]
+            batch, rows = [first], len(first.items)
+            for job in self.waiting[1:] if first.key is not None else ():
+                if job.key == first.key and rows + len(job.items) <= first.rows:
+                    batch.append(job)
+                    rows += len(job.items)
+            self.waiting = [job for job in self.waiting if job not in batch]
+            return batch
+
+
+def _answer(jobs: list[Job]) -> None:
+    try:
+        if any(job.abandoned() for job in jobs):
+            raise ClientDisconnected
+        results = iter(jobs[0].run([item for job in jobs for item in job.items]))
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].future.set_exception(error)
+        else:  # by halves, until the job at fault is alone
+            _answer(jobs[: len(jobs) // 2])
+            _answer(jobs[len(jobs) // 2 :])
+    else:
+        for job in jobs:
+            job.future.set_result([next(results) for _ in job.items])

@@ -1,0 +1,52 @@
+"""Tensors in TensorFlow Serving's JSON mapping."""
+
+import base64
+from typing import Any
+
+import numpy as np
+from flask import abort
+
+from zoo import ZooError
+
+# Dense outputs are padded to the longest row, so this bounds the size of an answer.
+MAX_ROWS_TIMES_LONGEST = 20_000_000
+
+_JSON_TYPES = {"O": (str, dict), "b": (bool,), "i": (int,), "f": (int, float)}  # by NumPy's kind
+
+
+def from_json(name: str, values: Any, spec: Any, max_length: int) -> Any:
+    import tensorflow as tf
+
+    array = np.array(values, dtype=object)
+    kinds = _JSON_TYPES[np.dtype(spec.dtype.as_numpy_dtype).kind]
+    fits = array.ndim and len(array) and spec.shape.is_compatible_with(array.shape)
+    if not fits or any(type(value) not in kinds or value != value for value in array.flat):
+        raise ZooError(f"{name} takes {spec.dtype.name} values in the shape {spec.shape}.")
+    if spec.dtype == tf.string:
+        array.flat[:] = [_text(name, value) for value in array.flat]
+        longest = max(map(len, array.flat), default=0)
+        if longest > max_length:
+            raise ZooError(f"{name} has {longest:,} characters, and the limit is {max_length:,}.")
+        if array.size * longest > MAX_ROWS_TIMES_LONGEST:
+            abort(413, f"{name}: rows times the longest row is over {MAX_ROWS_TIMES_LONGEST:,}.")
+    try:
+        return tf.constant(np.array(array.tolist(), spec.dtype.as_numpy_dtype), spec.dtype)
+    except OverflowError:
+        raise ZooError(f"{name} has a number that does not fit {spec.dtype.name}.") from None
+
+
+def _text(name: str, value: str | dict[str, Any]) -> str:
+    try:
+        if isinstance(value, str):
+            return value
+        if value.keys() == {"b64"}:
+            return base64.b64decode(value["b64"], validate=True).decode()
+    except (ValueError, TypeError):
+        pass
+    raise ZooError(f'{name} takes strings, or {{"b64": …}} with UTF-8 text.')
+
+
+def to_json(array: np.ndarray) -> Any:
+    if array.dtype == object:
+        array = np.vectorize(bytes.decode, otypes=[object])(array)
+    return array.tolist()

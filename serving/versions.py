@@ -1,0 +1,75 @@
+"""One export in memory, ready to answer."""
+
+import functools
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from zoo import Model, ZooError
+from zoo.export import DESCRIPTION, load_export
+from zoo.family import Blueprint, Signatures, Task
+from zoo.folder import MANIFEST, read_description
+from zoo.manifest import Manifest
+from zoo.model import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    path: Path
+    manifest: Manifest
+    blueprint: Blueprint
+    loaded: Any  # has the signatures, and owns their variables
+    created: int = field(default_factory=lambda: int(time.time()))
+
+    @classmethod
+    def of(cls, model: Model) -> "Version":
+        return cls(model.export_path, model.folder.manifest, model.blueprint, model)
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name)
+
+    @property
+    def signatures(self) -> Signatures:
+        return self.loaded.signatures
+
+    @functools.cached_property
+    def signature_defs(self) -> dict[str, Any]:
+        """As TensorFlow Serving prints them."""
+        from google.protobuf.json_format import MessageToDict
+        from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+        graph = SavedModel.FromString((self.path / "saved_model.pb").read_bytes()).meta_graphs[0]
+        whole = {"always_print_fields_with_no_presence": True, "preserving_proto_field_name": True}
+        return {name: MessageToDict(each, **whole) for name, each in graph.signature_def.items()}
+
+
+def load_version(path: Path) -> Version:
+    """Load an export and run each task, because a signature's first call takes seconds."""
+    import tensorflow as tf
+
+    described = next((p for p in (path / DESCRIPTION, path.parent / MANIFEST) if p.is_file()), None)
+    if described is None:
+        raise ZooError(f"{path} has no {DESCRIPTION}. Write it anew with `zoo export`.")
+    manifest, blueprint = read_description(described)
+    version = Version(path, manifest, blueprint, load_export(manifest, path))
+    _ = version.signature_defs  # now, because the files may be deleted while it serves
+    model = Predictor(blueprint, version.signatures)
+    for name, task in blueprint.tasks.items():
+        for options in _trials(task):
+            model.predict(task.examples[:1], name, **options)
+        if task.stream:
+            single = {"num_beams": 1, "num_return_sequences": 1, "max_new_tokens": 2}
+            list(model.stream(task.examples[0], name, **single))
+    default: Any = version.signatures["serving_default"]
+    default(**dict.fromkeys(default.structured_input_signature[1], tf.constant(["a"])))
+    return version
+
+
+def _trials(task: Task) -> list[dict[str, Any]]:
+    """Options that reach the task's signatures: a switch may choose another one."""
+    fields = task.options.model_fields
+    if "max_new_tokens" in fields:
+        return [{"max_new_tokens": 2}]
+    return [{}, *({name: True} for name, field in fields.items() if field.default is False)]

@@ -1,0 +1,110 @@
+"""The completions API, through OpenAI's own client."""
+
+import dataclasses
+import itertools
+import threading
+
+import openai
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from serving.openai_api import without_stop
+from tests.serving.conftest import wait_until
+
+PROMPT = "Rain will spread from"
+
+
+@pytest.fixture
+def client(address):
+    with openai.OpenAI(base_url=f"{address}/v1", api_key="unused", max_retries=0) as found:
+        yield found
+
+
+def test_the_generators_are_listed(client):
+    assert [model.id for model in client.models.list()] == [
+        "tiny-seq2seq",
+        "tiny-lstm-lm",
+        "tiny-gpt2",
+    ]
+
+
+def test_a_completion_is_the_models_own_with_its_token_counts(client, trained):
+    model, prompts = trained("gpt2"), ["Version 1", "V"]
+    done = client.completions.create(
+        model="tiny-gpt2", prompt=prompts, max_tokens=3, n=2, seed=5, temperature=0.7, echo=True
+    )
+    options = {"max_new_tokens": 3, "num_return_sequences": 2, "seed": 5, "temperature": 0.7}
+    own = model.generate(prompts, do_sample=True, **options)
+    expected = [
+        p + text for p, result in zip(prompts, own, strict=True) for text in result["texts"]
+    ]
+    assert [(c.index, c.text) for c in done.choices] == list(enumerate(expected))
+    assert {choice.finish_reason for choice in done.choices} == {"length"}
+    read = sum(len(result["tokens"]) for result in model.score(prompts))
+    assert (done.usage.prompt_tokens, done.usage.total_tokens) == (read, read + 12)
+
+
+@pytest.mark.parametrize(("name", "prompt"), [("seq2seq", "Pedro"), ("lstm-lm", PROMPT)])
+def test_a_stream_is_the_same_text_and_neither_shows_the_stop_string(client, trained, name, prompt):
+    (whole,) = trained(name).generate([prompt], max_new_tokens=200)[0]["texts"]
+    stop = whole[6:14]
+    for extra, expected in (({}, whole), ({"stop": [stop, "zzz"]}, whole.partition(stop)[0])):
+        asked = {"model": f"tiny-{name}", "prompt": prompt, "temperature": 0, "max_tokens": 200}
+        done = client.completions.create(**asked, **extra)
+        usage = {"stream_options": {"include_usage": True}}
+        *chunks, last = client.completions.create(**asked, **extra, **usage, stream=True)
+        assert done.choices[0].text == "".join(c.choices[0].text for c in chunks) == expected
+        assert done.choices[0].finish_reason == chunks[-1].choices[0].finish_reason == "stop"
+        assert last.usage == done.usage and done.usage.prompt_tokens >= 4
+
+
+LETTERS = st.text("abc", min_size=1, max_size=3)
+
+
+@given(pieces=st.lists(LETTERS, max_size=8), stops=st.lists(LETTERS, max_size=3))
+def test_what_is_held_back_is_exactly_the_stop_string(pieces, stops):
+    text = "".join(pieces)
+    expected = next((text[:i] for i in range(len(text)) if text[i:].startswith(tuple(stops))), text)
+    assert "".join(without_stop((piece for piece in pieces), stops)) == expected
+
+
+@pytest.mark.parametrize(
+    ("asked", "error", "message"),
+    [
+        ({"frequency_penalty": 0.5}, openai.BadRequestError, "frequency_penalty is not supported"),
+        ({"logprobs": 0}, openai.BadRequestError, "logprobs is not supported"),
+        ({"best_of": 3}, openai.BadRequestError, "best_of is not supported"),
+        ({"extra_body": {"min_p": 0.1}}, openai.BadRequestError, "min_p"),
+        ({"prompt": [1, 2]}, openai.BadRequestError, "prompt"),
+        ({"prompt": "你" * 500, "stream": True}, openai.BadRequestError, "context"),
+        ({"model": "tiny-segmenter"}, openai.BadRequestError, "generates no text"),
+        ({"model": "davinci"}, openai.NotFoundError, "Unknown model"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(client, asked, error, message):
+    with pytest.raises(error) as caught:
+        client.completions.create(**{"model": "tiny-gpt2", "prompt": "V", **asked})
+    assert message in caught.value.body["message"]
+
+
+def test_an_error_in_the_middle_of_a_stream_reaches_the_client(client):
+    stream = client.completions.create(model="tiny-gpt2", prompt=["V", "你" * 500], stream=True)
+    with pytest.raises(openai.APIError, match="context"):
+        list(stream)
+
+
+def test_a_streams_work_ends_when_its_client_leaves(client, zoo_app, monkeypatch):
+    served, closed = zoo_app.extensions["registry"].models["tiny-gpt2"], threading.Event()
+
+    def endless(*_):
+        try:
+            yield from itertools.repeat("x")
+        finally:
+            closed.set()
+
+    tasks = served.current.blueprint.tasks
+    monkeypatch.setitem(tasks, "generate", dataclasses.replace(tasks["generate"], stream=endless))
+    with client.completions.create(model="tiny-gpt2", prompt="V", stream=True) as stream:
+        assert next(stream).choices[0].text == "x"
+    wait_until(lambda: closed.is_set() and served.lanes.requests == 0)
