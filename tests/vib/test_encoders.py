@@ -89,6 +89,11 @@ def test_sentencepiece_ids_make_room_for_the_special_tokens(tmp_path):
     reference = keras_hub.models.XLMRobertaTokenizer(proto=model.getvalue())
     text = "Where is my 中 parcel?"
     assert encoder(base)(text)[0] == [0, *np.array(reference(text)).tolist(), 2]
+    assert (
+        not Framer(open_base(str(base))[0], 64)(*[tf.constant([text])] * 2)["segments"]
+        .numpy()
+        .any()
+    )
 
 
 @functools.cache

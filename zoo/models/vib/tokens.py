@@ -29,6 +29,7 @@ class Framer(tf.Module):
         self.tokenizer = next((kinds[name] for name in kinds if name in assets), Tokenizer)(assets)
         self.first, self.between, self.last = describe(assets).frame
         self.max_length = max_length
+        self.marks_second = WORDPIECES in assets  # RoBERTa's tokenizers give no segments
 
     def __call__(self, text: tf.Tensor, text_pair: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
         """The network's inputs, and how many tokens were cut from each row."""
@@ -56,9 +57,10 @@ class Framer(tf.Module):
         values = tf.boolean_mask(tf.concat(parts, 1), tf.concat(masks, 1))
         tokens = tf.scatter_nd(tf.where(mask), values, tf.shape(mask, tf.int64))
         second = len(marks[0]) + kept[0] + len(marks[1])
+        in_second = mask & (tf.range(tf.shape(mask)[1]) >= second[:, None]) & self.marks_second
         return {
             "tokens": tf.ensure_shape(tokens, [None, None]),
-            "segments": tf.cast(mask & (tf.range(tf.shape(mask)[1]) >= second[:, None]), tf.int32),
+            "segments": tf.cast(in_second, tf.int32),
             "mask": mask,
             "tokens_cut": tf.add_n(lengths) - tf.add_n(kept),
         }
