@@ -54,8 +54,18 @@ def batches(examples: Sequence[Labelled], blueprint: Blueprint, training: bool) 
         )
     ends = np.cumsum(lengths)
     sequences = Sequences({"tokens": tokens, "segments": segments}, ends - lengths, ends)
-    widths = [config.max_length]  # the encoder skips padding, so any texts can share a batch
+    widths = _widths(lengths, config)
     return Buckets({"mask": sequences}, widths, config.batch_size, config.seed, {"target": wanted})
+
+
+def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
+    """Only attention pays for padding, so texts are kept apart only where many are much longer."""
+    widths = [0]
+    for width in (64, 128, 256):
+        within = np.count_nonzero((lengths > widths[-1]) & (lengths <= width))
+        if min(within, np.count_nonzero(lengths > width)) >= config.batch_size:
+            widths.append(width)
+    return [*widths[1:], config.max_length]
 
 
 def _features(parts: Parts, batch: Batch, training: bool) -> tf.Tensor:

@@ -43,8 +43,8 @@ class Block(layers.Layer):
 class Encoder(layers.Layer):
     """Tokens, segments and a mask, each [batch, steps], to [batch, steps, size].
 
-    Only attention sees the rows apart. All else runs on the real tokens in one list, so padding
-    costs next to nothing, and a batch can mix short texts with long ones.
+    Only attention sees the rows apart. All else runs on the real tokens in one list, so a batch can
+    mix short texts with longer ones.
     """
 
     def __init__(self, shape: Shape, dropout: float, tuned: dict[str, Any], **kwargs: Any) -> None:
