@@ -16,15 +16,18 @@ function figures({ data, method, values }) {
   ];
 }
 
+// A card is Markdown, of which only `code` is drawn.
+const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
 function card(model) {
-  const list = (title, items) => items.length > 0 && [h("h3", {}, title), h("ul", {}, items.map((item) => h("li", {}, item)))];
+  const list = (title, items) => items.length > 0 && [h("h3", {}, title), h("ul", {}, items.map((item) => h("li", {}, prose(item))))];
   const [headline, ...others] = model.metrics;
   return h(
     "aside",
     { class: "box card" },
     h("h2", {}, model.name),
     h("p", { class: "note" }, `family ${model.family}`, h("span", { class: "version" })),
-    h("p", {}, model.summary),
+    h("p", {}, prose(model.summary)),
     headline && [h("h3", {}, "Measured"), figures(headline)],
     others.length > 0 && h("details", {}, h("summary", {}, "Other data"), others.map(figures)),
     list("Learnt from", model.data.map(({ name, makers, terms }) => `${name}${makers && `: ${makers}`}. Terms: ${terms}.`)),

@@ -57,7 +57,7 @@ function turns({ words = [], shift_probs, turn_lengths = [], end_of_turn, thresh
   let next = 0;
   const lines = turn_lengths.map((length) => h("ol", { class: "turn" }, Array.from({ length }, () => word(next++))));
   return [
-    verdict(end_of_turn >= threshold ? "Finished" : "Still speaking", `${percent(end_of_turn)} that the turn ends here`),
+    verdict(end_of_turn >= threshold ? "Finished" : "Still speaking", `${percent(end_of_turn)} chance that the turn ends here`),
     h("div", { class: "dialog", "--threshold": threshold }, lines),
     note(`A bar is the chance that the turn ends after its word. The dashed line is the threshold, ${percent(threshold)}.`),
   ];

@@ -172,7 +172,7 @@ def test_the_page_asks_for_the_token_and_keeps_it_out_of_the_curl_line(blank, se
             blank.get_by_label("API token").fill(token)
             blank.keyboard.press("Enter")
             expect(blank.locator("main")).to_contain_text(words)
-        assert "$ZOO_API_TOKEN" in blank.locator("code").text_content()
+        assert "$ZOO_API_TOKEN" in blank.locator(".curl code").text_content()
 
 
 def test_loading_and_failure_are_shown_in_words(blank, watching, tmp_path):

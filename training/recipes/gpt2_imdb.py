@@ -26,7 +26,7 @@ ABOUT = About(
     limits=[
         "It invents films, casts and opinions, and can be as rude as the reviews that it read.",
         "The reviews have `<br />` between paragraphs. It scores them, but never writes a `<`.",
-        "It is worse than its base on other kinds of text.",
+        "It has not been measured on other kinds of text.",
     ],
     recipe=(
         "```sh\npython -m training.recipes.gpt2_imdb REVIEWS... HELD_OUT\n```\n\n"
