@@ -66,6 +66,8 @@ def serve(
             f"On {host}, anyone who can reach this machine could use the models. Set "
             f"{TOKEN_VARIABLE} to a secret, or add --no-auth if you mean that."
         )
+    # With one for each core, a large model's operations would keep a small one's waiting.
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(16, os.cpu_count() or 1)))
     listening = threading.Event()
 
     def before_loading() -> None:
