@@ -134,7 +134,8 @@ def test_blocks_hold_every_token_once_and_often_open_with_a_document():
 
 def test_accumulated_steps_equal_one_large_batch():
     def after_a_step(**sizes):
-        made = blueprint(tuning="full", optimizer="sgd", learning_rate=1.0, block_size=90, **sizes)
+        exact = {"optimizer": "sgd", "learning_rate": 1.0, "precision": "float32"}
+        made = blueprint(tuning="full", block_size=90, **exact, **sizes)
         network, batches = made.network(), CURRICULUM.batches([LONG], made, True)
         objective = CURRICULUM.objective(network, made.config, batches)
         objective.set_up()
