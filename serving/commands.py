@@ -1,9 +1,7 @@
 """`zoo serve`."""
 
-import ctypes
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
@@ -22,7 +20,6 @@ from zoo.terminal import import_tensorflow_quietly
 log = logging.getLogger(__name__)
 
 TOKEN_VARIABLE = "ZOO_API_TOKEN"
-M_ARENA_MAX = -8  # from malloc.h
 SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -69,7 +66,8 @@ def serve(
             f"On {host}, anyone who can reach this machine could use the models. Set "
             f"{TOKEN_VARIABLE} to a secret, or add --no-auth if you mean that."
         )
-    _suit_many_threads()
+    # With one for each core, a large model's operations would keep a small one's waiting.
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(16, os.cpu_count() or 1)))
     listening = threading.Event()
 
     def before_loading() -> None:
@@ -95,15 +93,6 @@ def serve(
     listening.set()
     server.run(lambda: bool(stopping))
     os._exit(0)  # a model may still be loading, and TensorFlow cannot be stopped in a thread
-
-
-def _suit_many_threads() -> None:
-    cores = os.cpu_count() or 1
-    # With one for each core, a large model's operations would keep a small one's waiting.
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(16, cores)))
-    # glibc would keep eight heaps a core, each of which grows to its own busiest moment.
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, cores)
 
 
 def _catch_signals() -> list[int]:
