@@ -32,7 +32,6 @@ class Served:
     """A name, and the version that answers under it. A request holds on to the one it found."""
 
     def __init__(self, source: ModelOrName, queue_size: int) -> None:
-        self.source: str | os.PathLike[str]
         self.lanes = Lanes(queue_size)
         self.error = ""  # why it could not load
         self.past: dict[int, str] = {}  # other versions, each with its error if it had one
@@ -42,8 +41,7 @@ class Served:
         self._seen: dict[Path, object] = {}
         self._tried_at = -RETRY_SECONDS
         if isinstance(source, Model):
-            self.name, self.source = source.name, source.folder.path
-            self.current, self.homes = Version.of(source), []
+            self.name, self.current, self.homes = source.name, Version.of(source), []
             return
         self.source, self.homes = source, [path_of(source)]
         if self.homes[0].exists():
@@ -65,15 +63,14 @@ class Served:
         """A run's folder gets its figures after its export, so the card is the folder's."""
         if (current := self.current) is None:
             return self._described
-        same = self._described and self._described[0].config == current.manifest.config
-        return (
-            self._described[0] if self._described and same else current.manifest
-        ), current.blueprint
+        if (in_folder := self._described) and in_folder[0].config == current.manifest.config:
+            return in_folder[0], current.blueprint
+        return current.manifest, current.blueprint
 
     @property
     def size(self) -> tuple[bool, int]:
         """To load the small ones first. A base is larger than any model without one."""
-        weights = self.homes[0] / WEIGHTS if self.homes else Path()
+        weights = self.homes[0] / WEIGHTS
         on_base = not self._described or bool(self._described[0].base)
         return on_base, weights.stat().st_size if weights.is_file() else 0
 
