@@ -37,7 +37,8 @@ def recipe(name: str) -> Callable[[Callable[..., None]], click.Command]:
     return decorate
 
 
-def find(folder: Path, pattern: str) -> Path:
-    if found := sorted(folder.rglob(pattern)):
-        return found[0]
-    raise ZooError(f"There is no {pattern} in {folder}.")
+def find(folder: Path, *patterns: str) -> Path:
+    for pattern in patterns:
+        if found := sorted(folder.rglob(pattern)):
+            return found[0]
+    raise ZooError(f"There is no {' or '.join(patterns)} in {folder}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import training
-from training.recipes import FOLDER, find, recipe
+from training.recipes import FOLDER, find, published, recipe
 from training.shipping import ship
 from zoo.manifest import About, DataCredit
 
@@ -17,6 +17,7 @@ ABOUT = About(
             name="WikiText-2",
             makers="Merity, Xiong, Bradbury and Socher, from Wikipedia's contributors' articles",
             terms="CC BY-SA 3.0",
+            note="From <https://wikitext.smerity.com/wikitext-2-v1.zip>.",
         )
     ],
     limits=[
@@ -26,18 +27,22 @@ ABOUT = About(
     ],
     recipe=(
         "```sh\npython -m training.recipes.lstm_lm_wikitext DATA\n```\n\n"
-        "`DATA` is WikiText-2's word-level release, unpacked: a folder with `wiki.train.tokens`, "
-        "`wiki.valid.tokens` and `wiki.test.tokens`."
+        "`DATA` is the archive above, unpacked: a folder with `wiki.train.tokens`, "
+        "`wiki.valid.tokens` and `wiki.test.tokens`. The folder "
+        "`word_language_model/data/wikitext-2` of <https://github.com/pytorch/examples> works too. "
+        "It calls them `train.txt`, `valid.txt` and `test.txt`."
     ),
 )
+
+
+def read(data: Path) -> list[Path]:
+    return [find(data, f"wiki.{split}.tokens", f"{split}.txt") for split in published.SPLITS]
 
 
 @recipe("lstm-lm-wikitext")
 @click.argument("data", type=FOLDER)
 def main(data: Path, out: Path, to: Path) -> None:
-    train, valid, test = (
-        find(data, f"wiki.{split}.tokens") for split in ("train", "valid", "test")
-    )
+    train, valid, test = read(data)
     model = training.fit("lstm-lm", train=train, valid=valid, out=out, resume=True, epochs=8)
     tests: dict[str, dict[str, object]] = {
         "WikiText-2 test": {"data": test},

@@ -21,14 +21,21 @@ ABOUT = About(
             name="SIGHAN 2005 bakeoff, PKU training set",
             makers="Peking University",
             terms="non-commercial research only",
-            note="Trained on a copy rebuilt from two public derivatives, in which about 0.2% of "
-            "the lines differ from the original.",
+            note="From <http://sighan.cs.uchicago.edu/bakeoff2005/>. Trained on a copy rebuilt "
+            "from two public derivatives, in which about 0.2% of the lines differ from the "
+            "original.",
         ),
-        DataCredit(name="jieba 0.42.1 word list", makers="Sun Junyi", terms="MIT"),
+        DataCredit(
+            name="jieba 0.42.1 word list",
+            makers="Sun Junyi",
+            terms="MIT",
+            note="From <https://github.com/fxsjy/jieba>.",
+        ),
         DataCredit(
             name="word2vec character vectors, 50 dimensions",
             makers="the MeteorYee/LSTM-CNN-CWS project",
             terms="Apache-2.0",
+            note="From <https://github.com/MeteorYee/LSTM-CNN-CWS>.",
         ),
     ],
     limits=[
@@ -42,24 +49,31 @@ ABOUT = About(
     ],
     recipe=(
         "```sh\npython -m training.recipes.segmenter_zh ICWB2 VECTORS\n```\n\n"
-        "`ICWB2` is a folder that holds, at any depth, `pku_training.utf8` and the four gold test "
-        "files of the bakeoff's `icwb2-data` (on GitHub: yuikns/icwb2-data). `VECTORS` is the "
-        "character vector file, as word2vec text."
+        "`ICWB2` is the bakeoff's `icwb2-data.zip`, unpacked, or its copy at "
+        "<https://github.com/yuikns/icwb2-data>. Any folder will do that holds, at any depth, "
+        "`pku_training.utf8` and the four gold test files. `VECTORS` is word2vec text. The shipped "
+        "model used `char_vec.txt`, at the top of LSTM-CNN-CWS in its commit `dca0ba682290`."
     ),
 )
+
+
+def read(icwb2: Path) -> tuple[Path, dict[str, dict[str, Path]]]:
+    tests = {
+        # AS alone calls its file as_testing_gold.
+        f"{name} test": {"data": find(icwb2, f"{name.lower()}_test*_gold.utf8")}
+        for name in ("PKU", "CityU", "MSR", "AS")
+    }
+    return find(icwb2, "pku_training.utf8"), tests
 
 
 @recipe("segmenter-zh")
 @click.argument("icwb2", type=FOLDER)
 @click.argument("vectors", type=Path)
 def main(icwb2: Path, vectors: Path, out: Path, to: Path) -> None:
-    tests = {
-        f"{name} test": {"data": find(icwb2, f"{name.lower()}_test*_gold.utf8")}
-        for name in ("PKU", "CityU", "MSR", "AS")
-    }
+    train, tests = read(icwb2)
     model = training.fit(
         "segmenter",
-        train=find(icwb2, "pku_training.utf8"),
+        train=train,
         out=out,
         resume=True,
         vectors=vectors,

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 import training
-from training.recipes import FOLDER, find, recipe
+from training.recipes import FOLDER, find, published, recipe
 from training.recipes.spoken_numbers import spell_numbers
 from training.shipping import ship
+from zoo.errors import ZooError
 from zoo.manifest import About, DataCredit
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
@@ -25,19 +26,42 @@ THIRD = {"dailydialog": 220_000, "switchboard": 140_000, "sgd": 1_100_000, "ccpe
 SPELT_SHARE = 0.4
 TURNS_A_PART = 60
 
+GOOGLE = "https://github.com/google-research-datasets"
 ABOUT = About(
     summary="Tells from an English transcript whether the speaker has finished their turn.",
     terms="CC BY-NC-SA: non-commercial",
     data=[
-        DataCredit(name="DailyDialog", makers="Li et al. (2017)", terms="CC BY-NC-SA"),
+        DataCredit(
+            name="DailyDialog",
+            makers="Li et al. (2017)",
+            terms="CC BY-NC-SA",
+            note="Published at <http://yanran.li/dailydialog>, which is reported to be down. The "
+            "Hugging Face data set `roskoN/dailydialog` is a copy.",
+        ),
         DataCredit(
             name="Switchboard Dialog Act corpus",
             makers="Godfrey et al. (1992), Jurafsky et al. (1997); prepared by N. Duran",
             terms="CC BY-NC-SA",
+            note="From <https://github.com/NathanDuran/Switchboard-Corpus>.",
         ),
-        DataCredit(name="Schema-Guided Dialogue (SGD)", makers="Google", terms="CC BY-SA 4.0"),
-        DataCredit(name="CCPE", makers="Google", terms="CC BY 4.0", note="our own split"),
-        DataCredit(name="Taskmaster-4", makers="Google", terms="CC BY 4.0", note="our own split"),
+        DataCredit(
+            name="Schema-Guided Dialogue (SGD)",
+            makers="Google",
+            terms="CC BY-SA 4.0",
+            note=f"A subset of <{GOOGLE}/dstc8-schema-guided-dialogue>.",
+        ),
+        DataCredit(
+            name="CCPE",
+            makers="Google",
+            terms="CC BY 4.0",
+            note=f"Our own split of <{GOOGLE}/ccpe>.",
+        ),
+        DataCredit(
+            name="Taskmaster-4",
+            makers="Google",
+            terms="CC BY 4.0",
+            note=f"Our own split of `TM-4-2024` in <{GOOGLE}/Taskmaster>.",
+        ),
     ],
     limits=[
         "It reads words only. Pauses and intonation tell what it cannot: combine it with silence.",
@@ -47,9 +71,22 @@ ABOUT = About(
     ],
     recipe=(
         "```sh\npython -m training.recipes.turngpt_en DATA\n```\n\n"
-        "`DATA` has the folders `dailydialog`, `switchboard`, `sgd`, `ccpe` and `taskmaster4`, "
-        "each with `train`, `valid` and `test` files in any dialog format that Text Zoo reads. It "
-        "learns from a seeded sample of each, once through, in three stages."
+        "`DATA` has a folder for each corpus. Clone or unpack the corpus into it. These files are "
+        "read, at any depth:\n\n"
+        "- `dailydialog`: `dialogues_train.txt`, `dialogues_validation.txt` and "
+        "`dialogues_test.txt`, from `train.zip`, `validation.zip` and `test.zip`. Training dialogs "
+        "that recur in the other two are left out.\n"
+        "- `switchboard`: the calls in `train`, `val` and `test`, under `swda_data`.\n"
+        "- `sgd`: `dialogues_*.json` in `train`, `dev` and `test`.\n"
+        "- `ccpe`: `data.json`.\n"
+        "- `taskmaster4`: `TM-4-2024/data/data_*.json`.\n\n"
+        "CCPE and Taskmaster-4 have no splits, so the recipe makes seeded ones, with a tenth for "
+        "validation and a tenth for the test. These are not the very splits that the figures above "
+        "were measured on. The SGD figure is for 2,921 of its test dialogs, and the recipe "
+        "measures on all. Switchboard's text differs a little between revisions.\n\n"
+        "A folder may instead have `train`, `valid` and `test` files in any dialog format that "
+        "Text Zoo reads. The model learns from a seeded sample of each corpus, once through, in "
+        "three stages."
     ),
 )
 
@@ -57,7 +94,17 @@ ABOUT = About(
 def read(data: Path, corpus: str, split: str) -> list[Dialog]:
     from training.tasks.turngpt import CURRICULUM
 
-    return list(CURRICULUM.load(find(data / corpus, f"{split}.*"), "utf-8", TurnConfig())[0])
+    folder = data / corpus
+    # DailyDialog's own train.zip may still lie beside what it held.
+    prepared = any(path.suffix != ".zip" for path in folder.glob("train.*"))
+    if not prepared and any(folder.rglob(published.training_files(corpus))):
+        return published.dialogs(folder, corpus, split)
+    if not any(path.suffix != ".zip" for path in folder.rglob(f"{split}.*")):
+        raise ZooError(
+            f"{folder} has neither {published.training_files(corpus)} nor a {split} file. "
+            "Unpack the corpus there, with any archives inside it."
+        )
+    return list(CURRICULUM.load(find(folder, f"{split}.*"), "utf-8", TurnConfig())[0])
 
 
 def shuffled(data: Path, corpus: str, split: str) -> Iterator[Dialog]:

@@ -2,17 +2,18 @@
 
 import random
 from pathlib import Path
+from typing import Any
 
 import click
 
 import training
-from training.recipes import FOLDER, find, recipe
+from training.recipes import FOLDER, find, published, recipe
 from training.recipes.gpt2_imdb import IMDB
 from training.shipping import ship
 from zoo.manifest import About, DataCredit
 from zoo.models.vib.config import VibConfig
 
-REVIEWS, PHRASES = 2_500, 12_000
+REVIEWS, PHRASES, TEST_REVIEWS = 2_500, 12_000, 2_000
 
 ABOUT = About(
     summary="Tells whether an English sentence or review is negative (`neg`) or positive (`pos`).",
@@ -22,6 +23,7 @@ ABOUT = About(
             name="Stanford Sentiment Treebank, as GLUE's SST-2",
             makers="Socher et al. (2013)",
             terms="research use",
+            note="From <https://dl.fbaipublicfiles.com/glue/data/SST-2.zip>.",
         ),
         IMDB,
     ],
@@ -31,36 +33,50 @@ ABOUT = About(
         "Of a text over 256 tokens, it reads the start and the end.",
     ],
     recipe=(
-        "```sh\npython -m training.recipes.vib_sentiment SST2 IMDB\n```\n\n"
-        "`SST2` is GLUE's folder as published, with `train.tsv` and `dev.tsv`. `IMDB` has "
-        "`train.csv` and `test.csv`, with the columns `text` and `label` (`neg` or `pos`), such as "
-        "tensorflow-datasets' `imdb_reviews` saved as tables. It learns once through a seeded "
-        f"sample of {PHRASES:,} phrases and {REVIEWS:,} reviews."
+        "```sh\npython -m training.recipes.vib_sentiment SST-2 aclImdb\n```\n\n"
+        "`SST-2` and `aclImdb` are the two archives above, unpacked. The recipe learns once "
+        f"through a seeded sample of {PHRASES:,} phrases and {REVIEWS:,} reviews, and measures on "
+        f"SST-2's `dev.tsv` and {TEST_REVIEWS:,} test reviews. These are not the very reviews that "
+        "the shipped model learnt from and was measured on.\n\n"
+        "In place of `aclImdb`, a folder may have `train.csv` and `test.csv`, with the columns "
+        "`text` and `label` (`neg` or `pos`)."
     ),
 )
+
+
+def read(sst2: Path, imdb: Path) -> tuple[list[Any], dict[str, Any]]:
+    """The examples to learn from, and the data of each test."""
+    from training.readers.labelled import read_labelled
+
+    def sample(path: Path, size: int) -> list[Any]:
+        return random.Random(0).sample(read_labelled(path, "utf-8", VibConfig()), size)
+
+    test: Path | list[tuple[str, str]]
+    if any(imdb.rglob("train.csv")):
+        reviews, test = sample(find(imdb, "train.csv"), REVIEWS), find(imdb, "test.csv")
+    else:
+        reviews = published.imdb_reviews(imdb, "train", "neg", "pos")[:REVIEWS]
+        test = published.imdb_reviews(imdb, "test", "neg", "pos")[:TEST_REVIEWS]
+    tests = {"SST-2 dev": find(sst2, "dev.tsv"), "IMDB test sample": test}
+    return sample(find(sst2, "train.tsv"), PHRASES) + reviews, tests
 
 
 @recipe("vib-sentiment")
 @click.argument("sst2", type=FOLDER)
 @click.argument("imdb", type=FOLDER)
 def main(sst2: Path, imdb: Path, out: Path, to: Path) -> None:
-    from training.readers.labelled import read_labelled
-
-    label_map, train = {"0": "neg", "1": "pos"}, []
-    for path, size in ((find(sst2, "train.tsv"), PHRASES), (find(imdb, "train.csv"), REVIEWS)):
-        train += random.Random(0).sample(read_labelled(path, "utf-8", VibConfig()), size)
+    train, tests = read(sst2, imdb)
     model = training.fit(
         "vib",
         train=train,
         out=out,
         resume=True,
-        label_map=label_map,
+        label_map={"0": "neg", "1": "pos"},
         epochs=1,
         batch_size=32,
         valid_share=0.02,
     )
-    tests = {"SST-2 dev": find(sst2, "dev.tsv"), "IMDB test sample": find(imdb, "test.csv")}
-    ship(model, to, ABOUT, {name: {"data": path} for name, path in tests.items()})
+    ship(model, to, ABOUT, {name: {"data": data} for name, data in tests.items()})
 
 
 if __name__ == "__main__":
