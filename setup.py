@@ -6,7 +6,7 @@ ROOT = Path(__file__).parent
 
 setup(
     name="text-zoo",
-    version="0.2.0",
+    version="0.3.0",
     description="Small Keras text models that ship trained, and train, export and serve alike.",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -30,6 +30,7 @@ setup(
         "keras>=3.15,<3.16",  # keras-hub 0.32 does not import under 3.16
         "tensorflow-text>=2.22,<2.23",
         "keras-hub>=0.32,<0.33",
+        "keras-tuner>=1.4.8,<2",
         "tokenizers>=0.20,<1",  # keras-hub's GPT-2 tokenizer fails under 1.0
         "huggingface-hub>=1,<3",
         "kagglehub>=1,<2",

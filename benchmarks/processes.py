@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Cost(NamedTuple):
@@ -12,12 +12,17 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def run_zoo(*arguments: object) -> Cost:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "zoo", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+def peak_megabytes(process: subprocess.Popen[Any]) -> float:
+    """Waits for the process to end."""
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def run_python(*arguments: object) -> Cost:
+    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    megabytes = peak_megabytes(process)
+    if process.returncode:
         raise SystemExit(f"{' '.join(command)} failed.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit / 1e6)
+    return Cost(time.perf_counter() - start, megabytes)

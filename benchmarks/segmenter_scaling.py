@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.processes import run_zoo
+from benchmarks.processes import run_python
 from zoo.files import read_lines
 
 
@@ -13,8 +13,8 @@ from zoo.files import read_lines
 @click.argument("corpus", type=Path)
 def main(corpus: Path) -> None:
     lines = ["".join(line.split()) for line in read_lines(corpus)]
-    run_zoo("predict", "segmenter-zh", "好")  # builds the export if there is none
-    cost = run_zoo("predict", "segmenter-zh", "好")
+    run_python("-m", "zoo", "predict", "segmenter-zh", "好")  # builds the export if there is none
+    cost = run_python("-m", "zoo", "predict", "segmenter-zh", "好")
     print(f"one character: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "input.txt"
@@ -23,7 +23,7 @@ def main(corpus: Path) -> None:
             for size in (10**6, 10**7):
                 repeated = (text * (size // len(text) + 1))[:size]
                 path.write_text(repeated.decode(errors="ignore"), encoding="utf-8")
-                cost = run_zoo("predict", "segmenter-zh", "--input", path, "--json")
+                cost = run_python("-m", "zoo", "predict", "segmenter-zh", "--input", path, "--json")
                 print(f"{size // 10**6} MB, {shape}: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
 
 

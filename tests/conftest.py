@@ -1,4 +1,6 @@
 import functools
+import gc
+import logging
 import os
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from tests.tiny import TINY
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+gc.set_threshold(100_000)  # tracing makes many objects, and collecting as often costs a tenth
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -62,3 +65,11 @@ def command():
         return subprocess.run(argv, capture_output=True, encoding="utf-8", env=env, **kwargs)
 
     return run
+
+
+@pytest.fixture
+def notes(caplog, monkeypatch):
+    for name in ("zoo", "training"):
+        monkeypatch.setattr(logging.getLogger(name), "propagate", True)
+        caplog.set_level(logging.INFO, name)
+    return caplog

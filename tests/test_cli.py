@@ -49,6 +49,7 @@ def test_train_then_predict_print_results_and_no_chatter(command, tmp_path):
     done = command("train", "segmenter", *arguments, "--set", "epochs=1", "--out", tmp_path / "m")
     assert (done.returncode, done.stdout) == (0, "")
     assert done.stderr.startswith("Training on 90 sentences")
+    assert "median" in done.stderr and "No validation sentence is also" in done.stderr
     assert not any(word in done.stderr for word in ("WARNING", "Warning", "I0000", "E0000"))
     config = json.loads((tmp_path / "m/model.json").read_bytes())["config"]
     assert (config["units"], config["epochs"], config["word_list"]) == (4, 1, None)
@@ -79,7 +80,7 @@ def test_export_adds_the_next_version(segmenter, tmp_path):
         invoke("export", segmenter.folder.path, "--to", tmp_path).stdout == f"{tmp_path / '10'}\n"
     )
     assert (tmp_path / "10/saved_model.pb").exists()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "9"]
+    assert sorted(path.name for path in tmp_path.iterdir() if path.is_dir()) == ["10", "9"]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 from tests.test_cli import invoke
 from training.collect import api
 from training.collect.pages import namespaces, read_wikitext
-from training.readers.tables import read_table
+from zoo.tables import read_table
 
 TITLES = sorted(["=Sum", *(f"Pilot {i:03}" for i in range(110))])
 PAGES = {

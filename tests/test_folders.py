@@ -1,5 +1,7 @@
 import contextlib
+import gzip
 import json
+import pickle
 import shutil
 
 import pytest
@@ -75,6 +77,29 @@ def test_a_released_run_still_answers_the_same_and_resumes(folder, tmp_path):
         training.fit(folder.name, train=cases["data"], out=run, resume=True, **settings)
     before, after = ((path / "log.csv").read_text().splitlines() for path in (folder, run))
     assert after[:-1] == before
+
+
+def test_a_damaged_export_is_named(copy):
+    (copy / "1/saved_model.pb").write_bytes(b"cut")
+    with pytest.raises(zoo.ZooError, match=r"damaged.*Delete it"):
+        zoo.load(copy)
+
+
+def test_opening_a_folder_runs_no_python_from_it(copy, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(copy / "ran"), "w")
+
+    for name in ("__init__", "config", "network", "segmenter", "keras", "opencc"):
+        (copy / f"{name}.py").write_text(f"open({str(copy / 'ran')!r}, 'w')")
+    monkeypatch.chdir(copy)
+    assert zoo.load(copy).network
+    for name in ("weights.safetensors", "vocabulary.json.gz", "model.json"):
+        pickled = pickle.dumps(Trap())
+        (copy / name).write_bytes(gzip.compress(pickled) if name.endswith(".gz") else pickled)
+        with pytest.raises(zoo.ZooError, match="damaged"):
+            zoo.load(copy)
+    assert not (copy / "ran").exists()
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

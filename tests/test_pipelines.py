@@ -19,7 +19,7 @@ from zoo.settings import Config
 def buckets(lengths, widths, batch_size, seed=0):
     ends = np.cumsum(lengths)
     ids = Sequences({"ids": np.arange(1, ends[-1] + 1)}, ends - lengths, ends)
-    return Buckets({"mask": ids}, widths, batch_size, seed, {"row": np.arange(len(lengths))})
+    return Buckets({"mask": ids}, widths, batch_size, seed, {"number": np.arange(len(lengths))})
 
 
 @given(
@@ -29,9 +29,9 @@ def test_a_pass_holds_each_sequence_once_in_its_narrowest_bucket(lengths, widths
     batches = buckets(lengths, widths, batch_size)
     seen = {}
     for batch in batches.one_pass(0):
-        assert len(batch["row"]) <= batch_size
+        assert len(batch["number"]) <= batch_size
         assert not batch["ids"][~batch["mask"]].any()
-        for row, ids, mask in zip(batch["row"], batch["ids"], batch["mask"], strict=True):
+        for row, ids, mask in zip(batch["number"], batch["ids"], batch["mask"], strict=True):
             assert len(ids) == min(width for width in widths if width >= lengths[row])
             assert seen.setdefault(row, list(ids[mask])) == list(ids[: lengths[row]])
     assert [i for row in sorted(seen) for i in seen[row]] == list(range(1, sum(lengths) + 1))
@@ -41,7 +41,7 @@ def test_a_pass_holds_each_sequence_once_in_its_narrowest_bucket(lengths, widths
 def test_the_stream_depends_on_seed_and_step_alone():
     def rows(step, count, seed=0):
         stream = training_stream(buckets([2, 5, 9] * 10, [4, 12], 4, seed), step)
-        return [list(batch["row"].numpy()) for batch in stream.take(count)]
+        return [list(batch["number"].numpy()) for batch in stream.take(count)]
 
     whole = rows(0, 24)
     assert rows(11, 13) == whole[11:]
@@ -78,7 +78,7 @@ def test_a_step_is_nesterov_on_the_clipped_gradient_with_l2_and_decay():
     config = Config(optimizer="sgd", learning_rate=0.1, l2=0.5, weight_decay=0.2, xla=False)
     objective = Total(keras.Sequential([keras.Input((3,)), table]), config)
     objective.set_up()
-    objective.train_step({"x": np.array([[0, 0, 0]])})
+    objective.train_step({"x": np.array([[0, 0, 0]]), "row": np.array([0])})
     gradient = np.array([3.0, 0.0]) + 2 * 0.5
     expected = 1 - 0.1 * 0.2 - 0.1 * (1 + 0.9) * gradient / np.linalg.norm(gradient)
     np.testing.assert_allclose(table.embeddings.numpy()[:, 0], expected, rtol=1e-5)

@@ -1,20 +1,26 @@
+import errno
 import json
+import os
 import shutil
+import signal
 from pathlib import Path
+from unittest import mock
 
 import filelock
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import training
 import zoo
 from tests.tiny import TINY
-from training import callbacks
+from training import callbacks, runner
 from training.run import Run
+from zoo.folder import open_folder
 from zoo.settings import Config
 from zoo.weights import read_arrays
 
@@ -26,6 +32,7 @@ SETTINGS = {
     "recurrent_dropout": 0.1,
     "schedule": "plateau",
     "l2": 1e-5,
+    "fold_traditional": False,
 }
 
 
@@ -43,13 +50,33 @@ def snapshot(path):
     return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
 
 
-class Crash(keras.callbacks.Callback):
+class CtrlC(keras.callbacks.Callback):
     def __init__(self, step):
         self.step = step
 
     def on_train_batch_begin(self, batch, logs=None):
-        if self.model.optimizer.iterations == self.step:
-            raise KeyboardInterrupt
+        if self.step in (None, self.model.optimizer.iterations.numpy()):
+            self.happen()
+
+    def happen(self):
+        signal.raise_signal(signal.SIGINT)
+
+
+class FullDisk(CtrlC):
+    def __init__(self, step, patch):
+        self.step, self.patch = step, patch
+
+    def happen(self):
+        full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self.patch.setattr(os, "fsync", mock.Mock(side_effect=full))
+
+
+@pytest.fixture(autouse=True)
+def in_the_foreground():
+    """A job in a shell's background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="module")
@@ -57,21 +84,85 @@ def run(tmp_path_factory):
     return fit(tmp_path_factory.mktemp("runs") / "unbroken").folder.path
 
 
-def test_a_paused_and_crashed_run_equals_an_unbroken_one(run, tmp_path, monkeypatch):
-    paused = fit(tmp_path, max_minutes=0)
-    assert not (tmp_path / "log.csv").exists()
+def progress(path):
+    saved = json.loads(read_arrays(path / "checkpoints/latest.safetensors")["progress"].tobytes())
+    return saved["step"], len(saved["history"])
+
+
+def test_a_run_that_meets_every_mishap_equals_an_unbroken_one(run, tmp_path, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path, callbacks=[CtrlC(step=0)])
+    assert progress(tmp_path) == (1, 0) and open_folder(tmp_path).weights()
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    paused = fit(tmp_path, resume=True, max_minutes=0)
+    assert progress(tmp_path) == (2, 0) and not (tmp_path / "log.csv").exists()
     assert "".join(paused.predict(["咖啡很好"])[0]["words"]) == "咖啡很好"
 
     monkeypatch.setattr(callbacks, "CHECKPOINT_SECONDS", 0)
-    with pytest.raises(KeyboardInterrupt):
-        fit(tmp_path, resume=True, callbacks=[Crash(step=6)])
-    progress = json.loads(
-        read_arrays(tmp_path / "checkpoints/latest.safetensors")["progress"].data.tobytes()
-    )
-    assert (progress["step"], len(progress["history"])) == (6, 1)
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(zoo.ZooError, match=r"No space.*--res"),
+    ):
+        fit(tmp_path, resume=True, callbacks=[FullDisk(6, patch)])
+    assert progress(tmp_path) == (6, 1) and open_folder(tmp_path).weights()
 
+    (tmp_path / "checkpoints/.latest.safetensors.0.tmp").write_text("of a killed process")
     fit(tmp_path, resume=True)
     assert_same_run(tmp_path, run)
+    assert not list(tmp_path.rglob("*.tmp"))
+
+
+def test_after_a_kill_between_any_two_writes_the_folder_opens_and_resumes(run, tmp_path):
+    """A write is a rename, so a copy after each is every state that kill -9 can leave."""
+    out, states, rename = tmp_path / "out", [], Path.replace
+
+    def copying(scratch, target):
+        rename(scratch, target)
+        states.append((target.name, shutil.copytree(out, tmp_path / str(len(states)))))
+
+    with mock.patch.object(runner, "finish"):
+        with mock.patch.object(Path, "replace", copying):
+            fit(out)
+        names = [name for name, _ in states]
+        for _, state in states[names.index("model.json") :]:
+            assert open_folder(state).weights().keys() == open_folder(run).weights().keys()
+        # Before the first checkpoint, and with a best model that the checkpoint knows nothing of.
+        bests = [place for place, name in enumerate(names) if name == "best.safetensors"]
+        for place in (bests[0], bests[-1]):
+            fit(states[place][1], resume=True)
+            assert_same_run(states[place][1], run)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("run.json", b"{", "run.json is damaged"),
+        ("run.json", b'{"format_version": 99}', "newer Text Zoo"),
+        ("latest.safetensors", b"cut", "latest.safetensors is missing or damaged"),
+        ("latest.safetensors", safetensors.numpy.save({"x": np.zeros(1)}), "of another run"),
+        ("best.safetensors", b"", "best.safetensors is missing or damaged"),
+    ],
+)
+def test_a_damaged_run_says_so_and_is_left_alone(name, content, message, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / "checkpoints" / name).write_bytes(content)
+    before = snapshot(copy)
+    with pytest.raises(zoo.ZooError, match=message):
+        fit(copy, resume=True)
+    assert snapshot(copy) == before
+
+
+def test_weights_that_are_not_numbers_never_replace_a_checkpoint(tmp_path, monkeypatch):
+    class Poison(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            if batch == 1:
+                self.model.network.weights[-1].assign(np.full(4, np.nan))
+
+    monkeypatch.setattr(callbacks, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(zoo.ZooError, match=r"weights became nan.* at step 2"):
+        fit(tmp_path, callbacks=[Poison()])
+    assert progress(tmp_path) == (1, 0)
 
 
 def test_another_seed_gives_another_run_and_sgd_trains(run, tmp_path):
@@ -138,7 +229,7 @@ def test_a_folder_of_other_files_is_never_written_to(tmp_path):
 
 def test_resuming_a_finished_run_only_completes_its_export(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns("1"))
-    fit(copy, resume=True, callbacks=[Crash(step=12)])
+    fit(copy, resume=True, callbacks=[CtrlC(step=None)])
     assert (copy / "1/saved_model.pb").exists()
     assert_same_run(copy, run)
 

@@ -1,4 +1,4 @@
-"""How the zoo's models learn. `fit`, `evaluate` and `explain` are what the command line calls."""
+"""How the zoo's models learn. The command line calls `fit`, `tune`, `evaluate` and `explain`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,13 +8,17 @@ import zoo  # noqa: F401  (quietens TensorFlow before anything here imports it)
 if TYPE_CHECKING:
     from training.evaluation import evaluate, explain
     from training.runner import fit
+    from training.spaces import Range
+    from training.tuning import tune
 
-__all__ = ["evaluate", "explain", "fit"]
+__all__ = ["Range", "evaluate", "explain", "fit", "tune"]
 
 _HOMES = {
     "evaluate": "training.evaluation",
     "explain": "training.evaluation",
     "fit": "training.runner",
+    "Range": "training.spaces",
+    "tune": "training.tuning",
 }
 
 

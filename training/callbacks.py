@@ -1,16 +1,23 @@
 """The callbacks that steer a run: its learning rate, validation, checkpoints and end."""
 
+import logging
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
 
-from training.run import BEST, Row, Run
+from training.claims import BEST
+from training.run import Diverged, Row, Run
 from training.schedules import learning_rate
-from zoo.errors import ZooError
+from zoo.folder import MANIFEST
 from zoo.weights import Weights, get_weights, write_arrays
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 120
 
@@ -22,7 +29,7 @@ class RunCallback(keras.callbacks.Callback):
 
 
 class Schedule(RunCallback):
-    """Sets each step's learning rate, and counts the steps."""
+    """Sets each step's learning rate, and stops a run that has diverged."""
 
     rate: float | None = None
 
@@ -35,68 +42,115 @@ class Schedule(RunCallback):
             self.model.optimizer.learning_rate = self.rate = rate
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.run.step += 1
         if not math.isfinite(logs["loss"]):
-            raise ZooError(
-                f"The loss became {float(logs['loss'])} at step {self.run.step}. The last "
-                "checkpoint is untouched. Train anew with a lower learning_rate or clip_norm."
-            )
+            raise Diverged(f"The loss became {logs['loss']}", self.run.step)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["val_loss"]):
+            raise Diverged(f"The validation loss became {logs['val_loss']}", self.run.step)
         logs["learning_rate"] = float(self.model.optimizer.learning_rate.numpy())
 
 
-class TaskMetrics(keras.callbacks.Callback):
+class TaskMetrics(RunCallback):
     """Adds the task's own validation figures to each epoch's logs."""
 
-    def __init__(self, measure: Callable[[Row], dict[str, Any]]) -> None:
-        super().__init__()
+    def __init__(self, run: Run, measure: Callable[[Row], dict[str, Any]]) -> None:
+        super().__init__(run)
         self.measure = measure
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        values = self.measure(logs)
+        values = self.run.team.from_chief(lambda: self.measure(logs))
         logs.update({f"val_{name}": v for name, v in values.items() if isinstance(v, float)})
 
 
 class Checkpoints(RunCallback):
-    """Keeps the resume state and the best model, and stops when done or out of time."""
+    """After each epoch, keeps the best model and the state to resume from."""
 
-    def __init__(self, run: Run, publish: Callable[[Weights], None], deadline: float) -> None:
+    def __init__(self, run: Run, publish: Callable[[Weights], None]) -> None:
         super().__init__(run)
         self.publish = publish
-        self.deadline = deadline
         self.saved_at = time.monotonic()
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        self.means = [variable.numpy() for variable in self.model.metrics_variables]
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if self.run.mid_epoch:  # Keras has just reset the running means that were restored
-            for variable, value in zip(self.model.metrics_variables, self.means, strict=True):
-                variable.assign(value)
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        now = time.monotonic()
-        if now >= self.deadline:
-            self.model.stop_training = True
-        due = self.model.stop_training or now - self.saved_at >= CHECKPOINT_SECONDS
-        if due and self.run.mid_epoch:
-            self._save()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        run = self.run
         row: Row = {"epoch": epoch + 1, **{name: float(value) for name, value in logs.items()}}
-        if self.run.beats_best(row):
+        if run.beats_best(row):
             weights = get_weights(self.model.network)
-            self.publish(weights)
-            if not self.run.mid_epoch:
-                write_arrays(self.run.path / BEST, weights)
+            run.check_finite(weights)
+            if run.team.is_chief:
+                self.publish(weights)
+            if run.team.is_chief and not run.mid_epoch:
+                write_arrays(run.path / BEST, weights)
         # A pause may improve the model folder, but leaves no trace on the rest of the run.
-        if not self.run.mid_epoch:
-            self.run.history.append(row)
-            self._save()
-        if self.run.finished or time.monotonic() >= self.deadline:
-            self.model.stop_training = True
+        if not run.mid_epoch:
+            run.history.append(row)
+            self.save()
 
-    def _save(self) -> None:
+    def save(self) -> None:
         self.run.save(self.model)
         self.saved_at = time.monotonic()
+
+
+class Pauses(RunCallback):
+    """Saves now and then, and stops on Ctrl-C, at the deadline or when another callback asks.
+
+    It comes last, and has the workers agree.
+    """
+
+    def __init__(self, checkpoints: Checkpoints, deadline: float) -> None:
+        super().__init__(checkpoints.run)
+        self.checkpoints, self.deadline = checkpoints, deadline
+        self.signalled = False  # in this process
+        self.interrupted = False  # as the workers have agreed
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """The first Ctrl-C, or a scheduler's SIGTERM, waits for the step's end."""
+        ours = threading.current_thread() is threading.main_thread()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        before = {n: h for n, h in handlers.items() if ours and h not in (None, signal.SIG_IGN)}
+
+        def restore() -> None:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+        def interrupt(*_: Any) -> None:
+            restore()
+            self.signalled = True
+            log.warning("Saving. Another Ctrl-C stops at once, and leaves the last checkpoint.")
+
+        for number in before:
+            signal.signal(number, interrupt)
+        try:
+            yield
+        finally:
+            restore()
+        if self.signalled:
+            raise KeyboardInterrupt
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._agree() and self.run.mid_epoch:
+            self.checkpoints.save()
+            if self.interrupted:  # without the time that validation takes
+                if self.run.team.is_chief and not (self.run.path / MANIFEST).exists():
+                    self.checkpoints.publish(get_weights(self.model.network))
+                self._leave()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._agree()
+        if self.interrupted:
+            self._leave()
+
+    def _agree(self) -> bool:
+        """Settle whether to stop, and give whether a checkpoint is due."""
+        now = time.monotonic()
+        self.model.stop_training, self.interrupted, due = self.run.team.any(
+            self.model.stop_training or self.signalled or now >= self.deadline,
+            self.signalled,
+            now - self.checkpoints.saved_at >= CHECKPOINT_SECONDS,
+        )
+        return self.model.stop_training or due
+
+    def _leave(self) -> None:
+        log.warning("Saved at step %d. Resuming goes on from there.", self.run.step)
+        raise KeyboardInterrupt

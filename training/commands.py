@@ -1,6 +1,9 @@
-"""`zoo train`, `zoo evaluate` and `zoo explain`."""
+"""`zoo train`, `zoo tune`, `zoo evaluate` and `zoo explain`."""
 
+import functools
 import json
+import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +11,10 @@ import click
 
 import training
 from training.readers.catalogue import PREFIX
+from training.spaces import DEFAULT_TRIALS, read_space
 from zoo.card import format_value
 from zoo.family import get_family
+from zoo.files import Lines
 from zoo.folder import open_folder
 from zoo.inputs import read_inputs, typed_inputs
 from zoo.settings import Settings
@@ -32,52 +37,65 @@ class DataName(click.Path):
 DATA = DataName(exists=True, readable=True, path_type=Path)
 
 
-@click.command(cls=SettingsHelp, settings=lambda family: {family: get_family(family).config})
-@click.argument("family")
-@click.option("--train", "data", type=DATA, multiple=True, required=True, help="Repeat to join.")
-@click.option("--valid", type=DATA, multiple=True, help="Without it, a seeded share is held out.")
-@click.option("--out", type=Path, metavar="DIR", required=True, help="The model folder to make.")
-@click.option("--from", "from_model", metavar="MODEL", help="Start from this model's weights.")
-@click.option("--config", type=Path, metavar="FILE.toml", help="Settings; --set overrides them.")
-@set_option
-@encoding_option
-@click.option("--max-minutes", type=float, help="Pause after this long, with a usable model.")
-@click.option("--resume", is_flag=True, help="Go on with the run in --out.")
-def train(
-    family: str,
-    data: tuple[Path, ...],
-    valid: tuple[Path, ...],
-    out: Path,
-    from_model: str | None,
-    config: Path | None,
-    assignments: tuple[str, ...],
-    encoding: str,
-    max_minutes: float | None,
-    resume: bool,
-) -> None:
-    """Train a model on your own data.
+def _training_command(function: Callable[..., None]) -> click.Command:
+    """With the arguments of `training.fit`, which the function gets under the same names."""
+    options = [
+        click.argument("family"),
+        click.option("--train", type=DATA, multiple=True, required=True, help="Repeat to join."),
+        click.option("--valid", type=DATA, multiple=True, help="Default: a seeded share."),
+        click.option("--out", type=Path, metavar="DIR", required=True, help="The folder to make."),
+        click.option("--from", "from_model", metavar="MODEL", help="Start from its weights."),
+        click.option("--config", type=Path, metavar="FILE.toml", help="Settings, under --set."),
+        set_option,
+        encoding_option,
+        click.option("--max-minutes", type=float, help="Then pause, with a usable model."),
+        click.option("--resume", is_flag=True, help="Go on with what --out holds."),
+    ]
+
+    @functools.wraps(function)
+    def command(family: str, assignments: tuple[str, ...], valid: Any, **given: Any) -> None:
+        settings = get_family(family).config.read_assignments(assignments)
+        try:
+            import_tensorflow_quietly()
+            function(family, valid=valid or None, **given, **settings)
+        except KeyboardInterrupt:
+            NOTES.print("Interrupted. To go on, run the same command with --resume.")
+            raise SystemExit(128 + signal.SIGINT) from None
+
+    for option in reversed(options):
+        command = option(command)
+    return click.command(cls=SettingsHelp, settings=lambda f: {f: get_family(f).config})(command)
+
+
+@_training_command
+def train(family: str, **arguments: Any) -> None:
+    """Train a model on your own data: files, folders or tfds: names.
 
     `zoo train FAMILY --help` lists the family's settings.
     """
-    settings = get_family(family).config.read_assignments(assignments)
-    import_tensorflow_quietly()
-    try:
-        training.fit(
-            family,
-            train=data,
-            valid=valid or None,
-            out=out,
-            from_model=from_model,
-            config=config,
-            encoding=encoding,
-            max_minutes=max_minutes,
-            resume=resume,
-            **settings,
-        )
-    except KeyboardInterrupt:
-        raise click.ClickException(
-            "Interrupted. The same command with --resume goes on from the last checkpoint."
-        ) from None
+    training.fit(family, **arguments)
+
+
+@_training_command
+@click.option(
+    "--try",
+    "tries",
+    multiple=True,
+    required=True,
+    metavar="KEY=A,B|LOW..HIGH",
+    help="A setting's values to try, or a range. Repeat for more.",
+)
+@click.option(
+    "--trials",
+    type=int,
+    help=f"Draw this many at random. Default: the whole grid, or {DEFAULT_TRIALS} with a range.",
+)
+def tune(family: str, tries: tuple[str, ...], **arguments: Any) -> None:
+    """Search settings, and keep the best model.
+
+    `zoo tune FAMILY --help` lists the family's settings.
+    """
+    training.tune(family, space=read_space(get_family(family).config, tries), **arguments)
 
 
 def _detail(value: Any) -> str:
@@ -163,7 +181,8 @@ def explain(
     --set takes the settings of `zoo evaluate` that say how to read --data.
     """
     task = open_folder(model).blueprint.task()
-    inputs = [*typed_inputs(task, texts), *(read_inputs(task, source, encoding) if source else ())]
+    inputs = typed_inputs(task, texts)
+    inputs += read_inputs(task, Lines(source, encoding)) if source else []
     if len(inputs) > 1 or not (inputs or data):
         raise click.UsageError("Give one input, as TEXT or in --input FILE, or give --data.")
     options = _evaluation_options(model).read_assignments(assignments)

@@ -1,10 +1,13 @@
 """The callbacks that show a run: TensorBoard, the CSV log, the curves and the progress bar."""
 
 import logging
+import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from datetime import timedelta
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 import tensorflow as tf
@@ -12,8 +15,9 @@ from rich import progress
 from tensorboard.plugins.hparams import api as hparams
 
 from training.callbacks import RunCallback
+from training.claims import LOG
 from training.plots import draw_curves
-from training.run import LOG, Run
+from training.run import Run
 from zoo.card import escape, table
 from zoo.files import write_atomically
 from zoo.terminal import NOTES
@@ -23,26 +27,42 @@ log = logging.getLogger(__name__)
 LOG_EVERY_STEPS = 20
 
 
-class TensorBoard(RunCallback):
-    """Writes logs/train and logs/validation, both by step, so that their curves share a chart."""
+class Board(NamedTuple):
+    """Where a run's logs go, and the settings to show in the HParams view. By default, all."""
 
-    def __init__(self, run: Run, samples: Callable[[], list[dict[str, str]]]) -> None:
+    path: Path
+    shown: Mapping[str, Any] | None = None
+
+
+@contextmanager
+def summaries_in(path: Path) -> Iterator[None]:
+    with closing(tf.summary.create_file_writer(str(path))) as writer, writer.as_default():
+        yield
+
+
+class TensorBoard(RunCallback):
+    """Writes train/ and validation/, both by step, so that their curves share a chart."""
+
+    def __init__(self, run: Run, board: Board, samples: Callable[[], list[dict[str, str]]]) -> None:
         super().__init__(run)
-        self.samples = samples
+        self.board, self.samples = board, samples
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.train, self.validation = (
-            tf.summary.create_file_writer(str(self.run.path / "logs" / name))
+            tf.summary.create_file_writer(str(self.board.path / name))
             for name in ("train", "validation")
         )
+        if self.board.shown is None:
+            log.info("Watch it with: tensorboard --logdir %s", shlex.quote(str(self.board.path)))
         if self.run.step == 0:
             settings = self.run.config.model_dump(mode="json")
             rows = ([name, escape(str(value))] for name, value in settings.items())
             with self.train.as_default(0):
                 tf.summary.text("settings", table(["setting", "value"], rows))
-                hparams.hparams(
-                    {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
-                )
+            # HParams finds a run's figures in the folders below the one with its settings.
+            plain = {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
+            with summaries_in(self.board.path):
+                hparams.hparams(self.board.shown or plain, trial_id=self.run.path.name)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self.run.step % LOG_EVERY_STEPS == 0:
@@ -59,7 +79,9 @@ class TensorBoard(RunCallback):
                 tf.summary.scalar(name.removeprefix("val_"), value)
         samples = self.samples()
         rows = ([escape(text) for text in sample.values()] for sample in samples)
+        best = max([*self.run.history, logs], key=self.run.rank)[self.run.metric]
         with self.validation.as_default(self.run.step):
+            tf.summary.scalar(self.run.metric.replace("val_", "best_", 1), best)
             tf.summary.text("samples", table(list(samples[0]), rows))
         self.train.flush()
         self.validation.flush()
@@ -83,7 +105,7 @@ def write_history(run: Run) -> None:
 
 
 class ProgressBar(RunCallback):
-    """A bar on a terminal, and anywhere a line for each epoch. Enter it around `fit`."""
+    """A bar on a terminal, and anywhere a line for each epoch. Enter it around the epochs."""
 
     def __init__(self, run: Run, deadline: float) -> None:
         super().__init__(run)

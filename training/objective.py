@@ -1,16 +1,17 @@
-"""The Keras model that `fit` trains: a family's network together with its losses."""
+"""The Keras model that a run trains: a family's network together with its losses."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
+from training.team import ROW, Batch, pooled
 from zoo.precision import products_in
 from zoo.settings import Config
 from zoo.weights import own_weights
 
-Batch = Mapping[str, tf.Tensor]
+Pool = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Loss(NamedTuple):
@@ -63,7 +64,10 @@ class Objective(keras.Model):
         else:
             optimizer = keras.optimizers.SGD(momentum=config.momentum, nesterov=True, **shared)
         optimizer.exclude_from_weight_decay([w for w in self.trainable_weights if w.ndim < 2])
-        self.compile(optimizer=optimizer, jit_compile=config.xla)
+        # Keras would sum the replicas' gradients after clipping them, and `train_step` does before.
+        optimizer._all_reduce_sum_gradients = lambda pairs: pairs
+        alone = self.distribute_strategy.num_replicas_in_sync == 1
+        self.compile(optimizer=optimizer, jit_compile=config.xla and alone)
         optimizer.build(self.trainable_weights)
 
     def state(self) -> dict[str, keras.Variable]:
@@ -75,53 +79,75 @@ class Objective(keras.Model):
         }
         return {f"{name}/{i}": v for name, group in groups.items() for i, v in enumerate(group)}
 
-    def train_step(self, batch: Batch) -> dict[str, tf.Tensor]:
+    def train_step(self, batch: Batch) -> None:
         self._key_randomness()
-        gradients = self._accumulate(batch) if self.parts > 1 else self._gradients(batch)[0]
-        self.optimizer.apply(gradients, self.trainable_weights)
-        return self.get_metrics_result()
+        gradients = self._accumulate(batch) if self.parts > 1 else self._gradients(batch, pooled)[0]
+        self.optimizer.apply(pooled(gradients), self.trainable_weights)
 
-    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor]:
-        """The gradients of the mean loss, and how many items it is the mean of."""
-        weights = self.trainable_weights
+    def test_step(self, batch: Batch) -> None:
+        losses = self._measure(batch, training=False)
+        self._track(losses, _shares(losses, pooled))
+
+    def _gradients(self, batch: Batch, pool: Pool) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """These rows' part of the mean loss's gradients, and how many items they have."""
+        weights, main = self.trainable_weights, self.terms[0]
         with tf.GradientTape() as tape, products_in(self.settings.precision):
-            losses = self.measure(batch, training=True)
-            loss = self._track(losses)
+            losses = self._measure(batch, training=True)
+            with tape.stop_recording():
+                shares = _shares(losses, pool)
+            loss = self._track(losses, shares)
             if self.settings.l2:
                 squares = [tf.reduce_sum(tf.square(w)) for w in weights if w.ndim >= 2]
-                loss += self.settings.l2 * tf.add_n(squares)
+                loss += shares[main] * self.settings.l2 * tf.add_n(squares)
         # An embedding's gradient lists a row once for each use. Summed, it has the true norm.
-        gradients = [tf.convert_to_tensor(g) for g in tape.gradient(loss, weights)]
-        return gradients, losses[self.terms[0]].items
+        return [tf.convert_to_tensor(g) for g in tape.gradient(loss, weights)], losses[main].items
 
     def _accumulate(self, batch: Batch) -> list[tf.Tensor]:
         def add(part: tf.Tensor, sums: list[tf.Tensor], total: tf.Tensor) -> Any:
-            gradients, items = self._gradients({k: v[part :: self.parts] for k, v in batch.items()})
+            rows = {name: values[part :: self.parts] for name, values in batch.items()}
+            gradients, items = self._gradients(rows, lambda items: items)
             sums = [held + items * new for held, new in zip(sums, gradients, strict=True)]
             return part + 1, sums, total + items
 
-        parts = tf.minimum(self.parts, tf.shape(next(iter(batch.values())))[0])
+        parts = tf.minimum(self.parts, tf.size(batch[ROW]))
         first = (0, [tf.zeros(weight.shape) for weight in self.trainable_weights], 0.0)
         _, sums, total = tf.while_loop(
             lambda part, *_: part < parts, add, first, parallel_iterations=1
         )
+        total = pooled(total)
         return [tf.math.divide_no_nan(held, total) for held in sums]
 
-    def test_step(self, batch: Batch) -> dict[str, tf.Tensor]:
-        self._track(self.measure(batch, training=False))
-        return self.get_metrics_result()
+    def _measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        real = tf.cast(batch[ROW][0] >= 0, tf.float32)
+        losses = self.measure(batch, training)
+        return {name: loss._replace(items=real * loss.items) for name, loss in losses.items()}
 
-    def _track(self, losses: dict[str, Loss]) -> tf.Tensor:
-        total = tf.add_n([loss.weight * loss.mean for loss in losses.values()])
-        losses = {**losses, "loss": Loss(total, losses[self.terms[0]].items)}
+    def _track(self, losses: dict[str, Loss], shares: dict[str, tf.Tensor]) -> tf.Tensor:
+        """Add to the running means, and give these rows' part of the whole batch's loss."""
+        main = self.terms[0]
+        part = tf.add_n([loss.weight * loss.mean * shares[name] for name, loss in losses.items()])
+        total = Loss(tf.math.divide_no_nan(part, shares[main]), losses[main].items)
         for name, mean in self.means.items():
-            mean.update_state(losses[name].mean, sample_weight=losses[name].items)
-        return total
+            loss = total if name == "loss" else losses[name]
+            mean.update_state(loss.mean, sample_weight=loss.items)
+        return part
+
+    def step_key(self) -> tf.Tensor:
+        """A seed for stateless draws that is the same on every replica."""
+        return tf.stack([self.settings.seed, tf.cast(self.optimizer.iterations, tf.int32)])
 
     def _key_randomness(self) -> None:
-        """Make every random layer's draws a function of the seed and the step alone."""
+        """Make every random layer's draws a function of the seed, the step and the replica."""
         states = [v for v in self.variables if v.name == "seed_generator_state"]
-        key = tf.stack([self.settings.seed, tf.cast(self.optimizer.iterations, tf.int32)])
-        seeds = tf.random.stateless_uniform([len(states), 2], key, 0, 2**30, dtype=tf.int32)
+        context = tf.distribute.get_replica_context()
+        shape = [context.num_replicas_in_sync, len(states), 2]
+        seeds = tf.random.stateless_uniform(shape, self.step_key(), 0, 2**30, dtype=tf.int32)
+        seeds = seeds[context.replica_id_in_sync_group]
         for index, state in enumerate(states):
             state.assign(tf.cast(seeds[index], state.dtype))
+
+
+def _shares(losses: Mapping[str, Loss], pool: Pool) -> dict[str, tf.Tensor]:
+    """For each term, the share of the whole batch's items that these rows have."""
+    items = tf.stack([loss.items for loss in losses.values()])
+    return dict(zip(losses, tf.unstack(tf.math.divide_no_nan(items, pool(items))), strict=True))

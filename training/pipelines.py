@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
+from training.team import ROW
 from zoo.settings import Config
 
 
@@ -71,6 +72,7 @@ class Buckets:
 
     def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         batch = {name: column[rows] for name, column in (self.values or {}).items()}
+        batch[ROW] = np.arange(len(rows), dtype=np.int32)
         for mask_name, (columns, starts, ends) in self.sequences.items():
             width = self.widths[np.searchsorted(self.widths, np.max(ends[rows] - starts[rows]))]
             positions = starts[rows, None] + np.arange(width)
@@ -114,6 +116,7 @@ class Lanes:
                 "target": self.ids[(entry + positions) % total].astype(np.int32),
                 "mask": positions < total,
                 "fresh": np.full(self.batch_size, step == 0),
+                ROW: np.arange(self.batch_size, dtype=np.int32),
             }
 
 
@@ -134,8 +137,7 @@ def training_stream(batches: Batches, step: int) -> tf.data.Dataset:
 
 
 def validation_pass(batches: Batches) -> tf.data.Dataset:
-    dataset = _dataset(lambda: batches.one_pass(None), batches)
-    return dataset.apply(tf.data.experimental.assert_cardinality(batches.steps))
+    return _dataset(lambda: batches.one_pass(None), batches)
 
 
 def _dataset(
@@ -146,6 +148,6 @@ def _dataset(
         for name, array in next(batches.one_pass(None)).items()
     }
     options = tf.data.Options()
-    options.autotune.enabled = False  # its thread can keep `fit` idle for seconds after an epoch
+    options.autotune.enabled = False  # its thread can keep a run idle for seconds after an epoch
     dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
     return dataset.prefetch(2).with_options(options)

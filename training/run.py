@@ -1,28 +1,19 @@
-"""A run's folder: what it was started with, how far it has come, and its checkpoints."""
+"""How far a run has come, and its checkpoints."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import filelock
 import numpy as np
+import safetensors.numpy
 
+from training.claims import BEST, LATEST
 from training.objective import Objective
+from training.team import Team, gather_team
 from zoo.errors import ZooError
-from zoo.files import write_atomically
-from zoo.folder import MANIFEST
-from zoo.manifest import FORMAT_VERSION
 from zoo.settings import Config
-from zoo.weights import read_arrays, write_arrays
-
-CHECKPOINTS = "checkpoints"
-IDENTITY = f"{CHECKPOINTS}/run.json"
-LATEST = f"{CHECKPOINTS}/latest.safetensors"
-BEST = f"{CHECKPOINTS}/best.safetensors"
-LOG = "log.csv"
+from zoo.weights import Weights, read_arrays, write_arrays
 
 Row = dict[str, float]
 
@@ -36,6 +27,7 @@ class Run:
     steps_per_epoch: int
     metric: str  # a key of each row
     higher_is_better: bool
+    team: Team = field(default_factory=gather_team)
     step: int = 0
     history: list[Row] = field(default_factory=list)
 
@@ -75,77 +67,56 @@ class Run:
 
     def save(self, objective: Objective) -> None:
         """Progress and variables go in one file, so that they cannot disagree."""
-        progress = json.dumps({"step": self.step, "history": self.history}).encode()
-        arrays = {name: variable.numpy() for name, variable in objective.state().items()}
-        write_arrays(self.path / LATEST, {**arrays, "progress": np.frombuffer(progress, np.uint8)})
+        arrays = self._arrays(objective)  # on every worker: reading the means sums them
+        self.check_finite(arrays)
+        if self.team.is_chief:
+            write_arrays(self.path / LATEST, arrays)
 
     def restore(self, objective: Objective) -> None:
-        if not (self.path / LATEST).exists():
+        """From the chief's checkpoint, if it has one."""
+        saved: dict[str, np.ndarray] = {}
+        expected = {name: tuple(v.shape) for name, v in objective.state().items()}
+        if not self.team.from_chief(lambda: self._read(expected, saved)):
             return
-        arrays = read_arrays(self.path / LATEST)
-        progress = json.loads(arrays["progress"].tobytes())
+        if self.team.workers > 1:
+            saved = safetensors.numpy.load(self.team.broadcast(safetensors.numpy.save(saved)))
+        progress = json.loads(saved["progress"].tobytes())
         self.step, self.history = progress["step"], progress["history"]
         for name, variable in objective.state().items():
-            variable.assign(arrays[name])
+            variable.assign(saved[name])
+
+    def check_finite(self, arrays: Weights) -> None:
+        """The loss shows only at the next step that a gradient was not a number."""
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise Diverged("The weights became nan or infinite", self.step)
+
+    def _arrays(self, objective: Objective) -> Weights:
+        progress = json.dumps({"step": self.step, "history": self.history}).encode()
+        arrays = {name: variable.numpy() for name, variable in objective.state().items()}
+        return {**arrays, "progress": np.frombuffer(progress, np.uint8)}
+
+    def _read(self, shapes: Mapping[str, tuple[int, ...]], into: dict[str, np.ndarray]) -> bool:
+        if not (self.path / LATEST).exists():
+            return False
+        into.update(read_arrays(self.path / LATEST))
+        try:
+            history = json.loads(into["progress"].tobytes())["history"]
+            fits = all(into[name].shape == shape for name, shape in shapes.items())
+        except (KeyError, ValueError):
+            fits = False
+        if not fits:
+            raise ZooError(
+                f"{self.path / LATEST} is damaged, or of another run. Restore it from a copy, or "
+                f"go on in a new folder with --from {self.path}."
+            )
+        if history:
+            read_arrays(self.path / BEST)  # which the run's end needs
+        return True
 
 
-def _has_progress(path: Path) -> bool:
-    """A run that failed before it saved anything may start again, with any settings."""
-    return (path / LATEST).exists() or (path / MANIFEST).exists()
-
-
-def check_destination(path: Path, *, resume: bool) -> None:
-    """Refuse a folder in which a run would overwrite something."""
-    if (path / IDENTITY).exists():
-        if _has_progress(path) and not resume:
-            raise ZooError(f"{path} already holds a run. Add --resume, or choose another --out.")
-        if (path / LOG).exists() and not (path / LATEST).exists():
-            raise ZooError(f"{path / LATEST} is gone. Go on in a new folder, with --from {path}.")
-    elif path.exists():
-        # A run killed before it recorded itself leaves only a lock and scratch files.
-        leftovers = (p for p in path.rglob("*") if p != path / CHECKPOINTS)
-        ours = (p.parent == path / CHECKPOINTS and p.name.startswith(".") for p in leftovers)
-        if path.is_file() or not all(ours):
-            raise ZooError(f"{path} exists and is not a run. Choose a new or empty --out folder.")
-
-
-@contextmanager
-def claim(path: Path, config: Config, digests: dict[str, str], *, resume: bool) -> Iterator[None]:
-    """Hold the folder for this process, and record or check what the run is made from."""
-    (path / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / CHECKPOINTS / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise ZooError(f"Another process is training in {path}. Wait for it or stop it.") from None
-    with lock:
-        check_destination(path, resume=resume)
-        settings = config.model_dump(mode="json")
-        identity = {"format_version": FORMAT_VERSION, "settings": settings, "digests": digests}
-        if _has_progress(path):
-            _check_same(path, type(config), identity)
-        else:
-            write_atomically(path / IDENTITY, json.dumps(identity, indent=2).encode())
-        yield
-
-
-def _check_same(path: Path, config: type[Config], now: dict[str, Any]) -> None:
-    try:
-        then = json.loads((path / IDENTITY).read_bytes())
-        newer = then["format_version"] > FORMAT_VERSION
-        # A setting that did not exist when the run began had its default's effect.
-        settings = {**config().model_dump(mode="json"), **then["settings"]}
-        digests = dict(then["digests"])
-    except (ValueError, KeyError, TypeError):
-        raise ZooError(f"{path / IDENTITY} is damaged. Restore it from a copy.") from None
-    if newer:
-        raise ZooError(f"A newer Text Zoo started the run in {path}. Upgrade to resume it.")
-    changes = [
-        f"{name}={settings[name]} (now {value})"
-        for name, value in now["settings"].items()
-        if value != settings[name]
-    ] or [f"other {name}" for name, value in now["digests"].items() if value != digests.get(name)]
-    if changes:
-        raise ZooError(
-            f"The run in {path} was started with {', '.join(changes)}. Resume it with what it "
-            f"had, or choose another --out."
+class Diverged(ZooError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(
+            f"{what} at step {step}. What was saved before is untouched. Train anew with a lower "
+            "learning_rate or clip_norm."
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import zoo
+from training.claims import CHECKPOINTS
 from zoo.folder import MANIFEST, write_folder, write_manifest
 from zoo.manifest import About
 
@@ -20,7 +21,6 @@ def ship(model: zoo.Model, to: Path, about: About, tests: Mapping[str, Mapping[s
     `tests` has, under a name for each figure, the arguments of `training.evaluate`.
     """
     from training.evaluation import evaluate, measurement
-    from training.run import CHECKPOINTS
 
     occupied = to.exists() and any(to.iterdir()) and not (to / MANIFEST).exists()
     if occupied or (to / CHECKPOINTS).exists():

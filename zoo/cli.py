@@ -14,6 +14,7 @@ COMMANDS = {
     "list": "zoo.commands:list_models",
     "predict": "zoo.commands:predict",
     "train": "training.commands:train",
+    "tune": "training.commands:tune",
     "evaluate": "training.commands:evaluate",
     "explain": "training.commands:explain",
     "export": "zoo.commands:export",

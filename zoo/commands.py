@@ -1,23 +1,20 @@
 """`zoo list`, `zoo predict` and `zoo export`."""
 
-import json
 import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 from rich.console import Console
 from rich.table import Table
 
 from zoo import export as exports
+from zoo.answering import Answering
 from zoo.card import format_value
-from zoo.family import Task
-from zoo.files import STANDARD_INPUT
+from zoo.files import kind_of
 from zoo.folder import open_folder, shipped_names
-from zoo.inputs import read_inputs, typed_inputs
-from zoo.model import Model
+from zoo.inputs import typed_inputs
 from zoo.settings import Settings
+from zoo.tables import GRID_KINDS, json_values
 from zoo.terminal import (
     SettingsHelp,
     encoding_option,
@@ -26,8 +23,6 @@ from zoo.terminal import (
     json_option,
     set_option,
 )
-
-CHUNK_CHARACTERS = 500_000
 
 
 @click.command("list")
@@ -56,6 +51,18 @@ def _task_options(model: str) -> dict[str, type[Settings]]:
 @click.argument("model")
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @input_option
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="NAME",
+    help="Of an --input that is a .csv, .tsv or .xlsx table. Repeat for a pair of texts.",
+)
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file, whole or not at all. For a table: a .csv, .tsv or .xlsx.",
+)
 @click.option("--task", "task_name", help="One of the model's tasks. Default: its first.")
 @set_option
 @encoding_option
@@ -64,12 +71,14 @@ def predict(
     model: str,
     texts: tuple[str, ...],
     source: Path | None,
+    columns: tuple[str, ...],
+    output: Path | None,
     task_name: str | None,
     assignments: tuple[str, ...],
     encoding: str,
     as_json: bool,
 ) -> None:
-    """Run a model on texts.
+    """Run a model on texts. A table comes back with the answers as new columns.
 
     `zoo predict MODEL --help` lists the settings.
     """
@@ -78,32 +87,31 @@ def predict(
     options = task.options.parse(task.options.read_assignments(assignments))
     if bool(texts) == bool(source):
         raise click.UsageError("Give either TEXT or --input FILE (- for standard input).")
-    import_tensorflow_quietly()
-    loaded = Model(folder)
-    if source:
-        typed = source == STANDARD_INPUT and sys.stdin.isatty()
-        chunks = _chunks(
-            task, read_inputs(task, source, encoding), 0 if typed else CHUNK_CHARACTERS
-        )
+    tabular = source and (columns or kind_of(source) in GRID_KINDS)
+    if columns and (not source or kind_of(source) in json_values.KINDS):
+        raise click.UsageError("--column needs an --input that is a CSV, a TSV or a workbook.")
+    if output:
+        _check_output(output, source, as_table=bool(tabular) and not as_json)
+    answering = Answering(folder, task, options, output, as_json)
+    if not source:
+        answering.texts(typed_inputs(task, texts))
+    elif tabular:
+        answering.table(source, encoding, columns)
     else:
-        chunks = iter([typed_inputs(task, texts)])
-    for chunk in chunks:
-        for result in loaded.run(task, chunk, options):
-            # Not click.echo, which strips escape sequences from the user's text in a pipe.
-            print(json.dumps(result, ensure_ascii=False) if as_json else task.show(result))
-        sys.stdout.flush()
+        answering.lines(source, encoding)
 
 
-def _chunks(task: Task, inputs: Iterable[Any], characters: int) -> Iterator[list[Any]]:
-    chunk: list[Any] = []
-    size = 0
-    for item in inputs:
-        chunk.append(item)
-        size += task.length(item)
-        if size >= characters or len(chunk) == task.batch_rows:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
+def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
+    if not output.parent.is_dir():
+        raise click.UsageError(f"There is no folder {output.parent} for --output.")
+    if output.exists() and not output.is_file():
+        raise click.UsageError(f"{output} is not a file. Leave --output out to print the results.")
+    if source and source.exists() and output.exists() and output.samefile(source):
+        raise click.UsageError("--output would replace --input. Give it another name.")
+    if as_table and kind_of(output) not in (".csv", ".tsv", ".xlsx"):
+        raise click.UsageError("Name a table's --output .csv, .tsv or .xlsx, or add --json.")
+    if not as_table and kind_of(output) in GRID_KINDS:
+        raise click.UsageError("Only a table as --input, without --json, is written as a table.")
 
 
 @click.command()

@@ -5,10 +5,15 @@ import importlib.metadata
 import logging
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zoo.files import scratch_beside
+import filelock
+
+from zoo.errors import ZooError
+from zoo.files import reporting_full_disk
 from zoo.folder import MANIFEST, PACKAGE, WEIGHTS, Folder, cache_home
 from zoo.manifest import Manifest
 
@@ -17,6 +22,7 @@ log = logging.getLogger(__name__)
 # TensorFlow Serving ignores what it does not know in assets.extra/.
 FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
 DESCRIPTION = f"assets.extra/{MANIFEST}"  # so that an export can be served without its folder
+UNFINISHED, LOCK = ".export", ".export.lock"
 
 
 def fingerprint(folder: Folder) -> str:
@@ -47,11 +53,18 @@ def export_home(folder: Folder) -> Path:
 def matching_exports(folder: Folder) -> list[Path]:
     """The exports of the folder as it is now, newest first. One is built if there is none."""
     wanted, home = fingerprint(folder), export_home(folder)
-    stamps = (path / FINGERPRINT for path in {**versions(folder.path), **versions(home)})
-    if found := [s.parent.parent for s in stamps if s.is_file() and s.read_text() == wanted]:
+
+    def find() -> list[Path]:
+        stamps = (path / FINGERPRINT for path in {**versions(folder.path), **versions(home)})
+        return [
+            s.parent.parent for s in stamps if s.is_file() and s.read_bytes() == wanted.encode()
+        ]
+
+    if found := find():
         return found
     log.info("Building the export of %s. This happens once.", folder.name)
-    return [export(folder, home)]
+    with _building(home):
+        return find() or [_add_version(folder, home)]  # another process may have just built it
 
 
 def current_export(folder: Folder) -> Path:
@@ -60,24 +73,29 @@ def current_export(folder: Folder) -> Path:
 
 def export(folder: Folder, directory: Path) -> Path:
     """Write `directory/<next number>/` and return its path."""
-    # Taken first: if training replaces the weights meanwhile, the export counts as stale.
-    stamp = fingerprint(folder)
+    with _building(directory):
+        return _add_version(folder, directory)
+
+
+@contextmanager
+def _building(directory: Path) -> Iterator[None]:
     directory.mkdir(parents=True, exist_ok=True)
-    scratch = scratch_beside(directory / "export")
-    try:
-        _save(folder, scratch)
-        (scratch / FINGERPRINT).parent.mkdir()
-        (scratch / FINGERPRINT).write_text(stamp)
-        (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
-        while True:
-            target = directory / str(max(versions(directory).values(), default=0) + 1)
-            try:
-                return scratch.rename(target)
-            except OSError:
-                if not target.exists():  # otherwise another process took the number
-                    raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with filelock.FileLock(directory / LOCK), reporting_full_disk(directory):
+        shutil.rmtree(directory / UNFINISHED, ignore_errors=True)  # what a killed process left
+        try:
+            yield
+        finally:
+            shutil.rmtree(directory / UNFINISHED, ignore_errors=True)
+
+
+def _add_version(folder: Folder, directory: Path) -> Path:
+    # Taken first: if training replaces the weights meanwhile, the export counts as stale.
+    stamp, scratch = fingerprint(folder), directory / UNFINISHED
+    _save(folder, scratch)
+    (scratch / FINGERPRINT).parent.mkdir()
+    (scratch / FINGERPRINT).write_text(stamp)
+    (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
+    return scratch.rename(directory / str(max(versions(directory).values(), default=0) + 1))
 
 
 def _save(folder: Folder, path: Path) -> None:
@@ -108,4 +126,10 @@ def load_export(manifest: Manifest, path: Path) -> Any:
     if manifest.needs_tensorflow_text:
         import tensorflow_text  # noqa: F401  (registers its ops)
 
-    return tf.saved_model.load(str(path))
+    try:
+        return tf.saved_model.load(str(path))
+    except (OSError, IndexError, ValueError, tf.errors.OpError) as error:
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise ZooError(
+            f"The export {path} is damaged ({reason}). Delete it, and it is built again."
+        ) from None

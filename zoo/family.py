@@ -58,6 +58,7 @@ class Task:
     complete: Callable[[Signatures, list[Any], Any], list[Completion]] | None = None
     stream: Callable[[Signatures, Any, Any], Generator[str, None, Completion]] | None = None
     show: Callable[[Result], str]  # a result as plain text
+    cells: Callable[[Result], dict[str, Any]]  # and as a table's new columns, always the same ones
     examples: Sequence[Any]
     length: Callable[[Any], int] = len  # in characters
     max_length: int

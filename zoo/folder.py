@@ -67,6 +67,8 @@ def open_folder(model: str | os.PathLike[str]) -> Folder:
         path = _wrap_checkpoint(str(model))
     if not path.exists() and os.sep not in str(model):
         raise unknown("model", str(model), shipped_names())
+    if not (path / MANIFEST).is_file() and (path / "checkpoints").is_dir():
+        raise ZooError(f"The run in {model} has saved no model yet. Let it go on, or --resume it.")
     if not (path / MANIFEST).is_file():
         raise ZooError(
             f"{model} is not a model folder: there is no {path / MANIFEST}. "

@@ -3,30 +3,30 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError
 from zoo.family import Task
-from zoo.files import read_lines
+from zoo.files import Lines, kind_of
 from zoo.model import check_input
+from zoo.tables import json_values
 
 _OPENS_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{])')  # and not "[laughs] well"
 
 
 def typed_inputs(task: Task, texts: Sequence[str]) -> list[Any]:
-    return [_input(task, text, f"TEXT {number}") for number, text in enumerate(texts, 1)]
+    return [typed_input(task, text, f"TEXT {number}") for number, text in enumerate(texts, 1)]
 
 
-def read_inputs(task: Task, path: Path, encoding: str) -> Iterator[Any]:
-    is_json = path.suffix.lower() == ".jsonl"
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if line.strip() or not is_json:
-            yield _input(task, line, f"{path}, line {number}", is_json)
+def read_inputs(task: Task, lines: Lines) -> Iterator[Any]:
+    if kind_of(lines.path) in json_values.KINDS:
+        unit, values = json_values.read_values(lines.path, lines)
+        return (check_input(task, item, f"{lines.path}, {unit} {n}") for n, item in values)
+    return (typed_input(task, line, f"{lines.path}, line {n}") for n, line in enumerate(lines, 1))
 
 
-def _input(task: Task, text: str, where: str, is_json: bool = False) -> Any:
-    if not (is_json or (task.structured and _OPENS_JSON.match(text))):
+def typed_input(task: Task, text: str, where: str) -> Any:
+    if not (task.structured and _OPENS_JSON.match(text)):
         return check_input(task, text, where)
     try:
         item = json.loads(text)

@@ -18,6 +18,7 @@ def score_task(options: type[Settings], *, examples: list[str]) -> Task:
         options=options,
         run=_score,
         show=lambda result: f"{result['perplexity']:.2f}" if result["tokens"] else "",
+        cells=lambda result: {"perplexity": result["perplexity"]},
         examples=examples,
         max_length=5_000_000,
         batch_rows=128,

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from zoo.errors import ZooError, unknown
+from zoo.tables import TEXT_NAMES
 
 # Saved by name alone: a model folder gets shared, and its maker's directories should not be.
 File = Annotated[Path, PlainSerializer(lambda path: path.name, when_used="json")]
@@ -177,6 +178,10 @@ class Config(Settings):
     def task_defaults(self, task: str) -> Mapping[str, Any]:
         """The options of `task` for which a model has defaults of its own."""
         return {}
+
+    def input_columns(self) -> list[tuple[str, ...]]:
+        """The columns of a table that may hold an input, the likeliest first."""
+        return [(name,) for name in (getattr(self, "text_column", None), *TEXT_NAMES) if name]
 
 
 def default(name: str, value: Any, of: type[Settings] = Config) -> Any:

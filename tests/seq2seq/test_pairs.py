@@ -1,5 +1,3 @@
-import logging
-
 import pytest
 
 from training.cleaning import first_sentence, strip_citations
@@ -67,7 +65,7 @@ def test_any_two_columns_can_be_named(read):
         ("Bo,Bo is a pilot.\nAl,Al is a cook.\n", {}, "add a header row"),
         ("cat,chat\ndog,chien\n", {}, "add a header row"),
         ("title,text\nA,one, two\nB,one, two\n", {}, "line 2: 3 cells under 2"),
-        ('{"title": "a", "text": "\\ud83d"}', {}, "line 1: expected one JSON object"),
+        ('{"title": "a", "text": "\\ud83d"}', {}, "line 1: not one JSON value"),
         ("a,b\n1,2\n", {"source_column": "x"}, "x is not among the columns"),
         ("a,b\n1,2\n3,4,5\n", {}, "line 3: 3 cells under 2"),
         ('a,b\n1,2\n3,"4\n5,6\n', {}, "line 3: broken quoting"),
@@ -79,12 +77,9 @@ def test_an_unclear_table_is_refused(read, content, settings, message):
         read(content, **settings)
 
 
-def test_cleaning_reports_what_it_changed_and_left_out(read, caplog):
-    with caplog.at_level(logging.INFO, "training"):
-        logging.getLogger("training").addHandler(caplog.handler)
-        content = f"a,b\nw,One.[1] Two.\nx,\ny,{'long ' * 9}\n,z\n"
-        assert read(content, first_sentence=True, max_target_length=20) == [("w", "One.")]
-        logging.getLogger("training").removeHandler(caplog.handler)
+def test_cleaning_reports_what_it_changed_and_left_out(read, notes):
+    content = f"a,b\nw,One.[1] Two.\nx,\ny,{'long ' * 9}\n,z\n"
+    assert read(content, first_sentence=True, max_target_length=20) == [("w", "One.")]
     for note in (
         "Removed citation marks (strip_citations) from 1 of 4 rows (line 2)",
         "Kept only the first sentence of 1 of 4 rows (line 2)",
@@ -92,7 +87,7 @@ def test_cleaning_reports_what_it_changed_and_left_out(read, caplog):
         "max_target_length=20, 1 of 4 rows (line 4)",
         "an empty source, 1 of 4 rows (line 5)",
     ):
-        assert note in caplog.text
+        assert note in notes.text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Labelled tables, their labels and their split."""
 
-import logging
 from collections import Counter
 
 import numpy as np
@@ -75,12 +74,10 @@ def test_json_labels_are_text_and_can_be_renamed(read):
     assert [example.label for example in found] == ["neg", "true"]
 
 
-def test_rows_without_a_label_are_reported(read, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("training"), "propagate", True)
-    with caplog.at_level(logging.INFO, "training"):
-        assert len(read("text,label\na,x\nb,\n,y", "data.csv")) == 1
-    assert "an empty label, 1 of 3 rows (line 3)" in caplog.text
-    assert "an empty text, 1 of 3 rows (line 4)" in caplog.text
+def test_rows_without_a_label_are_reported(read, notes):
+    assert len(read("text,label\na,x\nb,\n,y", "data.csv")) == 1
+    assert "an empty label, 1 of 3 rows (line 3)" in notes.text
+    assert "an empty text, 1 of 3 rows (line 4)" in notes.text
 
 
 def test_a_workbook_reads_as_it_looks(tmp_path):

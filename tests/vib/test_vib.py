@@ -99,7 +99,8 @@ def test_a_frozen_encoder_is_not_run_in_a_step(monkeypatch):
     logits = losses.network({name: whole[name] for name in losses.network.input})
     expected = tf.nn.sparse_softmax_cross_entropy_with_logits(whole["target"], logits)
     monkeypatch.setattr(Encoder, "call", None)
-    assert float(losses.train_step(batch)["loss"]) == pytest.approx(np.mean(expected), rel=1e-4)
+    losses.train_step(batch)
+    assert float(losses.get_metrics_result()["loss"]) == pytest.approx(np.mean(expected), rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from training.readers.tables import COLLECTED, FORMULA
 from zoo.errors import ZooError
 from zoo.files import atomic_path
+from zoo.tables.grid import COLLECTED, FORMULA
 
 if TYPE_CHECKING:
     from training.collect.pages import Page

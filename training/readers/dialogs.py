@@ -1,5 +1,6 @@
 """Dialogs: JSON, DailyDialog's __eou__ lines, and tables with an utterance a row."""
 
+import contextlib
 import logging
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,9 +9,8 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
-from training.readers.tables import cell, find_column, read_table
 from zoo.errors import ZooError
-from zoo.files import read_lines
+from zoo.files import kind_of, read_lines
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import (
     SPEAKER_KEYS,
@@ -21,6 +21,8 @@ from zoo.models.turngpt.dialogs import (
     is_unspoken,
     merge,
 )
+from zoo.tables import SHEET_KINDS, find_column, read_table
+from zoo.tables.json_values import by_line, cell
 
 log = logging.getLogger(__name__)
 
@@ -41,44 +43,41 @@ class Utterance(NamedTuple):
 
 
 def read_dialogs(path: Path, encoding: str, config: TurnConfig) -> Iterator[Dialog | Utterance]:
-    for where, item in _items(path, encoding):
+    unit, items = _items(path, encoding, config)
+    for number, item in items:
         try:
             yield dialog_or_row(item, config)
         except ZooError as error:
-            raise ZooError(f"{path}, {where}: {error}") from None
+            raise ZooError(f"{path}, {unit} {number}: {error}") from None
 
 
-def _items(path: Path, encoding: str) -> Iterable[tuple[str, Any]]:
-    lines = [(n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip()]
-    if lines and lines[0][1].lstrip().startswith(("{", "[")):
-        return _json(path, lines)
-    if not lines or END_OF_UTTERANCE in lines[0][1].lower():
-        return ((f"line {number}", line) for number, line in lines)
-    table = read_table(path, encoding)
+def _items(path: Path, encoding: str, config: TurnConfig) -> tuple[str, Iterable[tuple[int, Any]]]:
+    if kind_of(path) not in SHEET_KINDS:
+        lines = list(read_lines(path, encoding))
+        filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+        if filled and filled[0][1].lstrip().startswith(("{", "[")):
+            return _json(path, lines, len(filled))
+        if not filled or END_OF_UTTERANCE in filled[0][1].lower():
+            return "line", filled
+    given = filter(None, (config.dialog_column, config.speaker_column, config.text_column))
+    table = read_table(path, encoding, {*DIALOG_KEYS, *SPEAKER_KEYS, *TEXT_KEYS, *given})
     if len(table.columns) < 2:
         raise ZooError(
             f"{path} is not JSON Lines, a table with dialog, speaker and text columns, or a dialog "
             f"a line with {END_OF_UTTERANCE} after each turn."
         )
     blank = dict.fromkeys(table.columns, "")
-    return ((f"line {number}", blank | row) for number, row in table.rows)
+    return "line", ((number, blank | row) for number, row in table.rows)
 
 
-def _json(path: Path, lines: Sequence[tuple[int, str]]) -> Iterator[tuple[str, Any]]:
-    if path.suffix.lower() == ".json" or len(lines) > 1:
-        try:
-            whole = pydantic_core.from_json("\n".join(line for _, line in lines))
-        except ValueError:
-            pass  # it may be JSON Lines all the same
-        else:
+def _json(path: Path, lines: Sequence[str], filled: int) -> tuple[str, Iterable[tuple[int, Any]]]:
+    """A list may be one dialog's turns, so it takes more to tell what the file is."""
+    if kind_of(path) == ".json" or filled > 1:
+        with contextlib.suppress(ValueError):  # it may be JSON Lines all the same
+            whole = pydantic_core.from_json("\n".join(lines))
             several = isinstance(whole, list) and not all(isinstance(x, str) for x in whole)
-            yield from ((f"item {n}", x) for n, x in enumerate(whole if several else [whole], 1))
-            return
-    for number, line in lines:
-        try:
-            yield f"line {number}", pydantic_core.from_json(line)
-        except ValueError as error:
-            raise ZooError(f"{path}, line {number}: not one JSON value ({error}).") from None
+            return "item", enumerate(whole if several else [whole], 1)
+    return "line", by_line(path, lines)
 
 
 def dialog_or_row(item: Any, config: TurnConfig) -> Dialog | Utterance:

@@ -1,6 +1,5 @@
 """Documents: a text file's lines or paragraphs, the whole file, or a table's column."""
 
-import logging
 import statistics
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from training.readers.sources import hold_out, text_of
-from training.readers.tables import is_table, read_column
 from zoo.errors import ZooError
 from zoo.files import read_lines
+from zoo.notes import note
 from zoo.settings import Config
-
-log = logging.getLogger(__name__)
+from zoo.tables import is_table, read_column
 
 FEW_DOCUMENTS = 10
 LONG_DOCUMENT = 1000  # characters
@@ -21,11 +19,11 @@ LONG_DOCUMENT = 1000  # characters
 
 def read_documents(path: Path, encoding: str, unit: str, column: str | None) -> list[str]:
     if column or is_table(path):
-        return read_column(path, encoding, column)
+        return read_column(path, encoding, [column or "text"])
     lines = list(read_lines(path, encoding))
     if unit == "auto":
         unit = "file" if _is_wrapped(lines) else "line"
-        log.info("%s: each %s is a document. `documents` chooses another unit.", path.name, unit)
+        note(path.name, f"each {unit} is a document. `documents` chooses another unit.")
     if unit == "line":
         texts = lines
     elif unit == "paragraph":

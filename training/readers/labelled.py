@@ -1,7 +1,6 @@
 """Labelled texts or pairs, from a table's columns. Labels stay the text that was typed."""
 
 import json
-import logging
 import math
 import re
 from collections import defaultdict
@@ -9,32 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from training.readers.tables import Table, cell, find_column, note_rows, read_table
 from zoo.errors import ZooError
-from zoo.files import read_lines
+from zoo.files import kind_of, read_lines
+from zoo.models.vib.columns import CLASSES, LABELS, PAIRS, VALUES
 from zoo.models.vib.config import VibConfig
+from zoo.notes import note
+from zoo.tables import TEXT_NAMES, Table, find_column, note_rows, read_table
+from zoo.tables.json_values import cell
 
-log = logging.getLogger(__name__)
-
-PAIRS = [
-    ("text", "text_pair"),
-    *((f"{stem}{a}", f"{stem}{b}") for stem in ("sentence", "text", "question") for a, b in
-      (("1", "2"), ("_1", "_2"), ("_a", "_b"))),
-    ("premise", "hypothesis"),
-    ("question", "sentence"),
-    ("#1 String", "#2 String"),
-]  # fmt: skip
-TEXTS = (
-    *("text", "sentence", "review", "message", "comment", "content", "body", "description"),
-    *("tweet", "utterance", "question", "query"),
-)
-LABELS = ("label", "gold_label")
-CLASSES = (
-    *("class", "category", "intent", "sentiment", "topic", "target", "labels"),
-    *("is_duplicate", "quality", "entailment_judgment"),
-)
-VALUES = ("score", "rating", "stars", "value", "relatedness_score")
-NAMES = {name.casefold() for group in (*PAIRS, TEXTS, LABELS, CLASSES, VALUES) for name in group}
+NAMES = {n.casefold() for group in (*PAIRS, TEXT_NAMES, LABELS, CLASSES, VALUES) for n in group}
 
 _COLA = re.compile(r"\S+\t(?P<label>[01])\t[*?]*\t(?P<text>[^\t]+)")  # GLUE's one without a header
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -74,7 +56,7 @@ def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
         if all(both):
             text, pair = both
             break
-    text = text or find_column(rest, TEXTS)
+    text = text or find_column(rest, TEXT_NAMES)
     if len(unused := [column for column in rest if column not in (text, pair)]) == 1:
         text, label = text or (label and unused[0]), label or (text and unused[0])
     if not (text and label) or (config.pairs and not pair):
@@ -124,8 +106,38 @@ def _cola(path: Path, encoding: str) -> Table | None:
 
 
 def read_labelled(path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
-    cola = path.suffix.lower() == ".tsv" and _cola(path, encoding)
-    return _examples(cola or read_table(path, encoding, NAMES), config, path.name)
+    cola = kind_of(path) == ".tsv" and _cola(path, encoding)
+    return _examples(cola or read_table(path, encoding, _names(config)), config, path.name)
+
+
+def _names(config: VibConfig) -> set[str]:
+    given = (config.text_column, config.pair_column, config.label_column)
+    return NAMES | {name.casefold() for name in given if name}
+
+
+def read_class_folders(
+    folder: Path, files: Sequence[Path], encoding: str, config: VibConfig
+) -> list[Labelled] | None:
+    """A text a file, in a folder for each label. None if the files are not laid out so."""
+    inside = [path for path in files if path.parent != folder]
+    labels = {path: path.relative_to(folder).parts[0] for path in inside}
+    if len(set(labels.values())) < 2 or any(kind_of(path) != ".txt" for path in inside):
+        return None
+    header = re.split("[\t,;|]", next(filter(str.strip, read_lines(inside[0], encoding)), ""))
+    if sum(name.strip(' "').casefold() in _names(config) for name in header) > 1:
+        return None  # tables, as Excel saves "Unicode text"
+    note(str(folder), "each file is a text, and its folder's name is the label.")
+    examples, renamed = [], _renamed(config)
+    for path in files:
+        if path not in labels:
+            note(path.name, "left out, for being in no label's folder.")
+        elif text := "\n".join(read_lines(path, encoding)).strip():
+            examples.append(
+                Labelled(text, None, renamed.get(label_key(labels[path]), labels[path]))
+            )
+        else:
+            note(path.name, "left out, for being empty.")
+    return examples
 
 
 def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
@@ -136,16 +148,16 @@ def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
     try:
         columns = pick_columns(table.columns, config)
         texts = " and ".join(repr(name) for name in columns[:2] if name)
-        log.info("%s: texts from %s, labels from %r.", source, texts, columns.label)
+        note(source, f"texts from {texts}, labels from {columns.label!r}.")
         for line_number, row in table.rows:
-            where = f"{source}, line {line_number}"
+            where = f"{source}, {table.unit} {line_number}"
             if isinstance(found := _example(row, columns, renamed), str):
                 left_out[f"Left out, for {found},"].append(line_number)
             else:
                 examples.append(found)
     except ZooError as error:
         raise ZooError(f"{where}: {error}") from None
-    note_rows(left_out, table)
+    note_rows(source, left_out, table)
     return examples
 
 
@@ -177,5 +189,5 @@ def assemble(found: Sequence[Any]) -> list[Labelled]:
     if not (found and isinstance(found[0], Row)):
         return list(found)
     columns = list({name: None for row in found for name in row.cells})
-    table = Table(columns, list(enumerate((row.cells for row in found), 1)))
+    table = Table(columns, list(enumerate(row.cells for row in found)), "example")
     return _examples(table, found[0].config, "The examples")

@@ -1,6 +1,5 @@
 """Source and target texts from two columns of a table, cleaned, with a report of what changed."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,14 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from training.cleaning import first_sentence, strip_citations, tidy
-from training.readers.tables import find_column, note_rows, read_table
 from zoo.errors import ZooError
-from zoo.models.seq2seq.config import Seq2SeqConfig
+from zoo.models.seq2seq.config import SOURCES, TARGETS, Seq2SeqConfig
+from zoo.notes import note
+from zoo.tables import find_column, note_rows, read_table
 
-log = logging.getLogger(__name__)
-
-SOURCES = ("source", "title", "input", "name", "question", "prompt", "src")
-TARGETS = ("target", "text", "description", "output", "answer", "completion", "tgt")
 _PROSE = re.compile(r"[^={}]*[.!?。！？][\"'”’)]*")
 
 
@@ -80,7 +76,8 @@ def _look_like_names(cells: Iterable[str]) -> bool:
 
 
 def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
-    table = read_table(path, encoding)
+    given = filter(None, (config.source_column, config.target_column))
+    table = read_table(path, encoding, {*SOURCES, *TARGETS, *given})
     if not table.rows:
         return []
     try:
@@ -90,7 +87,7 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
         columns = pick_columns(table.columns, config, named)
     except ZooError as error:
         raise ZooError(f"{path}: {error}") from None
-    log.info("%s: from the column %r to %r.", path.name, *columns)
+    note(path.name, f"from the column {columns.source!r} to {columns.target!r}.")
     pairs, lines = [], defaultdict(list)
     for number, row in table.rows:
         pair, done = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)
@@ -98,7 +95,7 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
             done = [f"Left out, for {reason},"]
         else:
             pairs.append(pair)
-        for note in done:
-            lines[note].append(number)
-    note_rows(lines, table)
+        for change in done:
+            lines[change].append(number)
+    note_rows(path.name, lines, table)
     return pairs

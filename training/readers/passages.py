@@ -1,18 +1,16 @@
 """Plain text of any size, as passages that stay on disk until they are needed."""
 
 import hashlib
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from training.readers.tables import is_table, read_column
 from zoo.errors import ZooError
 from zoo.files import read_lines
-
-log = logging.getLogger(__name__)
+from zoo.notes import note
+from zoo.tables import is_table, read_column
 
 # Long enough to keep a topic together, and at least this many to a file, for the validation split.
 PASSAGE_LINES = 200
@@ -60,15 +58,13 @@ def text_passage(text: str) -> Passage:
 def read_passages(path: Path, encoding: str, column: str | None = None) -> list[Passage]:
     """A text file or, in memory, a table's column."""
     if column or is_table(path):
-        return [text_passage(text) for text in read_column(path, encoding, column)]
+        return [text_passage(text) for text in read_column(path, encoding, [column or "text"])]
     if path.exists() and not path.is_file():
-        raise ZooError(
-            f"{path} is read more than once, so it must be a file, not a pipe or folder."
-        )
+        raise ZooError(f"{path} is read more than once, so it must be a file, and not a pipe.")
     parts = Counter(sum(1 for _ in wrap(line)) for line in read_lines(path, encoding))
     count = sum(each * lines for each, lines in parts.items())
     if long := parts.total() - parts[1]:
-        log.info("%s: %d lines over %d characters count as several.", path.name, long, LONGEST_LINE)
+        note(path.name, f"{long} lines over {LONGEST_LINE} characters count as several.")
     size = min(max(count // PASSAGES_A_FILE, 1), PASSAGE_LINES)
     lines = _lines(path, encoding)
     found = [passage(list(islice(lines, size)), (path, encoding, i)) for i in range(0, count, size)]
@@ -90,17 +86,3 @@ def lines_of(passages: Sequence[Passage]) -> Iterator[str]:
             raise ZooError(f"{path} has changed since it was first read. Start again.")
         position = first + each.lines
         yield from lines
-
-
-def in_chunks(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
-    """Whole lines, about `characters` at a time."""
-    chunk: list[str] = []
-    size = 0
-    for line in lines:
-        chunk.append(line)
-        size += len(line) + 1
-        if size >= characters:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

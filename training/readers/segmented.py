@@ -1,14 +1,20 @@
 """Segmented corpora: words between spaces, word/POS text and CoNLL-U."""
 
+import contextlib
+import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from zoo.errors import ZooError
-from zoo.files import read_lines
+from zoo.files import kind_of, read_lines
+from zoo.tables import find_column, is_table, read_table
 
 Sentence = tuple[str, ...]
 Lines = Sequence[tuple[int, str]]
+
+COLUMNS = ("words", "text", "sentence")
 
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7,}")
 # The People's Daily corpus brackets compounds, "[中央/n 电台/n]nt", and numbers its lines.
@@ -18,16 +24,40 @@ _TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
 
 
 def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
-    lines = list(enumerate((line.strip() for line in read_lines(path, encoding)), 1))
+    lines = _column(path, encoding) or list(
+        enumerate((line.strip() for line in read_lines(path, encoding)), 1)
+    )
     reader = {"words": _words, "tagged": _tagged, "conllu": _conllu}[
         _detect(path, lines) if form == "auto" else form
     ]
     return [sentence for sentence in reader(path, lines) if sentence]
 
 
+def _column(path: Path, encoding: str) -> Lines | None:
+    """A table's sentences. A .csv or .tsv without such a header is a plain corpus."""
+    if not is_table(path):
+        return None
+    if kind_of(path) in (".csv", ".tsv"):
+        head = re.split(r'[\s,;|"]+', " ".join(islice(read_lines(path, encoding), 8)))
+        if not find_column(head, COLUMNS):
+            return None
+    table = read_table(path, encoding, COLUMNS)
+    if not (name := find_column(table.columns, COLUMNS)):
+        raise ZooError(f'{path}: name the column of sentences "text". There are: {table.columns}.')
+    return [(number, _spaced(row.get(name, "").strip())) for number, row in table.rows] or [(1, "")]
+
+
+def _spaced(cell: str) -> str:
+    """A cell may hold its words as a JSON list."""
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
+        if cell.startswith('["'):
+            return " ".join(json.loads(cell))
+    return cell
+
+
 def _detect(path: Path, numbered: Lines) -> str:
     lines = [line for _, line in numbered if line]
-    if path.suffix.lower() == ".conllu" or any(map(_CONLLU_ROW.fullmatch, lines[:100])):
+    if kind_of(path) == ".conllu" or any(map(_CONLLU_ROW.fullmatch, lines[:100])):
         return "conllu"
     tokens = [token for line in lines for token in line.split()]
     if 2 * sum(1 for token in tokens if _TAGGED.fullmatch(token)) > len(tokens):

@@ -11,7 +11,9 @@ import pandas as pd
 import tensorflow as tf
 
 from training.readers.catalogue import PREFIX, read_catalogue
+from training.readers.folders import files_in
 from zoo.errors import ZooError
+from zoo.notes import gathering, note
 from zoo.settings import Config
 
 T = TypeVar("T", bound=Hashable)
@@ -27,31 +29,49 @@ def read_examples(
     convert: Callable[[Any], Any],
     assemble: Callable[[Sequence[Any]], Sequence[T]] = list,
     splits: Sequence[str] = ("train",),
+    read_together: Callable[[Path, list[Path]], Sequence[T] | None] = lambda folder, files: None,
 ) -> tuple[list[T], list[str]]:
     """The examples, and a name for each source of them."""
 
-    def collect(source: object, found: Iterable[Any]) -> list[T]:
-        if not (examples := assemble(list(found))):
-            raise ZooError(f"{source} holds no examples.")
-        return list(examples)
+    def read_folder(folder: Path) -> Sequence[T]:
+        files, examples = files_in(folder), list[T]()
+        with gathering():
+            if (together := read_together(folder, files)) is not None:
+                return together
+            for path in files:
+                examples += (found := assemble(list(read(path))))
+                if not found:
+                    note(path.name, "no examples.")
+        return examples
 
-    items = _items(data)
-    # One real file among the strings makes the rest misspelt paths, and not examples.
-    named = items and all(isinstance(item, str) and _FILE_NAME.fullmatch(item) for item in items)
-    if not (isinstance(data, str) or named or any(map(_is_source, items))):
-        return collect("The data", _convert(items, convert)), ["examples given in Python"]
-    examples, names = [], []
-    for item in items:
+    def read_source(item: Any) -> tuple[str, Sequence[T]]:
         if str(item).startswith(PREFIX):
             name, rows = read_catalogue(str(item), splits)
             plain = (tf.nest.map_structure(_plain, row) for row in rows)
-            examples += collect(name, _convert(plain, convert))
-        else:
-            path = Path(item).expanduser()
-            examples += collect(path, read(path))
-            name = path.name
+            return name, assemble(list(_convert(plain, convert)))
+        path = Path(item).expanduser()
+        if path.is_dir():
+            return path.resolve().name, read_folder(path)
+        return path.name, assemble(list(read(path)))
+
+    items = _items(data)
+    if not (isinstance(data, str) or _are_sources(items)):
+        if not (given := assemble(list(_convert(items, convert)))):
+            raise ZooError("The data holds no examples.")
+        return list(given), ["examples given in Python"]
+    examples, names = list[T](), []
+    for item in items:
+        name, found = read_source(item)
+        if not found:
+            raise ZooError(f"{item} holds no examples.")
+        examples += found
         names.append(name)
     return examples, names
+
+
+def rereadable(data: Data) -> Data:
+    """Data that can be read again, which a generator cannot."""
+    return list(data) if isinstance(data, Iterator) else data
 
 
 def _convert(items: Iterable[Any], convert: Callable[[Any], Any]) -> Iterator[Any]:
@@ -62,10 +82,15 @@ def _convert(items: Iterable[Any], convert: Callable[[Any], Any]) -> Iterator[An
             raise ZooError(f"Example {index}: {error}") from None
 
 
-def _is_source(item: Any) -> bool:
-    if not isinstance(item, str):
-        return isinstance(item, os.PathLike)
-    return item.startswith(PREFIX) or os.path.isfile(os.path.expanduser(item))
+def _are_sources(items: Sequence[Any]) -> bool:
+    # One real file among the strings makes the rest misspelt paths, and not examples.
+    if any(isinstance(item, os.PathLike) for item in items):
+        return True
+    texts = [os.path.expanduser(item) for item in items if isinstance(item, str)]
+    if any(text.startswith(PREFIX) or os.path.isfile(text) for text in texts):
+        return True
+    named = (_FILE_NAME.fullmatch(text) or os.path.isdir(text) for text in texts)
+    return 0 < len(texts) == len(items) and all(named)
 
 
 def _items(data: Data) -> list[Any]:

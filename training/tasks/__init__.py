@@ -48,7 +48,14 @@ class Curriculum:
     example: Callable[[Any, Any], Example]  # from an item of a list, DataFrame or tf.data.Dataset
     assemble: Callable[[Sequence[Any]], Examples] = list  # if an example can span several rows
     split: Callable[[Examples, Any], tuple[Examples, Examples]] = hold_out
+    # The examples in a folder's files, if they are not simply each file's own.
+    read_together: Callable[[Path, list[Path], str, Any], Examples | None] = lambda *_: None
     describe: Callable[[Examples], str]
+    # The `unit`s whose lengths are reported, and that validation should not share with training.
+    texts: Callable[[Examples], Iterable[str]]
+    unit: str
+    # Refuses training and validation examples, before anything is downloaded.
+    check: Callable[[Examples, Examples, Any, Blueprint | None], None] = lambda *_: None
 
     # Training. `prepare` learns the vocabularies, or adapts those of the model given as --from,
     # and returns the blueprint with a function that puts pretrained values into its network.
@@ -92,6 +99,7 @@ class Curriculum:
             lambda item: self.example(item, config),
             self.assemble,
             splits,
+            lambda folder, files: self.read_together(folder, files, encoding, config),
         )
 
     def validate(

@@ -10,11 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from training import softmax
-from training.objective import Batch, Loss, Objective, masked_mean
+from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Buckets, Sequences
 from training.readers.documents import document, read_documents, split_documents
-from training.readers.passages import in_chunks
 from training.tasks import Curriculum, Report, spread
+from training.team import Batch
+from zoo.chunks import in_chunks
 from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.model import Predictor
@@ -146,6 +147,8 @@ CURRICULUM = Curriculum(
     describe=lambda texts: (
         f"{len(texts):,} documents, {sum(len(text.split()) for text in texts):,} words"
     ),
+    texts=iter,
+    unit="document",
     prepare=prepare,
     batches=batches,
     objective=NextToken,

@@ -11,11 +11,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training.objective import Batch, Loss, Objective, masked_mean
+from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Buckets, Sequences
 from training.readers.pairs import Pair, clean, pick_columns, read_pairs, unfit
-from training.readers.tables import cell
 from training.tasks import Curriculum, Report, spread
+from training.team import Batch
 from zoo.assets import pack
 from zoo.errors import ZooError
 from zoo.family import Blueprint
@@ -24,6 +24,7 @@ from zoo.models.seq2seq import FAMILY
 from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
 from zoo.settings import Settings, default
+from zoo.tables.json_values import cell
 
 CHUNK = 64  # pairs encoded or scored at a time
 PRIVATE_USE = 0xF0000  # characters that no vocabulary has
@@ -143,6 +144,8 @@ CURRICULUM = Curriculum(
     describe=lambda pairs: (
         f"{len(pairs):,} pairs, with {sum(len(pair.target) for pair in pairs):,} target characters"
     ),
+    texts=lambda pairs: map(" ".join, pairs),
+    unit="pair",
     prepare=prepare,
     fine_tuning={"learning_rate": 1e-3, "epochs": 6},
     batches=batches,

@@ -27,11 +27,17 @@ def generate_task(
         complete=functools.partial(complete, sequences_a_call=sequences_a_call),
         stream=_stream,
         show=lambda result: "\n".join(result["texts"]),
+        cells=_cells,
         examples=examples,
         max_length=max_length,
         batch_rows=sequences_a_call,
         batch_cells=max(max_length, 20_000),
     )
+
+
+def _cells(result: Result) -> dict[str, Any]:
+    columns = {"generated": result["texts"], "generated_score": result["scores"]}
+    return {name: values[0] if len(values) == 1 else values for name, values in columns.items()}
 
 
 def generate(

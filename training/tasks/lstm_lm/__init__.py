@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from training.pipelines import Lanes
-from training.readers.passages import Passage, in_chunks, lines_of, read_passages, text_passage
+from training.readers.passages import Passage, lines_of, read_passages, text_passage
 from training.readers.sources import text_of
 from training.tasks import Curriculum, Report, spread
 from training.tasks.lstm_lm.objective import NextToken
 from training.tasks.lstm_lm.vocabulary import encode, prepare
+from zoo.chunks import in_chunks
 from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.model import Predictor
@@ -79,6 +80,8 @@ CURRICULUM = Curriculum(
     read=lambda path, encoding, config: read_passages(path, encoding, config.text_column),
     example=example,
     describe=describe,
+    texts=lambda passages: filter(str.strip, lines_of(passages)),
+    unit="line",
     prepare=prepare,
     fine_tuning={"learning_rate": 1e-3, "epochs": 4},
     batches=batches,

@@ -4,8 +4,9 @@ import keras
 import tensorflow as tf
 
 from training import softmax
-from training.objective import Batch, Loss, Objective, masked_mean
+from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Lanes
+from training.team import ROW, Batch, pooled
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.network import first_state, read
 
@@ -30,11 +31,14 @@ class NextToken(Objective):
     def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
         phase = "training_" if training else "validation_"
         carried = {k.removeprefix(phase): v for k, v in self.carried.items() if k.startswith(phase)}
-        state = {name: tf.where(batch["fresh"][:, None], 0.0, v) for name, v in carried.items()}
+        fresh, lanes = batch["fresh"][:, None], tf.maximum(batch[ROW], 0)
+        state = {name: tf.where(fresh, 0.0, tf.gather(v, lanes)) for name, v in carried.items()}
         layers = {layer.name: layer for layer in self.network.layers}
         hidden, state = read(layers, self.settings, batch["previous"], state, training=training)
         for name, variable in carried.items():
-            variable.assign(state[name])
+            # Every replica holds all the lanes, so a checkpoint suits any number of devices.
+            own = tf.math.unsorted_segment_sum(state[name], batch[ROW], self.settings.batch_size)
+            variable.assign(pooled(tf.stop_gradient(own)))
 
         hidden = tf.reshape(hidden, [-1, self.settings.embedding_dim])
         targets = tf.reshape(batch["target"], [-1])

@@ -14,8 +14,9 @@ import sentencepiece
 import tensorflow as tf
 
 from training.pretrained import Pretrained
-from training.readers.passages import Passage, in_chunks, lines_of
+from training.readers.passages import Passage, lines_of
 from zoo.assets import pack
+from zoo.chunks import in_chunks
 from zoo.errors import ZooError
 from zoo.family import Assets, Blueprint
 from zoo.models.lstm_lm import FAMILY

@@ -7,14 +7,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training.objective import Batch, Loss, Objective, masked_mean
+from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Buckets, Sequences
-from training.readers.segmented import Sentence, read_segmented
+from training.readers.segmented import COLUMNS, Sentence, read_segmented
 from training.readers.sources import text_of
 from training.tasks import Curriculum
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import EvaluationOptions, evaluate, samples
 from training.tasks.segmenter.vocabulary import prepare
+from training.team import Batch
 from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.models.segmenter.characters import code_points
@@ -27,7 +28,7 @@ ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
 
 
 def example(item: Any, config: SegmenterConfig) -> Sentence:
-    item = text_of(item, ["words", "text"])
+    item = text_of(item, COLUMNS)
     parts = [item] if isinstance(item, str) else item
     listed = isinstance(parts, list | tuple | np.ndarray) and all(isinstance(p, str) for p in parts)
     if listed and (words := " ".join(parts).split()):
@@ -98,6 +99,8 @@ CURRICULUM = Curriculum(
     read=lambda path, encoding, config: read_segmented(path, encoding, config.corpus_format),
     example=example,
     describe=describe,
+    texts=lambda sentences: map("".join, sentences),
+    unit="sentence",
     prepare=prepare,
     fine_tuning={"epochs": 4},
     batches=batches,

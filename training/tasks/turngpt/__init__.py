@@ -1,5 +1,6 @@
 """Training, scoring and explaining TurnGPT."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from training.tasks import Curriculum, spread
 from training.tasks.turngpt.explain import explain_data, explain_dialog
 from training.tasks.turngpt.objective import TurnLosses, batches
 from training.tasks.turngpt.scoring import EvaluationOptions, calibrate, evaluate
+from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.model import Predictor
 from zoo.models.gpt2.checkpoint import blueprint_on_base, check_length
@@ -20,6 +22,13 @@ from zoo.models.turngpt import FAMILY
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
 from zoo.models.turngpt.network import Parts
+
+
+def check(
+    dialogs: Sequence[Dialog], held: Sequence[Dialog], config: TurnConfig, source: Blueprint | None
+) -> None:
+    if not any(re.search(r"\w\W+\w", turn) for dialog in held for turn in dialog):
+        raise ZooError("Validation needs a turn of more than one word. Give more dialogs.")
 
 
 def prepare(
@@ -66,6 +75,9 @@ CURRICULUM = Curriculum(
         f"{len(dialogs):,} dialogs, {sum(map(len, dialogs)):,} turns, "
         f"{sum(len(turn) for dialog in dialogs for turn in dialog):,} characters"
     ),
+    texts=lambda dialogs: map(" ".join, dialogs),
+    unit="dialog",
+    check=check,
     prepare=prepare,
     batches=batches,
     objective=TurnLosses,

@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from training import softmax
-from training.objective import Batch, Loss, Objective, masked_mean
+from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Buckets, Sequences
-from training.readers.passages import in_chunks
+from training.team import ROW, Batch
+from zoo.chunks import in_chunks
 from zoo.family import Blueprint
 from zoo.models.gpt2.tokens import Tokenizer
 from zoo.models.turngpt import words
@@ -89,7 +90,10 @@ class TurnLosses(Objective):
     def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
         config, parts, speakers = self.settings, Parts(self.network), batch["speakers"]
         if training:  # an agent may send any stretch of a dialog, so who is first means nothing
-            speakers += keras.random.randint(tf.shape(speakers[:, :1]), 0, 2, seed=self.seeds)
+            rows = tf.maximum(batch[ROW], 0)
+            count = tf.reduce_max(rows) + 1
+            swaps = tf.random.stateless_uniform([count, 1], self.step_key(), 0, 2, tf.int32)
+            speakers += tf.gather(swaps, rows)
         embedded = parts.embedding(batch["tokens"], speakers)
         hidden = parts.backbone.read(embedded, training=training).states[-1]
         mask = batch["mask"] & (tf.range(tf.shape(hidden)[1]) >= batch["skipped"][:, None])

@@ -6,9 +6,17 @@ from collections.abc import Callable, Sequence
 import keras
 import numpy as np
 
-from training.readers.labelled import Labelled, as_row, assemble, label_key, read_labelled
+from training.readers.labelled import (
+    Labelled,
+    as_row,
+    assemble,
+    label_key,
+    number,
+    read_class_folders,
+    read_labelled,
+)
 from training.tasks import Curriculum, spread
-from training.tasks.vib.labels import is_regression, learn_labels, stratified_split
+from training.tasks.vib.labels import is_regression, learn_labels, stratified_split, targets
 from training.tasks.vib.objective import Bottlenecked, batches, precompute, standardize
 from training.tasks.vib.scoring import EvaluationOptions, evaluate, inputs_of
 from zoo.errors import ZooError
@@ -17,21 +25,38 @@ from zoo.model import Predictor
 from zoo.models.vib import FAMILY
 from zoo.models.vib.bases import context_length, open_base
 from zoo.models.vib.config import VibConfig
-from zoo.models.vib.labels import read_labels
+from zoo.models.vib.labels import Labels, read_labels
+from zoo.notes import silence
 from zoo.weights import Weights
+
+
+def _labels(examples: Sequence[Labelled], config: VibConfig, source: Blueprint | None) -> Labels:
+    known = read_labels(source.assets) if source else None
+    return learn_labels(examples, is_regression(examples, config), known)
+
+
+def check(
+    examples: Sequence[Labelled],
+    held: Sequence[Labelled],
+    config: VibConfig,
+    source: Blueprint | None,
+) -> None:
+    if len({example.pair is None for part in (examples, held) for example in part}) > 1:
+        raise ZooError("Some of the data has pairs of texts and some single ones. Use one kind.")
+    with silence():  # `prepare` tells what becomes of the labels
+        targets(held, _labels(examples, config, source))
 
 
 def prepare(
     examples: Sequence[Labelled], config: VibConfig, source: Blueprint | None
 ) -> tuple[Blueprint, Callable[[keras.Model], None]]:
-    regression = is_regression(examples, config)
-    labels = learn_labels(examples, regression, read_labels(source.assets) if source else None)
+    labels = _labels(examples, config, source)
     assets, base = (source.assets, source.base) if source else open_base(config.base)
     most = context_length(assets)
     if config.max_length > most and config.max_length != VibConfig().max_length:
         raise ZooError(f"max_length={config.max_length} is over the encoder's {most}. Lower it.")
     settled = {
-        "regression": regression,
+        "regression": not labels.classes,
         "pairs": examples[0].pair is not None,
         "max_length": min(config.max_length, most),
     }
@@ -49,12 +74,17 @@ def carry_over(weights: Weights, source: Blueprint, blueprint: Blueprint) -> Wei
 
 
 def describe(examples: Sequence[Labelled]) -> str:
-    counts = Counter(label_key(example.label) for example in examples)
     names = {label_key(example.label): example.label for example in examples}
-    kind = "texts" if examples[0].pair is None else "pairs"
-    shown = ", ".join(f"{names[key][:30]} {count:,}" for key, count in counts.most_common(8))
-    labels = f"{len(counts):,} different labels" if len(counts) > 8 else f"the labels {shown}"
-    return f"{len(examples):,} {kind}, with {labels}"
+    counts = Counter(label_key(example.label) for example in examples).most_common()
+    shown = [f"{names[key][:30]} {count:,}" for key, count in counts]
+    values = [value for example in examples if (value := number(example.label)) is not None]
+    if len(counts) <= 8:
+        labels = f"the labels {', '.join(shown)}"
+    elif len(values) == len(examples) and any(value % 1 for value in values):
+        labels = f"values from {min(values):g} to {max(values):g}, mean {np.mean(values):.3g}"
+    else:
+        labels = f"{len(counts):,} labels: {', '.join([*shown[:4], '…', *shown[-4:]])}"
+    return f"{len(examples):,} {'texts' if examples[0].pair is None else 'pairs'}, with {labels}"
 
 
 def samples(model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, str]]:
@@ -71,10 +101,14 @@ def samples(model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, st
 
 CURRICULUM = Curriculum(
     read=read_labelled,
+    read_together=read_class_folders,
     example=as_row,
     assemble=assemble,
     split=stratified_split,
     describe=describe,
+    texts=lambda examples: (" ".join(filter(None, example[:2])) for example in examples),
+    unit="example",
+    check=check,
     prepare=prepare,
     inherited=lambda config: {
         "label_map": config.label_map,

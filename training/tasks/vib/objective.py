@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from training import pipelines
-from training.objective import Batch, Loss, Objective
+from training.objective import Loss, Objective
 from training.pipelines import Buckets, Sequences
 from training.readers.labelled import Labelled
 from training.tasks.vib.labels import targets
-from zoo.errors import ZooError
+from training.team import ROW, Batch
 from zoo.family import Blueprint
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
@@ -30,8 +30,6 @@ SAMPLE_ROWS = 64
 
 def batches(examples: Sequence[Labelled], blueprint: Blueprint, training: bool) -> Buckets:
     config: Any = blueprint.config
-    if any((example.pair is not None) != config.pairs for example in examples):
-        raise ZooError("Some of the data has pairs of texts and some single ones. Use one kind.")
     labels, framer = read_labels(blueprint.assets), Framer(blueprint.assets, config.max_length)
     wanted = targets(examples, labels)
     if not labels.classes:
@@ -89,7 +87,8 @@ def precompute(network: keras.Model, config: VibConfig, batched: Buckets) -> Buc
     if config.tuning != "frozen":
         return batched
     values, sequences = dict(batched.values or {}), batched.sequences["mask"]
-    values["features"] = _read(network, batched, np.arange(len(sequences.starts)))
+    by_length = np.argsort(sequences.ends - sequences.starts, kind="stable")
+    values["features"] = _read(network, batched, by_length)[np.argsort(by_length)]
     return replace(batched, sequences={"mask": sequences._replace(columns={})}, values=values)
 
 
@@ -111,12 +110,13 @@ class Correlation(keras.metrics.Metric):
         super().__init__(**kwargs)
         self.sums = self.add_variable((3, 3), "zeros", "float64", name="sums")
 
-    def update_state(self, wanted: tf.Tensor, outputs: tf.Tensor) -> None:
+    def update_state(self, wanted: tf.Tensor, outputs: tf.Tensor, weights: Any = 1.0) -> None:
         columns = tf.cast(tf.stack([tf.ones_like(wanted), wanted, outputs[:, 0]], 1), tf.float64)
-        self.sums.assign_add(tf.matmul(columns, columns, transpose_a=True))
+        weighted = tf.transpose(columns) * tf.cast(weights, tf.float64)
+        self.sums.assign_add(weighted @ columns)
 
     def result(self) -> tf.Tensor:
-        sums = self.sums.value
+        sums = tf.convert_to_tensor(self.sums)
         scatter = sums[0, 0] * sums[1:, 1:] - sums[1:, :1] * sums[:1, 1:]
         both = scatter[0, 0] * scatter[1, 1]
         return tf.where(both > 1e-12, scatter[0, 1] / tf.sqrt(both), 0)
@@ -153,7 +153,7 @@ class Bottlenecked(Objective):
                 draws = layer.draw(x, deviation, config.sample_size) if training else None
             else:
                 x = layer(x, training=training)
-        self.scores[0].update_state(wanted, parts.output(x))
+        self.scores[0].update_state(wanted, parts.output(x), tf.cast(batch[ROW] >= 0, tf.float32))
         if draws is not None:
             x = tf.reshape(draws, [-1, config.ib_dim])
             wanted = tf.tile(wanted, [config.sample_size])

@@ -80,6 +80,7 @@ EMBED = Task(
     options=EmbedOptions,
     run=_embed,
     show=_show_vectors,
+    cells=dict,
     examples=["A quiet film about a loud family."],
     max_length=200_000,
     max_request=_max_request,

@@ -70,6 +70,7 @@ SEGMENT = Task(
     options=SegmentOptions,
     run=_segment,
     show=_show,
+    cells=lambda result: {key: " ".join(result[key]) for key in ("words", "tags") if key in result},
     examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],
     max_length=20_000_000,
     batch_rows=20_000,

@@ -9,6 +9,10 @@ from zoo.settings import Config, Schedule, default, setting
 MAX_SOURCE = 1000
 MAX_TARGET = 1000
 
+# What tables usually call the two columns.
+SOURCES = ("source", "title", "input", "name", "question", "prompt", "src")
+TARGETS = ("target", "text", "description", "output", "answer", "completion", "tgt")
+
 
 class Seq2SeqConfig(Config):
     layers: int = setting(2, "LSTMs in the encoder, and in the decoder.", ge=1, structural=True)
@@ -47,3 +51,6 @@ class Seq2SeqConfig(Config):
         if self.copying and not self.attention:
             raise ValueError("copying needs attention. Set both to false, or attention to true.")
         return self
+
+    def input_columns(self) -> list[tuple[str, ...]]:
+        return [(name,) for name in (self.source_column, *SOURCES, "text") if name]

@@ -106,6 +106,10 @@ TURNS = Task(
     options=TurnsOptions,
     run=_turns,
     show=_show_decision,
+    cells=lambda result: {
+        "end_of_turn": result["end_of_turn"],
+        "finished": result["end_of_turn"] >= result["threshold"],
+    },
     examples=[
         {"turns": ["How can I help?", "I would like to book a table for two please"]},
         {"turns": ["Where are you flying to?", "Well, I was thinking of going to"]},
@@ -118,6 +122,7 @@ PROJECT = Task(
     options=ProjectOptions,
     run=_project,
     show=lambda result: " ".join(f"{n}:{p:.2f}" for n, p in result["words_left"].items() if p),
+    cells=dict,
     examples=[{"turns": ["How can I help?", "I would like to book a table"]}],
     **_SHARED,
 )

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from zoo.models.gpt2.config import FULL_TUNING_RATE
+from zoo.models.vib.columns import PAIRS
 from zoo.settings import Config, Schedule, default, setting
 from zoo.text import Text
 
@@ -87,3 +88,8 @@ class VibConfig(Config):
         if self.pair_column and self.pairs is False:
             raise ValueError("pair_column names second texts, and pairs=false has none.")
         return self
+
+    def input_columns(self) -> list[tuple[str, ...]]:
+        if not self.pairs:
+            return super().input_columns()
+        return [(self.text_column or text, self.pair_column or pair) for text, pair in PAIRS]

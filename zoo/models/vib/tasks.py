@@ -67,12 +67,21 @@ def _show(result: Result) -> str:
     return f"{result['label']}\t{result['probabilities'][result['label']]:.3f}{_note(result)}"
 
 
+def _cells(result: Result) -> Result:
+    cut = {"tokens_cut": result.get("tokens_cut", 0)}
+    if "label" in result:
+        label = result["label"]
+        return {"predicted_label": label, "probability": result["probabilities"][label]} | cut
+    return ({"predicted_value": result["value"]} if "value" in result else result) | cut
+
+
 CLASSIFY = Task(
     summary="Give a text's label, with each label's probability, or a regressor's value.",
     input=Annotated[TextInput, BeforeValidator(_refuses_pair)],
     options=Settings,
     run=_classify,
     show=_show,
+    cells=_cells,
     examples=[
         "A slow start, but I left the cinema grinning.",
         "Two hours that I will never get back.",

@@ -4,17 +4,26 @@ import contextlib
 import datetime
 import logging
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError
+from zoo.tables.grid import Grid, Row, under_header
 
 log = logging.getLogger(__name__)
 
 
-def read_sheet(path: Path) -> list[tuple[int, list[str]]]:
-    """The filled rows of the sheet that the workbook opens on, with their numbers."""
+def read_sheet(path: Path, usual: Collection[str]) -> Grid:
+    rows = _filled_rows(path)
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    width = max(widths, key=widths.__getitem__, default=1)
+    return under_header(path, lambda: rows, width, None, usual)
+
+
+def _filled_rows(path: Path) -> list[Row]:
+    """Of the sheet that the workbook opens on."""
     import openpyxl
 
     try:
@@ -36,7 +45,7 @@ def read_sheet(path: Path) -> list[tuple[int, list[str]]]:
     return sheets.get(title, [])
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs state too small a size, which would cut the table
     for number, row in enumerate(sheet.iter_rows(), 1):
         cells = [_shown(cell) for cell in row]

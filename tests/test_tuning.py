@@ -1,0 +1,101 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata
+
+import training
+import zoo
+from tests.test_cli import invoke
+from tests.test_runner import DATA, SETTINGS, snapshot
+from training.spaces import Range, plan, read_space
+from zoo.family import FAMILIES, get_family
+from zoo.folder import open_folder
+
+CONFIG = get_family("segmenter").config
+
+
+def test_a_grid_has_every_combination_once():
+    tries = ["l2=0, 1e-6", "architecture=stacked,unstacked", "patience=none", "patience=2"]
+    tried = plan(CONFIG, read_space(CONFIG, tries), None, 0)
+    found = [CONFIG.parse(each) for each in tried]
+    assert len(found) == 8
+    assert {(c.l2, c.architecture, c.patience) for c in found} == set(
+        itertools.product([0, 1e-6], ["stacked", "unstacked"], [None, 2])
+    )
+
+
+def test_a_random_search_is_seeded_and_can_be_extended():
+    space = read_space(CONFIG, ["learning_rate=1e-5..1e-1", "units=8..16", "dropout=0..0.5"])
+    tried = plan(CONFIG, space, 60, 0)
+    assert tried[:5] == plan(CONFIG, space, 5, 0) != plan(CONFIG, space, 5, 1)
+    frame = pd.DataFrame(tried)
+    assert 2e-4 < frame["learning_rate"].median() < 5e-3  # on a log scale
+    assert frame["units"].dtype == int and frame["units"].between(8, 16).all()
+    assert frame["dropout"].between(0, 0.5).all()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_any_setting_can_be_searched(family):
+    config = get_family(family).config
+    for name, default, _ in config.reference():
+        (values,) = plan(config, read_space(config, [f"{name}={default}"]), None, 0)
+        assert config.parse(values) == config()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--try", "unit=1"], "Did you mean 'units'"),
+        (["--try", "dropout=0.1,2"], "dropout: "),
+        (["--try", "optimizer=1..2"], "A range is of a number"),
+        (["--try", "l2=0,1", "--set", "l2=0"], "both searched and set"),
+        (["--try", "seed=1,2"], "Give --valid"),
+        (["--try", "l2=0..1", "--trials", "0"], "1 to 1,000 trials"),
+    ],
+)
+def test_a_mistake_in_any_trial_shows_before_the_first(arguments, message, tmp_path):
+    result = invoke("tune", "segmenter", "--train", DATA, "--out", tmp_path / "out", *arguments)
+    assert message in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_search_resumes_outlives_a_diverging_trial_and_keeps_the_best(tmp_path):
+    settings = {k: v for k, v in SETTINGS.items() if k != "learning_rate"}
+    settings |= {"optimizer": "sgd", "clip_norm": None, "epochs": 2, "recurrent_dropout": 0}
+
+    def tune(rates=(1e-6, 1.0, 1e38), train=DATA, **more):
+        space = {"learning_rate": rates}
+        return training.tune(
+            "segmenter", train=train, out=tmp_path, space=space, **settings, **more
+        )
+
+    assert tune(max_minutes=0).predict(["好"])
+    before = snapshot(tmp_path)
+    for more, message in [
+        ({}, "already holds a search"),
+        ({"resume": True, "rates": Range(1, 2)}, r"learning_rate=1e-06 in trial 1 \(now"),
+        ({"resume": True, "train": [DATA, DATA]}, "other training data"),
+    ]:
+        with pytest.raises(zoo.ZooError, match=message):
+            tune(**more)
+    assert snapshot(tmp_path) == before
+
+    model = tune(resume=True)
+    table = pd.read_csv(tmp_path / "trials.csv", index_col="trial")
+    logs = [pd.read_csv(tmp_path / f"trials/00{n}/log.csv")["val_f1"].max() for n in (1, 2)]
+    assert list(table["val_f1"][:2].astype(float)) == pytest.approx(logs, abs=1e-5)
+    assert table["val_f1"][3] == "diverged" and logs[1] > logs[0]
+    assert model.blueprint.config.learning_rate == 1.0
+    assert model.folder.manifest.metrics[0].values["f1"] == pytest.approx(logs[1])
+    np.testing.assert_equal(model.folder.weights(), open_folder(tmp_path / "trials/002").weights())
+
+    shown = EventAccumulator(str(tmp_path / "logs/002")).Reload().PluginTagToContent("hparams")
+    start = metadata.parse_session_start_info_plugin_data(shown[metadata.SESSION_START_INFO_TAG])
+    assert {key: value.number_value for key, value in start.hparams.items()} == {"learning_rate": 1}
+    assert (
+        "best_f1"
+        in EventAccumulator(str(tmp_path / "logs/002/validation")).Reload().Tags()["tensors"]
+    )

@@ -1,0 +1,232 @@
+"""Searching settings: a run for each trial, and the best one's model in the search's folder."""
+
+import gc
+import logging
+import shlex
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+from tensorboard.plugins.hparams import api as hparams
+
+import zoo
+from training import claims, runner
+from training.lesson import Lesson, Place, choose, digest, read_lesson
+from training.monitors import Board, summaries_in
+from training.readers.sources import Data, rereadable
+from training.run import Diverged
+from training.spaces import Space, plan
+from training.survey import survey
+from training.team import count_workers, gather_team
+from zoo.card import format_value
+from zoo.family import get_family
+from zoo.files import reporting_full_disk
+from zoo.folder import open_folder, write_folder
+from zoo.notes import silence
+from zoo.settings import Config
+from zoo.tables.json_values import cell
+from zoo.tables.writing import table_writer
+
+log = logging.getLogger(__name__)
+
+SEARCH = f"{claims.CHECKPOINTS}/search.json"
+TABLE = "trials.csv"
+
+
+def tune(
+    family: str,
+    *,
+    train: Data,
+    out: Place,
+    space: Space,
+    trials: int | None = None,
+    valid: Data | None = None,
+    from_model: Place | None = None,
+    config: Place | None = None,
+    encoding: str = "utf-8",
+    max_minutes: float | None = None,
+    resume: bool = False,
+    **settings: Any,
+) -> zoo.Model:
+    """Train with the settings in `space`, and leave the best model in `out`.
+
+    `space` has a list of values or a `Range` for each setting. With `trials` or a range the search
+    is at random, and otherwise the whole grid. The other arguments are those of `fit`.
+    """
+    deadline, path = runner.deadline_in(max_minutes), Path(out).expanduser()
+    _check(space, settings, valid)
+    declared = get_family(family).config
+    tried = plan(declared, space, trials, declared.read("seed", settings))
+    chosen = {
+        f"{number:03}": choose(family, from_model, config, {**settings, **values})
+        for number, values in enumerate(tried, 1)
+    }
+    configs = {name: each[1].model_dump(mode="json") for name, each in chosen.items()}
+    claims.check_free(path)
+    _check_destination(path, resume)
+    train, valid = rereadable(train), None if valid is None else rereadable(valid)
+
+    def read(name: str) -> Lesson:
+        return read_lesson(*chosen[name], train=train, valid=valid, encoding=encoding)
+
+    first = read("001")
+    survey(first.curriculum, first.examples, first.held)
+    with reporting_full_disk(path, runner.RESUME), claims.hold(path):
+        _check_destination(path, resume)
+        search = Search(path, list(space), configs, first)
+        log.info("Watch it with: tensorboard --logdir %s", shlex.quote(str(path / "logs")))
+        for name in [name for name in chosen if name not in search.results]:
+            log.info("Trial %d of %d: %s", int(name), len(chosen), search.spelt(name))
+            with silence():
+                lesson = first if name == "001" else read(name)
+            search.run(name, lesson, deadline)
+            if time.monotonic() >= deadline:
+                break
+        if len(search.results) < len(chosen):
+            log.info("Paused, with trials left. To go on, %s.", runner.RESUME)
+        best = search.best()
+        log.info("The best is trial %d: %s. See %s.", int(best), search.spelt(best), path / TABLE)
+        with silence():
+            lesson = first if best == "001" else read(best)
+        folder = open_folder(path / "trials" / best)
+        write_folder(path, folder.blueprint, folder.weights(), lesson.about)
+        return runner.finish(lesson, path)
+
+
+def _check(space: Space, settings: Mapping[str, Any], valid: Data | None) -> None:
+    if count_workers() > 1:
+        raise zoo.ZooError("A search runs on one machine. Unset TF_CONFIG.")
+    if both := sorted(space.keys() & settings):
+        raise zoo.ZooError(f"{both[0]} is both searched and set. Leave one out.")
+    if valid is None and (splitting := sorted(space.keys() & {"seed", "valid_share"})):
+        raise zoo.ZooError(
+            f"{splitting[0]} changes what is held out, so trials cannot be compared. Give --valid."
+        )
+
+
+def _check_destination(path: Path, resume: bool) -> None:
+    if not (path / SEARCH).exists():
+        claims.check_unused(path, "search")
+    elif not resume and any(map(claims.has_progress, path.glob("trials/*"))):
+        raise zoo.ZooError(f"{path} already holds a search. Add --resume, or choose another --out.")
+
+
+class Search:
+    """The trials' settings and results, as the folder records them."""
+
+    def __init__(
+        self, path: Path, names: Sequence[str], configs: Mapping[str, Any], first: Lesson
+    ) -> None:
+        self.path, self.names, self.configs, self.digests = path, names, configs, first.digests
+        self.results: dict[str, dict[str, Any]] = {}  # of the trials that have ended
+        self.unfinished: str | None = None
+        if any(map(claims.has_progress, path.glob("trials/*"))):
+            then = claims.recorded(path / SEARCH, "trials", "digests", "results")
+            self._check_same(then, type(first.config))
+            self.results = then["results"]
+        else:
+            shutil.rmtree(path / "logs", ignore_errors=True)  # of a search that came to nothing
+        claims.sweep(path)
+        self._record()
+
+    def _check_same(self, then: Mapping[str, Any], config: type[Config]) -> None:
+        changes = [f"other {k}" for k, v in self.digests.items() if v != then["digests"].get(k)]
+        defaults = config().model_dump(mode="json")
+        for name, settings in then["trials"].items():
+            if not (self.path / "trials" / name).exists():
+                continue
+            if name not in self.configs:
+                changes = changes or [f"{len(then['trials'])} trials"]
+                break
+            before = defaults | settings
+            changes = changes or [
+                f"{key}={before[key]} in trial {int(name)} (now {value})"
+                for key, value in self.configs[name].items()
+                if value != before[key]
+            ]
+        claims.refuse_changes(self.path, changes)
+
+    def spelt(self, name: str) -> str:
+        return " ".join(f"{key}={_spelt(self.configs[name][key])}" for key in self.names)
+
+    def run(self, name: str, lesson: Lesson, deadline: float) -> None:
+        place, start = self.path / "trials" / name, runner.prepare(lesson)
+        board = Board(self.path / "logs" / name, self._shown(name))
+        self._declare(lesson.curriculum.metric(start[0].config))
+        (place / claims.CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+        try:
+            run = runner.teach(lesson, start, place, gather_team(), deadline, (), board)
+        except Diverged as error:
+            log.warning("Trial %d has diverged. %s", int(name), error)
+            self.results[name] = {}
+        else:
+            if not (run.finished and run.best):
+                self.unfinished = name
+                return
+            figures = {"best_epoch": run.best["epoch"], run.metric: run.best[run.metric]}
+            # A figure that follows from the loss is per token, and so depends on the vocabulary.
+            tokens = sorted(start[0].assets.items()) if lesson.curriculum.from_loss else []
+            scale = digest([lesson.digests["validation data"], *tokens])
+            self.results[name] = {"rank": run.rank(run.best), "figures": figures, "scale": scale}
+            log.info("Trial %d: %s %s.", int(name), run.metric, format_value(run.best[run.metric]))
+        self._record()
+        shutil.rmtree(place / claims.CHECKPOINTS)
+        keras.backend.clear_session()
+        gc.collect()
+
+    def best(self) -> str:
+        ranks = {name: list(result["rank"]) for name, result in self.results.items() if result}
+        if len({result["scale"] for result in self.results.values() if result}) > 1:
+            log.warning(
+                "The trials differ in vocabulary or validation examples, so a better figure may "
+                "only mean an easier task. Each one's model is in %s.",
+                self.path / "trials",
+            )
+        if best := max(ranks, key=ranks.__getitem__, default=self.unfinished):
+            return best
+        raise zoo.ZooError("No trial has given a model. Try a lower learning_rate.")
+
+    def _record(self) -> None:
+        content = {"trials": self.configs, "digests": self.digests, "results": self.results}
+        claims.record(self.path / SEARCH, content)
+        figures = {name: result.get("figures", {}) for name, result in self.results.items()}
+        keys = list({key: None for each in figures.values() for key in each})
+        with table_writer(self.path / TABLE, ",", ".") as write:
+            write(["trial", *self.names, *keys])
+            for name, each in figures.items():
+                values = (_spelt(self.configs[name][key]) for key in self.names)
+                write([name, *values, *(each.get(key, "diverged") for key in keys)])
+
+    def _shown(self, name: str) -> dict[str, Any]:
+        """HParams wants one type in a column."""
+        return {
+            key: float(value) if self._is_number(key) else _spelt(value)
+            for key, value in self.configs[name].items()
+            if key in self.names
+        }
+
+    def _is_number(self, key: str) -> bool:
+        return all(type(config[key]) in (int, float) for config in self.configs.values())
+
+    def _declare(self, metric: str) -> None:
+        """Tell HParams which few of the logged figures to show."""
+        for earlier in (self.path / "logs").glob("events.*"):  # it may list fewer values
+            earlier.unlink()
+        shown = [self._shown(name) for name in self.configs]
+        columns = [
+            hparams.HParam(k, hparams.Discrete({each[k] for each in shown})) for k in self.names
+        ]
+        metrics = [
+            hparams.Metric(f"best_{metric}", group="validation", display_name=f"best {metric}"),
+            hparams.Metric("loss", group="validation", display_name="last validation loss"),
+            hparams.Metric("loss", group="train", display_name="last training loss"),
+        ]
+        with summaries_in(self.path / "logs"):
+            hparams.hparams_config(columns, metrics)
+
+
+def _spelt(value: Any) -> str:
+    return "none" if value is None else cell(value)

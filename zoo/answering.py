@@ -1,0 +1,167 @@
+"""Answering a file of any size: its lines with lines, or a table with the same table, widened."""
+
+import functools
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from zoo.chunks import in_chunks
+from zoo.errors import ZooError, unknown
+from zoo.family import Result, Task
+from zoo.files import Lines, text_output
+from zoo.folder import Folder
+from zoo.inputs import read_inputs, typed_input
+from zoo.model import Model, check_input
+from zoo.notes import note
+from zoo.settings import Settings
+from zoo.tables import find_column, open_grid
+from zoo.tables.json_values import cell
+from zoo.tables.writing import Cell, table_writer
+from zoo.terminal import NOTES, import_tensorflow_quietly
+
+CHUNK_CHARACTERS = 500_000
+
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+
+
+@dataclass(frozen=True)
+class Answering:
+    folder: Folder
+    task: Task
+    options: Settings
+    output: Path | None  # or standard output
+    as_json: bool
+
+    @functools.cached_property
+    def model(self) -> Model:
+        import_tensorflow_quietly()
+        return Model(self.folder)
+
+    def texts(self, inputs: list[Any]) -> None:
+        self._print([inputs])
+
+    def lines(self, path: Path, encoding: str) -> None:
+        lines = Lines(path, encoding)
+        size = None if lines.is_pipe else path.stat().st_size
+        chunks = self._chunks(read_inputs(self.task, lines), lambda: lines.waiting)
+        with self._progress(size) as advance:
+            self._print(chunks, lambda rows: advance(rows, lines.position))
+
+    def table(self, path: Path, encoding: str, named: Sequence[str]) -> None:
+        choices = self.folder.blueprint.config.input_columns()
+        grid = open_grid(path, encoding, named or {name for each in choices for name in each})
+        places = [grid.header.index(name) for name in _columns(path, grid.header, named, choices)]
+
+        def rows() -> Iterator[tuple[list[str], Any]]:
+            for number, cells in grid.rows():
+                cells = cells + [""] * (len(grid.header) - len(cells))
+                yield cells, self._input([cells[i] for i in places], f"{path}, line {number}")
+
+        # Once through, so that a broken row shows before the work begins.
+        total, width, decimal = 0, len(grid.header), "."
+        for cells, _ in rows():
+            total += 1
+            width = width if grid.delimiter else max(width, len(cells))
+            decimal = "," if any(map(_DECIMAL_COMMA.fullmatch, cells)) else decimal
+
+        with self._progress(total) as advance:
+            if self.as_json:
+                self._print(self._chunks(item for _, item in rows()), lambda n: advance(n, n))
+                return
+            with table_writer(self.output, grid.delimiter or ",", decimal) as write:
+                (example,) = self.model.run(self.task, self.task.examples[:1], self.options)
+                added = [_unused(name, grid.header) for name in self.task.cells(example)]
+                write([*_fitted(grid.header, width), *added])
+                done = 0
+                for chunk in self._chunks(rows(), item_of=lambda row: row[1]):
+                    results = self.model.run(self.task, [item for _, item in chunk], self.options)
+                    for (cells, _), result in zip(chunk, results, strict=True):
+                        asked = any(cells[i].strip() for i in places)
+                        answers = self._cells(result) if asked else [""] * len(added)
+                        write([*_fitted(cells, width), *answers])
+                    done += len(chunk)
+                    advance(done, done)
+
+    def _input(self, cells: list[str], where: str) -> Any:
+        if len(cells) == 1:
+            return typed_input(self.task, cells[0], where)
+        return check_input(self.task, dict(zip(("text", "text_pair"), cells, strict=True)), where)
+
+    def _cells(self, result: Result) -> list[Cell]:
+        values = self.task.cells(result).values()
+        return [value if type(value) in (int, float) else cell(value) for value in values]
+
+    def _chunks(
+        self,
+        items: Iterable[Any],
+        waiting: Callable[[], bool] = lambda: False,
+        item_of: Callable[[Any], Any] = lambda item: item,
+    ) -> Iterator[list[Any]]:
+        return in_chunks(
+            items,
+            CHUNK_CHARACTERS,
+            lambda each: self.task.length(item_of(each)),
+            lambda chunk: len(chunk) == self.task.batch_rows or waiting(),
+        )
+
+    def _print(
+        self, chunks: Iterable[list[Any]], advance: Callable[[int], None] = lambda rows: None
+    ) -> None:
+        show = functools.partial(json.dumps, ensure_ascii=False) if self.as_json else self.task.show
+        done = 0
+        with text_output(self.output) as file:
+            for chunk in chunks:
+                results = self.model.run(self.task, chunk, self.options)
+                file.writelines(show(result) + "\n" for result in results)
+                file.flush()
+                advance(done := done + len(chunk))
+
+    @contextmanager
+    def _progress(self, total: int | None) -> Iterator[Callable[[int, int], None]]:
+        """Takes the inputs answered and the part of `total` done. Results on screen need no bar."""
+        if not NOTES.is_terminal or (sys.stdout.isatty() and not self.output):
+            yield lambda rows, completed: None
+            return
+        from rich import progress
+
+        import_tensorflow_quietly()  # which hides standard error for a moment
+        with progress.Progress(console=NOTES, transient=True, redirect_stdout=False) as bar:
+            job = bar.add_task("Starting", total=total)
+            yield lambda rows, completed: bar.update(
+                job, completed=completed, description=f"{rows:,} answered"
+            )
+
+
+def _columns(
+    path: Path, header: Sequence[str], named: Sequence[str], choices: Sequence[tuple[str, ...]]
+) -> list[str]:
+    names, wanted = [name for name in header if name], len(choices[0])
+    how = "once" if wanted == 1 else "twice, for the two texts of a pair"
+    if named and len(named) != wanted:
+        raise ZooError(f"For this model, give --column {how}.")
+    for name in named:
+        if not find_column(names, [name]):
+            raise unknown("column", name, names)
+    for choice in [named] if named else choices:
+        if len(found := [c for name in choice if (c := find_column(names, [name]))]) == wanted:
+            note(path.name, f"answering {' and '.join(map(repr, found))}.")
+            return found
+    raise ZooError(
+        f"{path}: give --column {how}. There are: {', '.join(repr(n[:40]) for n in names)}. If the "
+        f"file is a text a line, without a header, use --input - < {path.name}."
+    )
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    return (cells + [""] * width)[:width]
+
+
+def _unused(name: str, header: Sequence[str]) -> str:
+    tries = (name if n == 1 else f"{name}_{n}" for n in count(1))
+    return next(each for each in tries if not find_column(header, [each]))

@@ -1,0 +1,46 @@
+"""What a reader tells about a file. Of a folder's files, it tells each thing once."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+log = logging.getLogger(__name__)
+
+_gathered: ContextVar[dict[str, list[str]] | None] = ContextVar("gathered", default=None)
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
+
+
+def note(source: str, text: str) -> None:
+    if (gathered := _gathered.get()) is None:
+        log.info("%s: %s", source, text)
+    else:
+        gathered[text].append(source)
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    """Without the notes, of work that is done a second time. Warnings still show."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.INFO))
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+@contextmanager
+def gathering() -> Iterator[None]:
+    gathered: dict[str, list[str]] = defaultdict(list)
+    token = _gathered.set(gathered)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    for text, sources in gathered.items():
+        note(some(sources, 3), text)

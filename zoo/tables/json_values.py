@@ -1,0 +1,54 @@
+"""The values in a JSON or JSON Lines file."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic_core
+
+from zoo.errors import ZooError
+from zoo.files import kind_of
+
+LINE_KINDS = (".jsonl", ".ndjson")
+KINDS = (*LINE_KINDS, ".json")
+
+
+def read_values(path: Path, lines: Iterable[str]) -> tuple[str, Iterable[tuple[int, Any]]]:
+    """Whether they are an array's items or a value a line, and the values with their numbers."""
+    if kind_of(path) in LINE_KINDS:
+        return "line", by_line(path, lines)
+    lines = list(lines)
+    try:
+        whole = pydantic_core.from_json("\n".join(lines))
+    except ValueError as error:
+        if next(filter(str.strip, lines), "").strip() in ("[", "{"):
+            raise ZooError(f"{path} is not valid JSON ({error}).") from None
+        return "line", by_line(path, lines)
+    return "item", enumerate(whole if isinstance(whole, list) else [whole], 1)
+
+
+def by_line(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                # Unlike json, this refuses half a character.
+                yield number, pydantic_core.from_json(line)
+            except ValueError as error:
+                raise ZooError(f"{path}, line {number}: not one JSON value ({error}).") from None
+
+
+def cell(value: Any) -> str:
+    """A value from JSON or a DataFrame as text. A missing one is empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    missing = getattr(sys.modules.get("pandas"), "NA", None)  # without the time to import it
+    if value is None or value is missing or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    value = value.item() if isinstance(value, np.generic) else value
+    return json.dumps(value, ensure_ascii=False, default=str)
