@@ -37,6 +37,7 @@ setup(
         "tensorflow-datasets>=4.9.9,<5",
         "importlib-resources>=6",  # tensorflow-datasets imports it without asking for it
         "tensorboard>=2.22,<2.23",
+        "ai-edge-litert>=2.4,<3",
         "click>=8.2,<9",
         "filelock>=3.13",
         "flask>=3.1,<4",

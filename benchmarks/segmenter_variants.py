@@ -18,6 +18,7 @@ def main(corpus: Path, vectors: Path, other_domain: Path, out: Path) -> None:
     variants: dict[str, dict[str, Any]] = {
         "unstacked": {},
         "stacked": {"architecture": "stacked"},
+        "convolutional": {"architecture": "convolutional"},
         "no vectors": {"vectors": None},
         "no word list": {"word_list": None},
         "neither": {"vectors": None, "word_list": None},

@@ -9,6 +9,7 @@ from flask.json.provider import DefaultJSONProvider
 from serving import access, api, calls, errors, monitoring, openai_api, openapi, tf_serving
 from serving.bodies import MAX_BODY_BYTES
 from serving.registry import ModelOrName, Registry
+from zoo.runtimes import Runtime
 
 QUEUE_SIZE = 64
 HEADERS = {
@@ -29,16 +30,18 @@ def create_app(
     allowed_hosts: Collection[str] = (),
     token: str | None = None,
     queue_size: int = QUEUE_SIZE,
+    runtime: Runtime = "float32",
     before_loading: Callable[[], None] = lambda: None,
 ) -> Flask:
     """Serve `models`. Names and folders load in the background, and are watched for new exports.
 
-    `local_only` refuses any Host header but loopback's and `allowed_hosts`.
+    `local_only` refuses any Host header but loopback's and `allowed_hosts`. `runtime` is for
+    the names and folders of transformers.
     """
     app = Flask(__name__, static_folder="page", static_url_path="/page")
     app.json = _ReadableJSON(app)
     app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, API_TOKEN=token)
-    registry = app.extensions["registry"] = Registry(models, queue_size)
+    registry = app.extensions["registry"] = Registry(models, queue_size, runtime)
     app.extensions["metrics"] = monitoring.Metrics(registry)
 
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))

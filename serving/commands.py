@@ -15,7 +15,8 @@ from serving.app import QUEUE_SIZE, create_app
 from serving.server import Server
 from zoo import ZooError
 from zoo.folder import shipped_names
-from zoo.terminal import import_tensorflow_quietly
+from zoo.runtimes import RuntimeOptions
+from zoo.terminal import import_tensorflow_quietly, set_option
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ SIGNALS = (signal.SIGTERM, signal.SIGINT)
     show_default=True,
     help="Requests that each model can have running or waiting.",
 )
+@set_option
 def serve(
     models: tuple[str, ...],
     host: str,
@@ -56,8 +58,13 @@ def serve(
     no_auth: bool,
     allowed_hosts: tuple[str, ...],
     queue_size: int,
+    assignments: tuple[str, ...],
 ) -> None:
-    """Serve models over HTTP: those named, or every shipped one."""
+    """Serve models over HTTP: those named, or every shipped one.
+
+    --set runtime=int8 runs the transformers among them in int8.
+    """
+    runtime = RuntimeOptions.parse(RuntimeOptions.read_assignments(assignments)).runtime
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise ZooError("The API token goes in a header, so it must be printable ASCII.")
@@ -80,6 +87,7 @@ def serve(
         allowed_hosts=allowed_hosts,
         token=token,
         queue_size=queue_size,
+        runtime=runtime,
         before_loading=before_loading,
     )
     server = Server(app, host, port)

@@ -15,10 +15,11 @@ from serving.versions import Version, load_version
 from zoo import Model, ZooError
 from zoo.bases import is_checkpoint
 from zoo.errors import unknown
-from zoo.export import DESCRIPTION, export_home, matching_exports, versions
+from zoo.export import DESCRIPTION, add_int8, export_home, is_current, matching_exports, versions
 from zoo.family import Blueprint
 from zoo.folder import MANIFEST, WEIGHTS, open_folder, path_of, read_description, shipped_names
 from zoo.manifest import Manifest
+from zoo.runtimes import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,8 @@ ModelOrName = Model | str | os.PathLike[str]
 class Served:
     """A name, and the version that answers under it. A request holds on to the one it found."""
 
-    def __init__(self, source: ModelOrName, queue_size: int) -> None:
-        self.lanes = Lanes(queue_size)
+    def __init__(self, source: ModelOrName, queue_size: int, runtime: Runtime) -> None:
+        self.lanes, self.runtime = Lanes(queue_size), runtime
         self.error = ""  # why it could not load
         self.past: dict[int, str] = {}  # other versions, each with its error if it had one
         self.current: Version | None = None
@@ -119,10 +120,19 @@ class Served:
             if path := next((p for p in (home / MANIFEST, *exports) if p.is_file()), None):
                 self._described = read_description(path)
 
+    def _quantise(self, path: Path) -> None:
+        """Build the int8 runtime if it is wanted, and the export's own weights are at hand."""
+        if self.runtime == "int8" and (self.homes[0] / MANIFEST).exists():
+            folder = open_folder(self.homes[0])
+            if folder.blueprint.family.has_cores and is_current(folder, path):
+                add_int8(folder, path)
+                self._seen[path] = _stamp(path)
+
     def _take_first(self, paths: list[Path]) -> None:
         for path in paths:
             try:
-                version = load_version(path)
+                self._quantise(path)
+                version = load_version(path, self.runtime)
             except Exception as error:  # TensorFlow raises many kinds for a damaged export
                 reason = f"{path} does not load: {_reason(error)}"
                 if self.past.get(int(path.name)) != reason:
@@ -150,10 +160,10 @@ def _reason(error: Exception) -> str:
 
 
 class Registry:
-    def __init__(self, sources: Iterable[ModelOrName], queue_size: int) -> None:
+    def __init__(self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime) -> None:
         self.models: dict[str, Served] = {}
         self.closed = threading.Event()
-        for served in (Served(source, queue_size) for source in sources):
+        for served in (Served(source, queue_size, runtime) for source in sources):
             if self.models.setdefault(served.name, served) is not served:
                 raise ZooError(f"Two models are named {served.name!r}. Rename one's folder.")
 

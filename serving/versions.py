@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from zoo import Model, ZooError
-from zoo.export import DESCRIPTION, load_export
+from zoo.export import DESCRIPTION, INT8, load_export
 from zoo.family import Blueprint, Signatures, Task
 from zoo.folder import MANIFEST, read_description
 from zoo.manifest import Manifest
 from zoo.model import Predictor
+from zoo.runtimes import Runtime
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Version:
         return {name: MessageToDict(each, **whole) for name, each in graph.signature_def.items()}
 
 
-def load_version(path: Path) -> Version:
+def load_version(path: Path, runtime: Runtime) -> Version:
     """Load an export and run each task, because a signature's first call takes seconds."""
     import tensorflow as tf
 
@@ -53,7 +54,10 @@ def load_version(path: Path) -> Version:
     if described is None:
         raise ZooError(f"{path} has no {DESCRIPTION}. Write it anew with `zoo export`.")
     manifest, blueprint = read_description(described)
-    version = Version(path, manifest, blueprint, load_export(manifest, path))
+    runtime = runtime if blueprint.family.has_cores else "float32"
+    if runtime == "int8" and not (path / INT8).exists():
+        raise ZooError("it has no int8 runtime. Write it anew with `zoo export --quantize int8`.")
+    version = Version(path, manifest, blueprint, load_export(manifest, path, runtime))
     _ = version.signature_defs  # now, because the files may be deleted while it serves
     model = Predictor(blueprint, version.signatures)
     for name, task in blueprint.tasks.items():

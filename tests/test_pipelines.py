@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from training.objective import Loss, Objective
+from training.optimizers import make_optimizer
 from training.pipelines import Buckets, Sequences, training_stream
 from training.readers.sources import hold_out, read_examples
 from training.schedules import learning_rate
@@ -82,6 +83,20 @@ def test_a_step_is_nesterov_on_the_clipped_gradient_with_l2_and_decay():
     gradient = np.array([3.0, 0.0]) + 2 * 0.5
     expected = 1 - 0.1 * 0.2 - 0.1 * (1 + 0.9) * gradient / np.linalg.norm(gradient)
     np.testing.assert_allclose(table.embeddings.numpy()[:, 0], expected, rtol=1e-5)
+
+
+def test_the_fused_adam_is_keras_own():
+    config, found = Config(learning_rate=0.1, momentum=0.8, weight_decay=0.1), []
+    for fused in (True, False):
+        weight, optimizer = (
+            keras.Variable(np.ones((2, 3), "f")),
+            make_optimizer(config, fused=fused),
+        )
+        for gradient in np.random.default_rng(0).normal(size=(5, 2, 3)).astype("f"):
+            optimizer.apply([tf.constant(gradient)], [weight])
+        found.append([v.numpy() for v in (weight, *optimizer.variables)])
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
 
 
 def test_the_split_is_seeded_and_keeps_copies_together():

@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 import training
+from tests.test_cli import invoke
 from tests.tiny import BERT
 from training.survey import survey
 from training.tasks import get_curriculum
@@ -118,6 +119,39 @@ def test_tfds_names_work_wherever_a_file_does(family, tmp_path, monkeypatch):
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
     assert load(family, f"tfds:{Made.name}/own:extra") == load(family, rows)
     assert load(family, f"tfds:{Made.name}") == load(family, rows[:3])
+    if family == "segmenter":
+        printed = invoke("predict", "segmenter-zh", "--input", f"tfds:{Made.name}:train").stdout
+        assert printed.splitlines()[:2] == ["id,text,words", '0,"上海 的 雨 , 0","上海 的 雨 , 0"']
+
+
+@pytest.mark.parametrize(
+    ("family", "content", "expected"),
+    [
+        ("gpt2", ",text\n0,hello\n1,world\n", ["hello", "world"]),
+        ("gpt2", "text\nHello, world\nGood, bad\nA; b\n", ["Hello, world", "Good, bad", "A; b"]),
+        ("gpt2", "Text\nid,text\n1,a\n2,b\n", ["a", "b"]),
+        ("gpt2", workbook([["text"], *([c] for c in "abc"), ["d", "remark"]]), list("abcd")),
+        (
+            "seq2seq",
+            "en,de\nthe house.,das Haus.\ntitle,text\n",
+            [("the house.", "das Haus."), ("title", "text")],
+        ),
+        (
+            "vib",
+            "Umfrage, 2024\ntext;score\ngut;1,5\nnein;2,5\nja;3,5\n",
+            [("gut", None, "1,5"), ("nein", None, "2,5"), ("ja", None, "3,5")],
+        ),
+        (
+            "gpt2",
+            "text\tn\n" + "x\t1\n" * 20_000 + '"open\t1\ny\t1\nclose"\t1\n',
+            ["x"] * 20_000 + ['"open', "y", 'close"'],
+        ),
+    ],
+    ids=["index", "commas", "title", "remark", "names in data", "two separators", "late quotes"],
+)
+def test_the_header_and_the_separator_are_found(family, content, expected, tmp_path):
+    name = "a.xlsx" if isinstance(content, bytes) else "a.csv"
+    assert load(family, write(tmp_path / name, content)) == expected
 
 
 def test_windows_1252_needs_its_name(tmp_path):
@@ -134,6 +168,7 @@ def test_windows_1252_needs_its_name(tmp_path):
         ("a.csv.gz", b"text,label\n", "not gzip"),
         ("a.csv", "text,label\na,b\nc,d,e\nf,g\n", r"a\.csv, line 3: 3 cells"),
         ("a.csv", 'text,label\na,b\n"c,d\nf,g\n', r"a\.csv, line 3: broken quoting"),
+        ("a.csv", "text,label\na,b\nI liked it, really,\nf,g\n", "line 3: 3 cells"),
         ("a.json", '[\n{"text": "a"},\n{"text": }\n]', "not valid JSON.*line 3"),
         ("a.jsonl", '{"text": "a"}\n\n[1]\n', r"a\.jsonl, line 3"),
     ],
@@ -151,6 +186,9 @@ def test_folders_named_for_labels_hold_a_text_a_file(tmp_path, notes):
         ("good\nvery", None, "+"),
     ]
     assert "urls.txt: left out" in notes.text and "2.txt: left out" in notes.text
+    write(tmp_path / "test/pos/1.txt", "more")
+    with pytest.raises(ZooError, match="folders within folders"):
+        load("vib", tmp_path)
 
 
 def test_a_folders_many_files_get_one_note(tmp_path, notes):

@@ -10,16 +10,17 @@ from typing import Any
 import click
 
 import training
-from training.readers.catalogue import PREFIX
 from training.spaces import DEFAULT_TRIALS, read_space
 from zoo.card import format_value
 from zoo.family import get_family
 from zoo.files import Lines
 from zoo.folder import open_folder
 from zoo.inputs import read_inputs, typed_inputs
+from zoo.runtimes import read_with_runtime, runtime_help
 from zoo.settings import Settings
 from zoo.terminal import (
     NOTES,
+    DataName,
     SettingsHelp,
     encoding_option,
     import_tensorflow_quietly,
@@ -27,12 +28,6 @@ from zoo.terminal import (
     json_option,
     set_option,
 )
-
-
-class DataName(click.Path):
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        return value if str(value).startswith(PREFIX) else super().convert(value, param, ctx)
-
 
 DATA = DataName(exists=True, readable=True, path_type=Path)
 
@@ -110,7 +105,11 @@ def _evaluation_options(model: str) -> type[Settings]:
     return get_curriculum(family).evaluation_options
 
 
-@click.command(cls=SettingsHelp, settings=lambda model: {model: _evaluation_options(model)})
+def _evaluation_help(model: str) -> dict[str, type[Settings]]:
+    return {model: _evaluation_options(model), **runtime_help(open_folder(model).blueprint.family)}
+
+
+@click.command(cls=SettingsHelp, settings=_evaluation_help)
 @click.argument("model")
 @click.argument("data", type=DATA, nargs=-1, required=True)
 @set_option
@@ -133,8 +132,8 @@ def evaluate(
 
     `zoo evaluate MODEL --help` lists the settings.
     """
-    options = _evaluation_options(model).read_assignments(assignments)
-    report = training.evaluate(model, data, encoding=encoding, **options)
+    runtime, options = read_with_runtime(_evaluation_options(model), assignments)
+    report = training.evaluate(model, data, encoding=encoding, runtime=runtime, **options)
     if out:
         NOTES.print(
             f"Drew {', '.join(map(str, report.draw(out))) or 'nothing: it has no pictures'}."

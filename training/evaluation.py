@@ -12,6 +12,7 @@ from zoo.files import write_atomically
 from zoo.folder import Folder, open_folder
 from zoo.manifest import Measurement
 from zoo.model import check_input
+from zoo.runtimes import Runtime, split_runtime
 
 ModelOrName = zoo.Model | str | os.PathLike[str]
 
@@ -20,9 +21,10 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
     """Score `model` on `data`, which is anything that `fit` takes as `train`."""
     folder = _folder(model)
     curriculum = get_curriculum(folder.blueprint.family)
+    runtime, options = split_runtime(options, getattr(model, "runtime", "float32"))
     examples = _read(folder, data, encoding, options)
     settings = curriculum.evaluation_options.parse(options)
-    return curriculum.evaluate(_loaded(model, folder), examples, settings)
+    return curriculum.evaluate(_loaded(model, folder, runtime), examples, settings)
 
 
 def explain(
@@ -61,8 +63,8 @@ def _folder(model: ModelOrName) -> Folder:
     return model.folder if isinstance(model, zoo.Model) else open_folder(model)
 
 
-def _loaded(model: ModelOrName, folder: Folder) -> zoo.Model:
-    return model if isinstance(model, zoo.Model) else zoo.Model(folder)
+def _loaded(model: ModelOrName, folder: Folder, runtime: Runtime = "float32") -> zoo.Model:
+    return model.on(runtime) if isinstance(model, zoo.Model) else zoo.Model(folder, runtime)
 
 
 def _read(folder: Folder, data: Data, encoding: str, options: dict[str, Any]) -> Examples:

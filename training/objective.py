@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from training.optimizers import make_optimizer
 from training.team import ROW, Batch, pooled
 from zoo.precision import products_in
 from zoo.settings import Config
@@ -53,21 +54,10 @@ class Objective(keras.Model):
 
     def set_up(self) -> None:
         """Compile with the configured optimiser, and create its variables."""
-        config = self.settings
-        shared: dict[str, Any] = {
-            "learning_rate": config.learning_rate,
-            "global_clipnorm": config.clip_norm,
-            "weight_decay": config.weight_decay or None,
-        }
-        if config.optimizer == "adam":
-            optimizer = keras.optimizers.Adam(beta_1=config.momentum, **shared)
-        else:
-            optimizer = keras.optimizers.SGD(momentum=config.momentum, nesterov=True, **shared)
-        optimizer.exclude_from_weight_decay([w for w in self.trainable_weights if w.ndim < 2])
-        # Keras would sum the replicas' gradients after clipping them, and `train_step` does before.
-        optimizer._all_reduce_sum_gradients = lambda pairs: pairs
         alone = self.distribute_strategy.num_replicas_in_sync == 1
-        self.compile(optimizer=optimizer, jit_compile=config.xla and alone)
+        optimizer = make_optimizer(self.settings, fused=alone)
+        optimizer.exclude_from_weight_decay([w for w in self.trainable_weights if w.ndim < 2])
+        self.compile(optimizer=optimizer, jit_compile=self.settings.xla and alone)
         optimizer.build(self.trainable_weights)
 
     def state(self) -> dict[str, keras.Variable]:

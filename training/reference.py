@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from training.tasks import get_curriculum
 from zoo.card import table
 from zoo.family import FAMILIES, get_family
+from zoo.runtimes import RuntimeOptions
 from zoo.settings import Config, Settings
 
 INTRODUCTION = """\
@@ -24,6 +25,9 @@ def _sections() -> Iterator[str]:
     yield INTRODUCTION
     yield "## Training any family"
     yield _table(Config)
+    yield "## Running a transformer"
+    yield "For any of its tasks, `zoo evaluate` and `zoo serve`, but not for a single HTTP request."
+    yield _table(RuntimeOptions)
     common = {name: default for name, default, _ in Config.reference()}
     for family in map(get_family, FAMILIES):
         curriculum = get_curriculum(family)

@@ -1,5 +1,6 @@
 """The values that a search tries, and the order in which keras-tuner proposes them."""
 
+import logging
 import math
 import re
 import tempfile
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 from zoo.errors import ZooError, unknown
 from zoo.settings import Config
+
+log = logging.getLogger(__name__)
 
 MAX_TRIALS = 1000
 DEFAULT_TRIALS = 10
@@ -83,6 +86,8 @@ def plan(config: type[Config], space: Space, trials: int | None, seed: int) -> l
             max_trials=count, seed=seed + 1, hyperparameters=declared, directory=scratch
         )
         tuner.search(verbose=0)
+    if len(proposed) < count:
+        log.info("The draws began to repeat, so there are %d trials.", len(proposed))
     return proposed
 
 
@@ -98,6 +103,8 @@ def _declare(declared: Any, config: type[Config], name: str, values: Sequence[An
     whole = config.accepts(name, int) and not config.accepts(name, float)
     if not (whole or config.accepts(name, float)) or not low < high:
         raise ZooError(f"A range is of a number, from low to high, but got {name}={low}..{high}.")
+    if whole and math.ceil(low) >= math.floor(high):
+        raise ZooError(f"{name} is a whole number, and {low}..{high} holds fewer than two.")
     sampling = "log" if 0 < 10 * low <= high else "linear"
     if whole:
         declared.Int(name, math.ceil(low), math.floor(high), sampling=sampling)

@@ -14,6 +14,7 @@ from tensorboard.plugins.hparams import api as hparams
 
 import zoo
 from training import claims, runner
+from training.configure import read_toml
 from training.lesson import Lesson, Place, choose, digest, read_lesson
 from training.monitors import Board, summaries_in
 from training.readers.sources import Data, rereadable
@@ -59,12 +60,15 @@ def tune(
     deadline, path = runner.deadline_in(max_minutes), Path(out).expanduser()
     _check(space, settings, valid)
     declared = get_family(family).config
-    tried = plan(declared, space, trials, declared.read("seed", settings))
+    in_file = read_toml(config, declared) if config else {}
+    tried = plan(declared, space, trials, declared.read("seed", in_file | settings))
     chosen = {
         f"{number:03}": choose(family, from_model, config, {**settings, **values})
         for number, values in enumerate(tried, 1)
     }
     configs = {name: each[1].model_dump(mode="json") for name, each in chosen.items()}
+    if len({curriculum.metric(each) for curriculum, each, _ in chosen.values()}) > 1:
+        raise zoo.ZooError("The trials would have different metrics. Search each kind by itself.")
     claims.check_free(path)
     _check_destination(path, resume)
     train, valid = rereadable(train), None if valid is None else rereadable(valid)
@@ -74,6 +78,9 @@ def tune(
 
     first = read("001")
     survey(first.curriculum, first.examples, first.held)
+    with silence():
+        for name in list(chosen)[1:]:  # a setting may say how to read the data
+            read(name)
     with reporting_full_disk(path, runner.RESUME), claims.hold(path):
         _check_destination(path, resume)
         search = Search(path, list(space), configs, first)

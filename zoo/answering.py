@@ -19,6 +19,7 @@ from zoo.folder import Folder
 from zoo.inputs import read_inputs, typed_input
 from zoo.model import Model, check_input
 from zoo.notes import note
+from zoo.runtimes import Runtime
 from zoo.settings import Settings
 from zoo.tables import find_column, open_grid
 from zoo.tables.json_values import cell
@@ -35,13 +36,14 @@ class Answering:
     folder: Folder
     task: Task
     options: Settings
+    runtime: Runtime
     output: Path | None  # or standard output
     as_json: bool
 
     @functools.cached_property
     def model(self) -> Model:
         import_tensorflow_quietly()
-        return Model(self.folder)
+        return Model(self.folder, self.runtime)
 
     def texts(self, inputs: list[Any]) -> None:
         self._print([inputs])

@@ -13,8 +13,10 @@ from zoo.card import format_value
 from zoo.files import kind_of
 from zoo.folder import open_folder, shipped_names
 from zoo.inputs import typed_inputs
+from zoo.runtimes import Runtime, check_runtime, read_with_runtime, runtime_help
 from zoo.settings import Settings
 from zoo.tables import GRID_KINDS, json_values
+from zoo.tables.catalogue import PREFIX
 from zoo.terminal import (
     SettingsHelp,
     encoding_option,
@@ -44,7 +46,9 @@ def list_models() -> None:
 
 
 def _task_options(model: str) -> dict[str, type[Settings]]:
-    return {name: task.options for name, task in open_folder(model).blueprint.tasks.items()}
+    blueprint = open_folder(model).blueprint
+    options = {name: task.options for name, task in blueprint.tasks.items()}
+    return options | runtime_help(blueprint.family)
 
 
 @click.command(cls=SettingsHelp, settings=_task_options)
@@ -84,15 +88,19 @@ def predict(
     """
     folder = open_folder(model)
     task = folder.blueprint.task(task_name)
-    options = task.options.parse(task.options.read_assignments(assignments))
+    runtime, given = read_with_runtime(task.options, assignments)
+    check_runtime(folder.blueprint.family, runtime)
+    options = task.options.parse(given)
     if bool(texts) == bool(source):
         raise click.UsageError("Give either TEXT or --input FILE (- for standard input).")
-    tabular = source and (columns or kind_of(source) in GRID_KINDS)
+    tabular = source and (
+        columns or kind_of(source) in GRID_KINDS or str(source).startswith(PREFIX)
+    )
     if columns and (not source or kind_of(source) in json_values.KINDS):
         raise click.UsageError("--column needs an --input that is a CSV, a TSV or a workbook.")
     if output:
         _check_output(output, source, as_table=bool(tabular) and not as_json)
-    answering = Answering(folder, task, options, output, as_json)
+    answering = Answering(folder, task, options, runtime, output, as_json)
     if not source:
         answering.texts(typed_inputs(task, texts))
     elif tabular:
@@ -108,7 +116,7 @@ def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
         raise click.UsageError(f"{output} is not a file. Leave --output out to print the results.")
     if source and source.exists() and output.exists() and output.samefile(source):
         raise click.UsageError("--output would replace --input. Give it another name.")
-    if as_table and kind_of(output) not in (".csv", ".tsv", ".xlsx"):
+    if as_table and not (kind_of(output) in (".csv", ".tsv") or output.suffix.lower() == ".xlsx"):
         raise click.UsageError("Name a table's --output .csv, .tsv or .xlsx, or add --json.")
     if not as_table and kind_of(output) in GRID_KINDS:
         raise click.UsageError("Only a table as --input, without --json, is written as a table.")
@@ -121,8 +129,14 @@ def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
     type=click.Path(file_okay=False, path_type=Path),
     help="Where to add the next numbered version. Default: where the model keeps its exports.",
 )
-def export(model: str, to: Path | None) -> None:
+@click.option(
+    "--quantize",
+    type=click.Choice(["int8"]),
+    help="Add the network's core as a LiteRT model, for --set runtime=int8.",
+)
+def export(model: str, to: Path | None, quantize: Runtime | None) -> None:
     """Write a SavedModel that takes strings, and print its path."""
     folder = open_folder(model)
+    check_runtime(folder.blueprint.family, runtime := quantize or "float32")
     import_tensorflow_quietly()
-    click.echo(exports.export(folder, to or exports.export_home(folder)))
+    click.echo(exports.export(folder, to or exports.export_home(folder), runtime))

@@ -16,12 +16,14 @@ from zoo.errors import ZooError
 from zoo.files import reporting_full_disk
 from zoo.folder import MANIFEST, PACKAGE, WEIGHTS, Folder, cache_home
 from zoo.manifest import Manifest
+from zoo.runtimes import Runtime
 
 log = logging.getLogger(__name__)
 
 # TensorFlow Serving ignores what it does not know in assets.extra/.
 FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
 DESCRIPTION = f"assets.extra/{MANIFEST}"  # so that an export can be served without its folder
+INT8 = "assets.extra/int8"
 UNFINISHED, LOCK = ".export", ".export.lock"
 
 
@@ -50,15 +52,22 @@ def export_home(folder: Folder) -> Path:
     return cache_home() / f"{folder.name}-{place}"
 
 
+def is_current(folder: Folder, version: Path) -> bool:
+    return _has_stamp(version, fingerprint(folder))
+
+
+def _has_stamp(version: Path, stamp: str) -> bool:
+    return (version / FINGERPRINT).is_file() and (
+        version / FINGERPRINT
+    ).read_bytes() == stamp.encode()
+
+
 def matching_exports(folder: Folder) -> list[Path]:
     """The exports of the folder as it is now, newest first. One is built if there is none."""
     wanted, home = fingerprint(folder), export_home(folder)
 
     def find() -> list[Path]:
-        stamps = (path / FINGERPRINT for path in {**versions(folder.path), **versions(home)})
-        return [
-            s.parent.parent for s in stamps if s.is_file() and s.read_bytes() == wanted.encode()
-        ]
+        return [path for path in versions(folder.path) | versions(home) if _has_stamp(path, wanted)]
 
     if found := find():
         return found
@@ -67,14 +76,21 @@ def matching_exports(folder: Folder) -> list[Path]:
         return find() or [_add_version(folder, home)]  # another process may have just built it
 
 
-def current_export(folder: Folder) -> Path:
-    return matching_exports(folder)[0]
+def current_export(folder: Folder, runtime: Runtime = "float32") -> Path:
+    found = matching_exports(folder)
+    if runtime == "float32":
+        return found[0]
+    for version in found:
+        if (version / INT8).exists() or os.access(version.parent, os.W_OK):
+            add_int8(folder, version)
+            return version
+    return export(folder, export_home(folder), runtime)
 
 
-def export(folder: Folder, directory: Path) -> Path:
+def export(folder: Folder, directory: Path, runtime: Runtime = "float32") -> Path:
     """Write `directory/<next number>/` and return its path."""
     with _building(directory):
-        return _add_version(folder, directory)
+        return _add_version(folder, directory, runtime)
 
 
 @contextmanager
@@ -88,19 +104,32 @@ def _building(directory: Path) -> Iterator[None]:
             shutil.rmtree(directory / UNFINISHED, ignore_errors=True)
 
 
-def _add_version(folder: Folder, directory: Path) -> Path:
+def _add_version(folder: Folder, directory: Path, runtime: Runtime = "float32") -> Path:
     # Taken first: if training replaces the weights meanwhile, the export counts as stale.
     stamp, scratch = fingerprint(folder), directory / UNFINISHED
     _save(folder, scratch)
     (scratch / FINGERPRINT).parent.mkdir()
     (scratch / FINGERPRINT).write_text(stamp)
     (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
+    if runtime == "int8":
+        _save_int8(folder, scratch / INT8)
     return scratch.rename(directory / str(max(versions(directory).values(), default=0) + 1))
 
 
-def _save(folder: Folder, path: Path) -> None:
+def add_int8(folder: Folder, version: Path) -> None:
+    """Give an export of `folder` its int8 runtime, unless it has one."""
+    if (version / INT8).exists():
+        return
+    log.info("Building the int8 runtime of %s. This happens once.", folder.name)
+    with _building(version.parent):
+        if not (version / INT8).exists():
+            _save_int8(folder, version.parent / UNFINISHED)
+            (version.parent / UNFINISHED).rename(version / INT8)
+
+
+def _for_inference(folder: Folder) -> tuple[Any, list[Any]]:
+    """The network, and the weights that it still uses."""
     import keras
-    import tensorflow as tf
 
     from zoo.lora import merge_adapters
 
@@ -111,22 +140,33 @@ def _save(folder: Folder, path: Path) -> None:
             layer.use_cudnn = False
         if isinstance(layer, keras.layers.LSTMCell):  # it would draw its masks, only to ignore them
             layer.recurrent_dropout = 0.0
+    return network, weights
+
+
+def _save(folder: Folder, path: Path) -> None:
+    network, weights = _for_inference(folder)
     graph = folder.blueprint.graph(network)
-    root = tf.Module()
-    # The bare variables, not the Keras model, which would store each of them a second time.
-    root.weights = [weight.value for weight in weights]
-    root.resources = graph.resources
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(root, str(path), signatures=dict(graph.signatures), options=options)
+    graph.save(path, [weight.value for weight in weights])
 
 
-def load_export(manifest: Manifest, path: Path) -> Any:
+def _save_int8(folder: Folder, path: Path) -> None:
+    from zoo import int8
+
+    network, _ = _for_inference(folder)
+    int8.save(lambda: folder.blueprint.graph(network), path)
+
+
+def load_export(manifest: Manifest, path: Path, runtime: Runtime = "float32") -> Any:
     import tensorflow as tf
 
     if manifest.needs_tensorflow_text:
         import tensorflow_text  # noqa: F401  (registers its ops)
 
     try:
+        if runtime == "int8":
+            from zoo import int8
+
+            return int8.load(path / INT8)
         return tf.saved_model.load(str(path))
     except (OSError, IndexError, ValueError, tf.errors.OpError) as error:
         reason = str(error).strip().partition("\n")[0][:200]

@@ -7,6 +7,7 @@ import importlib
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo.errors import unknown
@@ -76,6 +77,15 @@ class Graph:
     signatures: Mapping[str, Any]  # tf.functions, each with one input signature
     resources: tf.Module  # the tables they use, apart from the network's weights
 
+    def save(self, path: Path, weights: Sequence[tf.Variable]) -> None:
+        """The bare variables, and not the Keras model, which would store each a second time."""
+        import tensorflow as tf
+
+        root = tf.Module()
+        root.weights, root.resources = list(weights), self.resources
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(root, str(path), signatures=dict(self.signatures), options=options)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
@@ -86,6 +96,7 @@ class Family:
     adapt: Callable[[Task, Any], Task] = lambda task, config: task  # if inputs follow the config
     headline: str  # the metric that `zoo list` shows
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
+    has_cores: bool = False  # its signatures call `run_core`, so it can run in int8
     read_base: Callable[[Blueprint], Weights] = lambda blueprint: {}  # of layers named base_…
 
     def module(self, name: str) -> Any:

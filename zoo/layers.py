@@ -1,4 +1,4 @@
-"""An LSTM that trains faster on a CPU, with the weights and the answers of Keras's own."""
+"""An LSTM that is faster on a CPU, with the weights and the answers of Keras's own."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+Tensors = Sequence[tf.Tensor]
+
 
 @keras.saving.register_keras_serializable("zoo")
 class LSTM(keras.layers.LSTM):
-    """Only the recurrent product has to be in the time loop.
+    """In training, only the recurrent product is in the time loop.
 
     The input's projection and both weight gradients become one large matrix product each, where
     Keras has a small one for every step. Anything unusual, and cuDNN on a GPU, is left to Keras.
@@ -29,65 +31,111 @@ class LSTM(keras.layers.LSTM):
         if not plain or (self.use_cudnn and tf.config.list_logical_devices("GPU")):
             return super().inner_loop(sequences, initial_state, mask, training)
 
-        gates = tf.tensordot(tf.transpose(sequences, [1, 0, 2]), cell.kernel.value, 1) + cell.bias
         mask = keras.tree.flatten(mask)[0]
-        live = tf.ones(tf.shape(gates)[:2], tf.bool) if mask is None else tf.transpose(mask)
-        kernel = tf.convert_to_tensor(cell.recurrent_kernel)
-        forward = _forward_for_training if training else _forward
-        h, c = initial_state
-        outputs, cells, *_ = forward(gates, kernel, h, c, live[:, :, None])
+        live = [] if mask is None else [tf.transpose(mask)[:, :, None]]
+        weights = map(tf.convert_to_tensor, (cell.kernel, cell.recurrent_kernel, cell.bias))
+        run = _run_for_training if training else _run
+        outputs, last_c = run(tf.transpose(sequences, [1, 0, 2]), *weights, *initial_state, *live)
         shown = outputs
-        if mask is not None:  # Keras gives zeros, not the initial state, before the first real step
-            begun = tf.cumsum(tf.cast(live, tf.int32)) > 0
-            shown = tf.where(begun[:, :, None], outputs, 0.0)
-        return shown[-1], tf.transpose(shown, [1, 0, 2]), [outputs[-1], cells[-1]]
+        if live:  # Keras gives zeros, not the initial state, before the first real step
+            shown = tf.where(tf.cumsum(tf.cast(live[0], tf.int32)) > 0, outputs, 0.0)
+        return shown[-1], tf.transpose(shown, [1, 0, 2]), [outputs[-1], last_c]
 
 
-def _forward(
-    gates: tf.Tensor, kernel: tf.Tensor, h: tf.Tensor, c: tf.Tensor, live: tf.Tensor
-) -> Sequence[tf.Tensor]:
-    """[time, batch, 4 * units] projected inputs to each step's output, cell state and gates."""
+def _advance(z: tf.Tensor, h: tf.Tensor, c: tf.Tensor, *live: tf.Tensor) -> Tensors:
+    """The output, the cell state and the gates, from what drives the gates."""
+    i, f, g, o = tf.split(z, 4, axis=1)
+    i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
+    new_c = f * c + i * g
+    new_h = o * tf.tanh(new_c)
+    if live:
+        new_h, new_c = tf.where(live[0], new_h, h), tf.where(live[0], new_c, c)
+    return new_h, new_c, i, f, g, o
 
-    def advance(state: Sequence[tf.Tensor], step: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
-        (h, c, *_), (z, live) = state, step
-        i, f, g, o = tf.split(z + h @ kernel, 4, axis=1)
-        i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
-        new_c = f * c + i * g
-        return tf.where(live, o * tf.tanh(new_c), h), tf.where(live, new_c, c), i, f, g, o
 
-    if gates.shape[0] == 1:  # a decoding step needs no loop
-        return [value[None] for value in advance((h, c), (gates[0], live[0]))]
-    return tf.scan(advance, (gates, live), (h, c, h, h, h, h))
+def _run(x: Any, kernel: Any, recurrent: Any, bias: Any, h: Any, c: Any, *live: Any) -> Tensors:
+    """[time, batch, size] to each step's output, and the last cell state.
+
+    With one product a step, the gates never leave the processor's cache.
+    """
+    if x.shape[0] == 1:  # a decoding step needs no loop, and no copy of the weights
+        h, c, *_ = _advance(x[0] @ kernel + h @ recurrent + bias, h, c, *(m[0] for m in live))
+        return h[None], c
+    both = tf.concat([kernel, recurrent], 0)
+
+    def advance(time: tf.Tensor, h: tf.Tensor, c: tf.Tensor, outputs: Any) -> Any:
+        z = tf.nn.bias_add(tf.concat([x[time], h], 1) @ both, bias)
+        h, c, *_ = _advance(z, h, c, *(m[time] for m in live))
+        return time + 1, h, c, outputs.write(time, h)
+
+    steps = tf.shape(x)[0]
+    first = (0, h, c, tf.TensorArray(x.dtype, steps, element_shape=h.shape))
+    _, _, c, outputs = tf.while_loop(
+        lambda t, *_: t < steps, advance, first, maximum_iterations=steps
+    )
+    return outputs.stack(), c
 
 
 @tf.custom_gradient
-def _forward_for_training(
-    gates: tf.Tensor, kernel: tf.Tensor, h: tf.Tensor, c: tf.Tensor, live: tf.Tensor
-) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., Any]]:
+def _run_for_training(
+    x: Any, kernel: Any, recurrent: Any, bias: Any, h: Any, c: Any, *live: Any
+) -> tuple[Tensors, Callable[..., Any]]:
     # With nothing to differentiate, the loop does not keep each step's intermediate values.
-    hs, cs, i, f, g, o = _forward(*map(tf.stop_gradient, (gates, kernel, h, c, live)))
+    x, kernel, recurrent, bias, h, c = map(tf.stop_gradient, (x, kernel, recurrent, bias, h, c))
+    steps, units, flat = tf.shape(x)[0], recurrent.shape[0], tf.reshape(x, [-1, kernel.shape[0]])
+    projected = tf.reshape(tf.nn.bias_add(flat @ kernel, bias), [steps, -1, 4 * units])
 
-    def gradient(d_hs: tf.Tensor, d_cs: tf.Tensor) -> tuple[tf.Tensor | None, ...]:
-        # All that does not depend on the later steps is computed here, for every step at once.
-        on = tf.cast(live, gates.dtype)
-        squashed, c_before = tf.tanh(cs), tf.concat([c[None], cs[:-1]], 0)
-        h_to_c = on * o * (1 - squashed * squashed)
-        slopes = [g * i * (1 - i), c_before * f * (1 - f), i * (1 - g * g), squashed * o * (1 - o)]
-        transposed = tf.transpose(kernel)
+    def advance(time: tf.Tensor, h: tf.Tensor, c: tf.Tensor, kept: list[Any]) -> Any:
+        after = _advance(projected[time] + h @ recurrent, h, c, *(m[time] for m in live))
+        values = (after[0], c, *after[1:])
+        return time + 1, *after[:2], [k.write(time, v) for k, v in zip(kept, values, strict=True)]
 
-        def back(state: Sequence[tf.Tensor], step: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
-            (d_h, d_c, _), (d_out, h_to_c, forget, slopes, off) = state, step
-            d_h += d_out
-            d_c += d_h * h_to_c
-            d_z = tf.concat([d_c, d_c, d_c, d_h], 1) * slopes
-            return d_z @ transposed + d_h * off, d_c * forget, d_z
+    def collector(shape: Any) -> Any:
+        return tf.TensorArray(x.dtype, steps, element_shape=shape, clear_after_read=False)
 
-        steps = (d_hs, h_to_c, tf.where(live, f, 1.0), on * tf.concat(slopes, 2), 1 - on)
-        # Of the cell states, only the last is ever used.
-        last = (tf.zeros_like(h), d_cs[-1], tf.zeros_like(gates[0]))
-        d_h, d_c, d_z = tf.scan(back, steps, last, reverse=True)
-        h_before = tf.reshape(tf.concat([h[None], hs[:-1]], 0), [-1, kernel.shape[0]])
-        d_kernel = tf.matmul(h_before, tf.reshape(d_z, [-1, kernel.shape[1]]), transpose_a=True)
-        return d_z, d_kernel, d_h[0], d_c[0], None
+    first = (0, h, c, [collector(h.shape) for _ in range(7)])
+    _, _, last_c, (outputs, *kept) = tf.while_loop(
+        lambda t, *_: t < steps, advance, first, maximum_iterations=steps
+    )
+    hs = outputs.stack()
 
-    return (hs, cs), gradient
+    def gradient(d_hs: tf.Tensor, d_c: tf.Tensor) -> Sequence[tf.Tensor | None]:
+        transposed = tf.transpose(recurrent)
+
+        def back(time: tf.Tensor, d_h: tf.Tensor, d_c: tf.Tensor, d_zs: Any) -> Any:
+            before, after, i, f, g, o = (each.read(time) for each in kept)
+            d_h += d_hs[time]
+            if live:  # a masked step passes both on as they are
+                on = tf.cast(live[0][time], x.dtype)
+                past_h, past_c, d_h, d_c = d_h * (1 - on), d_c * (1 - on), d_h * on, d_c * on
+            squashed = tf.tanh(after)
+            d_c += tf.raw_ops.TanhGrad(y=squashed, dy=d_h * o)
+            gates = [
+                tf.raw_ops.SigmoidGrad(y=i, dy=d_c * g),
+                tf.raw_ops.SigmoidGrad(y=f, dy=d_c * before),
+                tf.raw_ops.TanhGrad(y=g, dy=d_c * i),
+                tf.raw_ops.SigmoidGrad(y=o, dy=d_h * squashed),
+            ]
+            d_z = tf.concat(gates, 1)
+            d_h, d_c = d_z @ transposed, d_c * f
+            if live:
+                d_h, d_c = d_h + past_h, d_c + past_c
+            return time - 1, d_h, d_c, d_zs.write(time, d_z)
+
+        last = (steps - 1, tf.zeros_like(h), d_c, collector([h.shape[0], 4 * units]))
+        _, d_h, d_c, d_zs = tf.while_loop(
+            lambda t, *_: t >= 0, back, last, maximum_iterations=steps
+        )
+        d_z = tf.reshape(d_zs.stack(), [-1, 4 * units])
+        h_before = tf.reshape(tf.concat([h[None], hs[:-1]], 0), [-1, units])
+        return (
+            tf.reshape(tf.matmul(d_z, kernel, transpose_b=True), tf.shape(x)),
+            tf.matmul(flat, d_z, transpose_a=True),
+            tf.matmul(h_before, d_z, transpose_a=True),
+            tf.reduce_sum(d_z, 0),
+            d_h,
+            d_c,
+            *(None for _ in live),
+        )
+
+    return (hs, last_c), gradient

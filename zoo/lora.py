@@ -35,13 +35,16 @@ class Linear(keras.layers.Layer):
             self.up = self.add_weight((self.rank, self.units), "zeros", name="lora_up")
 
     def call(self, x: Any) -> Any:
-        flat = factor(tf.reshape(x, [-1, self.kernel.shape[0]]))
+        if x.shape.rank != 2:
+            y = self.call(tf.reshape(x, [-1, self.kernel.shape[0]]))
+            y = tf.reshape(y, tf.concat([tf.shape(x)[:-1], [self.units]], 0))
+            return tf.ensure_shape(y, self.compute_output_shape(x.shape))
+        flat = factor(x)
         y = tf.nn.bias_add(tf.matmul(flat, factor(self.kernel)), factor(self.bias))
         if self.rank:
             narrow = tf.matmul(flat, factor(self.down)) * (ALPHA / self.rank)
             y += tf.matmul(narrow, factor(self.up))
-        y = tf.reshape(tf.cast(y, tf.float32), tf.concat([tf.shape(x)[:-1], [self.units]], 0))
-        return tf.ensure_shape(y, self.compute_output_shape(x.shape))
+        return tf.cast(y, tf.float32)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return (*input_shape[:-1], self.units)

@@ -15,6 +15,7 @@ from zoo.errors import ZooError
 from zoo.export import current_export, load_export
 from zoo.family import Blueprint, Result, Signatures, Task, get_family
 from zoo.folder import Folder, open_folder
+from zoo.runtimes import Runtime, RuntimeOptions, check_runtime, split_runtime
 from zoo.settings import Settings, explain
 
 if TYPE_CHECKING:
@@ -57,12 +58,30 @@ class Predictor:
 class Model(Predictor):
     """A trained model. Each of its tasks is a method, and all of them call its export."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+    def __init__(self, folder: Folder, runtime: Runtime = "float32") -> None:
+        check_runtime(folder.blueprint.family, runtime)
+        self.folder, self.runtime = folder, runtime
         self.name = folder.name
-        self.export_path = current_export(folder)
-        self._export = load_export(folder.manifest, self.export_path)  # owns the variables
+        self.export_path = current_export(folder, runtime)
+        self._export = load_export(folder.manifest, self.export_path, runtime)  # owns the variables
+        self._others: dict[Runtime, Model] = {}
         super().__init__(folder.blueprint, self._export.signatures)
+
+    def predict(
+        self, inputs: Iterable[Any], task: str | None = None, **options: Any
+    ) -> list[Result]:
+        runtime, options = split_runtime(options, self.runtime)
+        return Predictor.predict(self.on(runtime), inputs, task, **options)
+
+    def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
+        runtime, options = split_runtime(options, self.runtime)
+        return Predictor.stream(self.on(runtime), item, task, **options)
+
+    def on(self, runtime: Runtime) -> Model:
+        """The same model on `runtime`, which is loaded once."""
+        if runtime != self.runtime and runtime not in self._others:
+            self._others[runtime] = Model(self.folder, runtime)
+        return self._others.get(runtime, self)
 
     @functools.cached_property
     def network(self) -> keras.Model:
@@ -79,9 +98,9 @@ class Model(Predictor):
         return f"<zoo.Model {self.name}: {', '.join(self.blueprint.family.tasks)}>"
 
 
-def load(model: str | os.PathLike[str]) -> Model:
+def load(model: str | os.PathLike[str], *, runtime: Runtime = "float32") -> Model:
     """Load a shipped model by name, a model folder by path, or hf://owner/name for GPT-2."""
-    return Model(open_folder(model))
+    return Model(open_folder(model), RuntimeOptions.parse({"runtime": runtime}).runtime)
 
 
 def build(family: str, **settings: Any) -> keras.Model:

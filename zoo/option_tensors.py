@@ -44,6 +44,8 @@ def option_tensors(options: Settings, rows: int | tf.Tensor) -> Tensors:
         value = getattr(options, name)
         if value is None:
             tensors[name] = tf.constant(np.random.default_rng().integers(2**63, size=rows))
+        elif isinstance(rows, int) and spec.dtype != tf.string:  # an eager op takes longer
+            tensors[name] = tf.constant(np.full(rows, value, spec.dtype.as_numpy_dtype))
         else:
             tensors[name] = tf.repeat(tf.constant([value], spec.dtype), rows, axis=0)
     return tensors

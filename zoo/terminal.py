@@ -1,10 +1,11 @@
 """What the commands share: notes on standard error, common options, and help for settings."""
 
+import gc
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,17 @@ import click
 from rich.console import Console
 
 from zoo.settings import Settings
+from zoo.tables.catalogue import PREFIX
 
 NOTES = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class DataName(click.Path):
+    """A path, or a tfds: name."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return Path(value) if str(value).startswith(PREFIX) else super().convert(value, param, ctx)
+
 
 set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A setting. Repeat for more."
@@ -22,8 +32,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON
 input_option = click.option(
     "--input",
     "source",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
-    help="A text a line, or a JSON value a line if named .jsonl. - is standard input.",
+    type=DataName(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    help="A text a line or, by its name, JSON or a table. - is standard input.",
 )
 encoding_option = click.option(
     "--encoding",
@@ -49,17 +59,35 @@ def show_notes() -> None:
             logger.propagate = False
 
 
-def import_tensorflow_quietly() -> None:
-    """Import TensorFlow without the notices that it prints before it reads its log level."""
+@contextmanager
+def without_native_notes() -> Iterator[None]:
+    """Hide what a library writes straight to standard error, whatever its log level."""
     sys.stderr.flush()
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as sink:
             os.dup2(sink.fileno(), 2)
-        import tensorflow as tf
+        yield
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+
+
+def import_tensorflow_quietly() -> None:
+    """Also sooner: without Keras, which running an export does not need, or a search for cycles."""
+    modules: Any = sys.modules
+    hidden = not modules.keys() & {"keras", "tensorflow"}
+    if hidden:
+        modules["keras"] = None
+        gc.disable()
+    try:
+        with without_native_notes():
+            import tensorflow as tf
+    finally:
+        if hidden:
+            del modules["keras"]
+            gc.freeze()  # which also spares the search at exit
+            gc.enable()
     tf.get_logger().setLevel(logging.ERROR)
 
 

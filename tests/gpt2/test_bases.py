@@ -100,7 +100,8 @@ def test_adapters_are_put_on_their_own_base_only(base, tmp_path):
 
 class Crash(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
-        raise KeyboardInterrupt
+        if batch:
+            raise KeyboardInterrupt
 
 
 def test_a_run_resumes_on_its_own_base_only(base, tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ from zoo.assets import pack
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.network import Reverse
 from zoo.models.segmenter.windows import windows
 from zoo.models.segmenter.word_list import WordList
 
@@ -71,6 +72,33 @@ def test_the_network_is_the_papers_and_ignores_padding(architecture):
     padded = np.array([[5, 6, 7, 8, 9, 9]])
     logits = network({"chars": padded, "bigrams": padded, "mask": padded != 9})
     np.testing.assert_allclose(logits[:, :4], expected, atol=1e-6)
+
+
+def test_the_convolutions_are_residual_and_ignore_padding():
+    network = zoo.build("segmenter", architecture="convolutional", units=4, word_list=None)
+    random, layer, ids = np.random.default_rng(0), network.get_layer, np.array([5, 6, 7, 8])
+    for name in ("projection", "near_0", "near_1", "near_2"):
+        layer(name).bias.assign(random.normal(size=4))
+    x = np.concatenate([layer("char_embedding")(ids), layer("bigram_embedding")(ids)], -1)
+    x = np.pad(layer("projection")(x), [[0, 20], [0, 0]])
+    for kernel, bias in (layer(f"near_{i}").get_weights() for i in range(3)):
+        wide = np.pad(x, [[1, 1], [0, 0]])
+        x = x + np.maximum(sum(wide[k : k + len(x)] @ kernel[k] for k in range(3)) + bias, 0)
+    for padding in (0, 1, 9):
+        padded = np.array([[*ids, *[9] * padding]])
+        logits = network({"chars": padded, "bigrams": padded, "mask": padded != 9})
+        np.testing.assert_allclose(logits[0, :4], layer("tags")(x[:4]), atol=1e-5)
+
+
+def test_reversing_has_the_values_and_the_gradient_of_tensorflows_own():
+    x, lengths = tf.random.stateless_normal([3, 4, 2], [0, 0]), [4, 0, 2]
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours = Reverse()(x, tf.sequence_mask(lengths), training=True)
+        found = [ours, tf.reverse_sequence(x, lengths, 1)]
+        losses = [tf.reduce_sum(y * tf.sin(x)) for y in found]
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(*(tape.gradient(loss, x) for loss in losses), atol=1e-6)
 
 
 def test_the_papers_setting_is_a_config_file():

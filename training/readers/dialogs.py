@@ -52,6 +52,7 @@ def read_dialogs(path: Path, encoding: str, config: TurnConfig) -> Iterator[Dial
 
 
 def _items(path: Path, encoding: str, config: TurnConfig) -> tuple[str, Iterable[tuple[int, Any]]]:
+    lines = None
     if kind_of(path) not in SHEET_KINDS:
         lines = list(read_lines(path, encoding))
         filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
@@ -60,7 +61,7 @@ def _items(path: Path, encoding: str, config: TurnConfig) -> tuple[str, Iterable
         if not filled or END_OF_UTTERANCE in filled[0][1].lower():
             return "line", filled
     given = filter(None, (config.dialog_column, config.speaker_column, config.text_column))
-    table = read_table(path, encoding, {*DIALOG_KEYS, *SPEAKER_KEYS, *TEXT_KEYS, *given})
+    table = read_table(path, encoding, {*DIALOG_KEYS, *SPEAKER_KEYS, *TEXT_KEYS, *given}, lines)
     if len(table.columns) < 2:
         raise ZooError(
             f"{path} is not JSON Lines, a table with dialog, speaker and text columns, or a dialog "

@@ -126,6 +126,11 @@ def read_class_folders(
     header = re.split("[\t,;|]", next(filter(str.strip, read_lines(inside[0], encoding)), ""))
     if sum(name.strip(' "').casefold() in _names(config) for name in header) > 1:
         return None  # tables, as Excel saves "Unicode text"
+    if deeper := next((path for path in inside if path.parent.parent != folder), None):
+        raise ZooError(
+            f"{folder} has folders within folders, so it is unclear which are labels. Give the one "
+            f"that holds a folder for each label, such as {deeper.parent.parent}."
+        )
     note(str(folder), "each file is a text, and its folder's name is the label.")
     examples, renamed = [], _renamed(config)
     for path in files:

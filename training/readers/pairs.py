@@ -87,7 +87,10 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
         columns = pick_columns(table.columns, config, named)
     except ZooError as error:
         raise ZooError(f"{path}: {error}") from None
-    note(path.name, f"from the column {columns.source!r} to {columns.target!r}.")
+    note(
+        path.name,
+        f"from the column that its header calls {columns.source!r} to {columns.target!r}.",
+    )
     pairs, lines = [], defaultdict(list)
     for number, row in table.rows:
         pair, done = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)

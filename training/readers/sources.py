@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from training.readers.catalogue import PREFIX, read_catalogue
 from training.readers.folders import files_in
 from zoo.errors import ZooError
 from zoo.notes import gathering, note
 from zoo.settings import Config
+from zoo.tables.catalogue import PREFIX, plain, read_catalogue
 
 T = TypeVar("T", bound=Hashable)
 
@@ -47,8 +47,7 @@ def read_examples(
     def read_source(item: Any) -> tuple[str, Sequence[T]]:
         if str(item).startswith(PREFIX):
             name, rows = read_catalogue(str(item), splits)
-            plain = (tf.nest.map_structure(_plain, row) for row in rows)
-            return name, assemble(list(_convert(plain, convert)))
+            return name, assemble(list(_convert(rows, convert)))
         path = Path(item).expanduser()
         if path.is_dir():
             return path.resolve().name, read_folder(path)
@@ -70,8 +69,12 @@ def read_examples(
 
 
 def rereadable(data: Data) -> Data:
-    """Data that can be read again, which a generator cannot."""
-    return list(data) if isinstance(data, Iterator) else data
+    """Data that can be read again, which a generator or a pipe cannot."""
+    items = _items(data)
+    for item in items if _are_sources(items) else ():
+        if Path(item).is_fifo():
+            raise ZooError(f"{item} is read more than once, so it must be a file, and not a pipe.")
+    return data if isinstance(data, str) else items
 
 
 def _convert(items: Iterable[Any], convert: Callable[[Any], Any]) -> Iterator[Any]:
@@ -101,16 +104,8 @@ def _items(data: Data) -> list[Any]:
     if isinstance(data, tf.data.Dataset):
         if data.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise ZooError("The tf.data.Dataset never ends. Pass it without .repeat().")
-        return [tf.nest.map_structure(_plain, item) for item in data.as_numpy_iterator()]
+        return list(map(plain, data.as_numpy_iterator()))
     return list(data)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value.decode() if isinstance(value, bytes) else value
 
 
 def text_of(item: Any, names: Sequence[str]) -> Any:

@@ -103,14 +103,14 @@ def _propose(
     rows, slots, size = tf.unstack(tf.shape(logits), 3)
     each = {name: tf.repeat(value, slots, axis=0) for name, value in options.items()}
     logits = tf.reshape(logits, [rows * slots, size])
-    log_probs = tf.nn.log_softmax(logits)
+    total = tf.reduce_logsumexp(logits, 1)  # of one long row, faster than log_softmax
     step = tf.shape(search.tokens)[2]
     history = tf.concat(
         [tf.repeat(history, slots, axis=0), tf.reshape(search.tokens, [rows * slots, step])], 1
     )
 
     # As in Hugging Face, penalties act on log-probabilities under beams, and otherwise on logits.
-    scores = tf.where(each["num_beams"][:, None] > 1, log_probs, logits)
+    scores = logits - tf.where(each["num_beams"] > 1, total, 0.0)[:, None]
     if tf.reduce_any(options["repetition_penalty"] != 1):
         scores = transforms.penalise_repeats(scores, history, each["repetition_penalty"], end)
     if tf.reduce_any(options["no_repeat_ngram_size"] > 0):
@@ -125,7 +125,7 @@ def _propose(
         counter = tf.cast(tf.tile(tf.range(slots), [rows]), tf.int64) * 2**32
         keys = tf.stack([each["seed"], counter + tf.cast(step, tf.int64)], 1)
         chosen = tf.where(each["do_sample"], transforms.draw(warped, keys), chosen)
-    sums = search.log_probs + tf.reshape(_pick(log_probs, chosen), [rows, slots])
+    sums = search.log_probs + tf.reshape(_pick(logits, chosen) - total, [rows, slots])
     parents = tf.tile(tf.range(slots)[None], [rows, 2])
     tokens = tf.tile(tf.reshape(chosen, [rows, slots]), [1, 2])
     sums = tf.concat([sums, tf.fill([rows, slots], NEVER)], 1)

@@ -8,6 +8,7 @@ from zoo.errors import ZooError
 from zoo.files import Lines, kind_of
 from zoo.notes import note, some
 from zoo.tables import json_values
+from zoo.tables.catalogue import PREFIX, read_catalogue
 from zoo.tables.delimited import read_delimited
 from zoo.tables.grid import Grid
 from zoo.tables.json_values import cell
@@ -33,17 +34,24 @@ def is_table(path: Path) -> bool:
 
 
 def open_grid(path: Path, encoding: str, usual: Collection[str] = ()) -> Grid:
-    """A CSV, TSV or workbook. `usual` column names help to tell the header from a title."""
+    """A CSV, TSV, workbook or tfds: name. `usual` column names tell the header from a title."""
+    if str(path).startswith(PREFIX):
+        found = list(read_catalogue(str(path), ["test", "validation"])[1])
+        rows = [(number, list(map(cell, row.values()))) for number, row in enumerate(found, 1)]
+        return Grid(list(found[0]) if found else [], lambda: iter(rows), ",")
     if kind_of(path) in SHEET_KINDS:
         return read_sheet(path, usual)
     return read_delimited(path, _readable_twice(path, encoding), usual)
 
 
-def read_table(path: Path, encoding: str, usual: Collection[str] = ()) -> Table:
+def read_table(
+    path: Path, encoding: str, usual: Collection[str] = (), lines: Iterable[str] | None = None
+) -> Table:
+    """`lines` are the file's, if it has been read already: a pipe gives them only once."""
     if kind_of(path) in SHEET_KINDS:
         grid = read_sheet(path, usual)
     else:
-        lines = _readable_twice(path, encoding)
+        lines = _readable_twice(path, encoding) if lines is None else lines
         first = next((line.lstrip() for line in lines if line.strip()), "")
         if kind_of(path) in json_values.KINDS or first.startswith("{"):
             return _from_json(path, lines)

@@ -2,7 +2,7 @@
 
 import csv
 import functools
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo.errors import ZooError
 from zoo.files import kind_of
-from zoo.tables.grid import SAMPLE_ROWS, TITLE_ROWS, Grid, Row, under_header
+from zoo.tables.grid import SAMPLE_ROWS, Grid, Row, known_names, under_header
 
 DELIMITERS = "\t,;|"
 NO_DELIMITER = "\ud800"  # which no decoded text holds
@@ -25,23 +25,42 @@ def read_delimited(path: Path, lines: Iterable[str], usual: Collection[str]) -> 
     order = sorted(DELIMITERS, key=lambda d: d != ("\t" if kind_of(path) == ".tsv" else ","))
     dialects = [*((d, csv.QUOTE_MINIMAL) for d in order), ("\t", csv.QUOTE_NONE)]
     shapes = {dialect: _shape(head, *dialect) for dialect in dialects}
-    delimiter, quoting = max(dialects, key=lambda dialect: shapes[dialect][0])
+    top = [line for line in head if line.strip()][:5]
+
+    def known(delimiter: str, lines: Sequence[str] = top) -> int:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return max((known_names(row, usual) for row in rows if len(row) > 1), default=0)
+
+    # With decimal commas, two separators may fit. The header then tells which is meant.
+    fitting = [dialect for dialect in dialects if shapes[dialect][0] >= 0.5] or dialects
+    delimiter, quoting = max(fitting, key=lambda d: (known(d[0]) > 1, shapes[d][0], known(d[0])))
     shape, tabs = shapes[delimiter, quoting], shapes["\t", csv.QUOTE_NONE]
-    names = {name.casefold() for name in usual}
-    if shape[0] < 0.5 and any(line.strip(' "').casefold() in names for line in head[:TITLE_ROWS]):
-        # A single column, in which a few texts hold what looks like a separator.
+    alone = next((i for i, line in enumerate(top) if known_names([line.strip('"')], usual)), None)
+    if (
+        alone is not None
+        and not known(delimiter, top[: alone + 2])
+        and (not alone or shape[0] < 0.5)
+    ):
+        # A single column, whatever separators its texts hold.
         single = functools.partial(_parse, path, lines, NO_DELIMITER, csv.QUOTE_MINIMAL)
         return under_header(path, single, 1, order[0], usual)
-    if delimiter == "\t" and tabs[:2] > shape[:2]:
+    if (
+        delimiter == "\t"
+        and tabs[0] >= shape[0]
+        and (tabs[:2] > shape[:2] or _has_bare_quotes(path, lines))
+    ):
         quoting = csv.QUOTE_NONE  # as regular, and no stray quote swallows the lines after it
-    elif delimiter == "\t" and tabs[0] >= shape[0]:
-        try:
-            deque(_parse(path, lines, delimiter, quoting), 0)
-        except ZooError:
-            quoting = csv.QUOTE_NONE
     return under_header(
         path, lambda: _parse(path, lines, delimiter, quoting), shape[2], delimiter, usual
     )
+
+
+def _has_bare_quotes(path: Path, lines: Iterable[str]) -> bool:
+    rows = _parse(path, lines, "\t", csv.QUOTE_MINIMAL)
+    try:
+        return any("\t" in value and "\n" in value for _, cells in rows for value in cells)
+    except ZooError:
+        return True
 
 
 def _shape(lines: Sequence[str], delimiter: str, quoting: Any) -> tuple[float, int, int]:

@@ -11,7 +11,7 @@ from zoo.errors import ZooError
 from zoo.notes import note
 
 SAMPLE_ROWS = 20_000
-TITLE_ROWS = 5
+TITLE_ROWS = 30
 
 # `zoo collect` writes these columns, with an apostrophe before what a spreadsheet would run.
 COLLECTED = ["title", "text", "categories", "url"]
@@ -37,7 +37,7 @@ def under_header(
     head = list(islice(filled(), SAMPLE_ROWS))
     if not head:
         return Grid([], lambda: iter(()), delimiter)
-    start = _header_place(head, width, {name.strip().casefold() for name in usual})
+    start = _header_place(head, width, usual)
     line, header = head[start][0], [name.strip() for name in head[start][1]]
     if start:
         note(path.name, f"the header is taken to be line {line}.")
@@ -47,7 +47,8 @@ def under_header(
     def rows() -> Iterator[Row]:
         for number, cells in islice(filled(), start + 1, None):
             # In a sheet, a cell beside the table is a remark, and not a sign of a broken row.
-            if delimiter and any(extra.strip() for extra in cells[len(header) :]):
+            extra = cells[len(header) :]
+            if delimiter and extra and (len(cells) > width or any(map(str.strip, extra))):
                 raise ZooError(
                     f"{path}, line {number}: {len(cells)} cells under {len(header)} column names. "
                     f"Put double quotes around a cell that holds {delimiter!r}."
@@ -61,17 +62,26 @@ def under_header(
     return Grid(header, rows, delimiter)
 
 
-def _header_place(head: Sequence[Row], width: int, usual: set[str]) -> int:
+def known_names(cells: Iterable[str], usual: Collection[str]) -> int:
+    names = {name.strip().casefold() for name in usual}
+    return sum(value.strip().casefold() in names for value in cells)
+
+
+def _header_place(head: Sequence[Row], width: int, usual: Collection[str]) -> int:
     """Above the header there may be a title, or Excel's "sep=;"."""
-    start = next((i for i, (_, cells) in enumerate(head) if _may_be_header(cells, width)), 0)
-    near = head[start : start + TITLE_ROWS]
-    known = [sum(value.strip().casefold() in usual for value in cells) for _, cells in near]
-    # Beside other cells, one usual name among many may be a label.
-    enough = 1 if width == 1 or len(usual) == 1 else 2
-    return start + known.index(max(known)) if max(known) >= enough else start
+    rows = [[value.strip() for value in cells] for _, cells in head[:TITLE_ROWS]]
+    start = next((i for i, cells in enumerate(rows) if _may_be_header(cells, width)), 0)
+    # A title may be as wide as the table. But a row of data may have a usual name in it too.
+    sure = width == 1 or len(usual) == 1
+    if not sure and len(rows[start]) >= width and all(map(str.isidentifier, rows[start])):
+        return start
+    known = [known_names(cells, usual) for cells in rows[start : start + 5]]
+    return start + known.index(max(known)) if max(known) >= (1 if sure else 2) else start
 
 
 def _may_be_header(cells: Sequence[str], width: int) -> bool:
-    filled = [value for value in map(str.strip, cells) if value]
+    filled = list(filter(None, cells))
+    if len(cells) == width == 2 and filled == [cells[1]]:  # pandas leaves its index unnamed
+        return True
     wide = len(cells) >= width or all(value.isidentifier() for value in filled)
     return len(filled) >= min(width, 2) and wide

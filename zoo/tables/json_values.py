@@ -38,7 +38,10 @@ def by_line(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
                 # Unlike json, this refuses half a character.
                 yield number, pydantic_core.from_json(line)
             except ValueError as error:
-                raise ZooError(f"{path}, line {number}: not one JSON value ({error}).") from None
+                hint = " If the file is one array, name it .json." * (line.strip() == "[")
+                raise ZooError(
+                    f"{path}, line {number}: not one JSON value ({error}).{hint}"
+                ) from None
 
 
 def cell(value: Any) -> str:

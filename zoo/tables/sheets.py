@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 def read_sheet(path: Path, usual: Collection[str]) -> Grid:
     rows = _filled_rows(path)
-    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-    width = max(widths, key=widths.__getitem__, default=1)
+    widths = Counter(len(cells) for _, cells in rows)
+    width = max(widths, key=lambda width: (widths[width], width), default=1)
     return under_header(path, lambda: rows, width, None, usual)
 
 

@@ -41,7 +41,7 @@ def _delimited_writer(file: IO[str], delimiter: str, decimal: str) -> Writer:
 
     def shown(value: Cell) -> str:
         if not isinstance(value, str):
-            return f"{value:.6g}".replace(".", decimal)
+            return str(value) if isinstance(value, int) else f"{value:.6g}".replace(".", decimal)
         runs = FORMULA.match(value) and value[0] != "'" and not _NUMBER.fullmatch(value)
         return f"'{value}" if runs else value
 

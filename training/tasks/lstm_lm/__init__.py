@@ -12,7 +12,7 @@ from training.pipelines import Lanes
 from training.readers.passages import Passage, lines_of, read_passages, text_passage
 from training.readers.sources import text_of
 from training.tasks import Curriculum, Report, spread
-from training.tasks.lstm_lm.objective import NextToken
+from training.tasks.lstm_lm.objective import NextToken, start_at_unigrams
 from training.tasks.lstm_lm.vocabulary import encode, prepare
 from zoo.chunks import in_chunks
 from zoo.errors import ZooError
@@ -85,6 +85,7 @@ CURRICULUM = Curriculum(
     prepare=prepare,
     fine_tuning={"learning_rate": 1e-3, "epochs": 4},
     batches=batches,
+    adapt_network=start_at_unigrams,
     objective=NextToken,
     evaluate=evaluate,
     evaluation_options=EvaluationOptions,

@@ -1,6 +1,7 @@
 """The language model's loss: truncated backpropagation, with a sampled softmax in training."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from training import softmax
@@ -9,6 +10,13 @@ from training.pipelines import Lanes
 from training.team import ROW, Batch, pooled
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.network import first_state, read
+
+
+def start_at_unigrams(network: keras.Model, config: LanguageModelConfig, lanes: Lanes) -> None:
+    """Otherwise the LSTMs saturate in order to act as a bias."""
+    bias = network.get_layer("output").bias
+    counts = softmax.count_tokens(lanes.ids, bias.shape[0]) + 1
+    bias.assign(np.log(counts / counts.mean()))
 
 
 class NextToken(Objective):

@@ -49,11 +49,6 @@ def prepare(
         config = pretrained.sized(config, "embedding_dim")
 
     def initialise(network: keras.Model) -> None:
-        # Start at the unigram model. Otherwise the LSTMs saturate in order to act as a bias.
-        counts = np.ones(len(vocabulary.tokens))
-        for ids in encode(passages, assets):
-            counts += np.bincount(ids, minlength=len(counts))
-        network.get_layer("output").bias.assign(np.log(counts / counts.mean()))
         if pretrained:
             keys = [k if k in pretrained.vectors else k.lower() for k in vocabulary.tokens]
             pretrained.put(network.get_layer("embedding"), keys)

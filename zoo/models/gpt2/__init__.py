@@ -11,5 +11,6 @@ FAMILY = Family(
     config=GPT2Config,
     tasks={"generate": GENERATE, "score": SCORE, "embed": EMBED},
     headline="perplexity",
+    has_cores=True,
     read_base=read_base,
 )

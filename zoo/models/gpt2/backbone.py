@@ -1,11 +1,13 @@
 """GPT-2's transformer: embeddings, pre-norm blocks and a last norm. TurnGPT stands on it too."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 from keras import layers
 
+from zoo.cores import run_core
 from zoo.lora import Linear, normal
 from zoo.models.gpt2.checkpoint import Shape
 from zoo.models.gpt2.config import BackboneConfig
@@ -109,20 +111,44 @@ class Block(layers.Layer):
     ) -> tuple[tf.Tensor, Memory, tf.Tensor]:
         """[rows, steps, size] to the same, the memory with these steps, and the attention."""
         rows, width = tf.shape(x)[0], self.size // self.heads
-        qkv = self.qkv(self.attention_norm(x))
+        qkv = run_core(f"{self.name}_project", self._project, _flat(x))
         qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, width])
         queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
         if past is not None:
             keys, values = tf.concat([past[0], keys], 2), tf.concat([past[1], values], 2)
         if last_only:
             x, queries, bias = x[:, -1:], queries[:, :, -1:], bias[:, :, -1:]
-        attention = tf.nn.softmax(tf.matmul(queries * width**-0.5, keys, transpose_b=True) + bias)
-        read = tf.transpose(tf.matmul(attention, values), [0, 2, 1, 3])
-        read = tf.reshape(read, [rows, tf.shape(x)[1], self.size])
+        attend = _attend if past is None else _attend_in_a_step
+        read, attention = attend(queries * width**-0.5, keys, values, bias)
+        read = tf.reshape(tf.transpose(read, [0, 2, 1, 3]), [-1, self.size])
+        mix = functools.partial(self._mix, training=training)
+        fused = functools.partial(mix, gelu=functools.partial(tf.nn.gelu, approximate=True))
+        mixed = run_core(f"{self.name}_mix", mix, _flat(x), read, for_int8=fused)
+        return tf.reshape(mixed, [rows, tf.shape(x)[1], self.size]), (keys, values), attention
+
+    def _project(self, x: tf.Tensor) -> tf.Tensor:
+        return self.qkv(self.attention_norm(x))
+
+    def _mix(self, x: tf.Tensor, read: tf.Tensor, training: bool, gelu: Any = _gelu) -> tf.Tensor:
         x += self.dropout(self.attention_output(read), training=training)
-        inner = _gelu(self.mlp_input(self.mlp_norm(x)))
-        x += self.dropout(self.mlp_output(inner), training=training)
-        return x, (keys, values), attention
+        inner = gelu(self.mlp_input(self.mlp_norm(x)))
+        return x + self.dropout(self.mlp_output(inner), training=training)
+
+
+def _attend(queries: Any, keys: Any, values: Any, bias: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    attention = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True) + bias)
+    return tf.matmul(attention, values), attention
+
+
+def _attend_in_a_step(queries: Any, keys: Any, values: Any, bias: Any) -> tuple[Any, Any]:
+    """The same, in ops that oneDNN leaves alone: it would build a kernel for each new length."""
+    product = functools.partial(tf.raw_ops.BatchMatMulV3, Tout=tf.float32)
+    attention = tf.exp(tf.nn.log_softmax(product(x=queries, y=keys, adj_y=True) + bias))
+    return product(x=attention, y=values), attention
+
+
+def _flat(x: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(x, [-1, x.shape[-1]])
 
 
 def _causal_bias(steps: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
@@ -170,6 +196,22 @@ class Backbone:
         embedding = Embedding(*sizes, stddev, trainable=not frozen, name="base_embedding")
         dropout = layers.Dropout(config.dropout, name="base_dropout")
         return cls([embedding, dropout, *blocks, _norm("base_norm", frozen)])
+
+    def logits(self, hidden: tf.Tensor) -> tf.Tensor:
+        """[n, size] states, before the last norm, to each token's score."""
+        return run_core(
+            "logits", lambda x: self.embedding.logits(self.norm(x)), hidden, for_int8=self._folded
+        )
+
+    def _folded(self, hidden: tf.Tensor) -> tf.Tensor:
+        """With the norm's gains in the table. They make a few units a hundred times the others."""
+        with tf.init_scope():
+            table = self.embedding.table
+            scaled, bias = table * self.norm.gamma, tf.linalg.matvec(table, self.norm.beta)
+            scaled, bias = scaled.numpy(), bias.numpy()
+        mean, variance = tf.nn.moments(hidden, 1, keepdims=True)
+        plain = (hidden - mean) * tf.math.rsqrt(variance + self.norm.epsilon)
+        return tf.matmul(plain, scaled, transpose_b=True) + bias
 
     def wire(self, embedded: Any) -> Any:
         """The blocks in a functional model. Any padding must be on the right."""

@@ -45,9 +45,9 @@ class LanguageModel:
     def _predict(
         self, tokens: tf.Tensor, real: tf.Tensor, state: Tensors | None
     ) -> tuple[tf.Tensor, Tensors]:
-        embedding = self.backbone.embedding
-        hidden, state = read_on(self.backbone, embedding.of_tokens(tokens), real, state)
-        return embedding.logits(self.backbone.norm(hidden)[:, 0]), state
+        embedded = self.backbone.embedding.of_tokens(tokens)
+        hidden, state = read_on(self.backbone, embedded, real, state)
+        return self.backbone.logits(hidden[:, 0]), state
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
         return self.tokenizer.spell(tokens)
@@ -58,8 +58,8 @@ class LanguageModel:
         previous = tf.where(first, self.end, tf.pad(ids.values, [[1, 0]])[:-1])
 
         def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-            hidden = tf.gather_nd(self._states(tf.gather(previous, held))[-1], places)
-            logits = self.backbone.embedding.logits(hidden)
+            reading = self.backbone.read(self.backbone.embedding(tf.gather(previous, held)))
+            logits = self.backbone.logits(tf.gather_nd(reading.states[-1], places))
             targets = tf.gather(ids.values, tf.gather_nd(held, places))
             own = tf.gather(logits, targets, batch_dims=1)
             return (own - tf.reduce_logsumexp(logits, 1))[:, None]

@@ -52,7 +52,9 @@ def read(
     for i in range(config.layers):
         x = layer[f"dropout_{i}"](x, training=training)
         start = [state[f"h{i}"], state[f"c{i}"]] if state else None
-        x, after[f"h{i}"], after[f"c{i}"] = layer[f"lstm_{i}"](x, initial_state=start, mask=mask)
+        x, after[f"h{i}"], after[f"c{i}"] = layer[f"lstm_{i}"](
+            x, initial_state=start, mask=mask, training=training
+        )
     x = layer[f"dropout_{config.layers}"](x, training=training)
     # Frozen vectors need the projection too: nothing else could adapt them to the output.
     if config.units != config.embedding_dim or config.vectors:

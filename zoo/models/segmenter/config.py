@@ -10,12 +10,16 @@ CorpusFormat = Literal["auto", "words", "tagged", "conllu"]
 
 
 class SegmenterConfig(Config):
-    architecture: Literal["unstacked", "stacked"] = setting(
+    architecture: Literal["unstacked", "stacked", "convolutional"] = setting(
         "unstacked",
-        "Two LSTMs side by side, or a backward one whose outputs feed a forward one.",
+        "Two LSTMs side by side, a backward one whose outputs feed a forward one, or convolutions, "
+        "which are faster.",
         structural=True,
     )
-    units: int = setting(64, "Cells in each LSTM.", ge=1, structural=True)
+    units: int = setting(
+        64, "Cells in each LSTM, or channels in each convolution.", ge=1, structural=True
+    )
+    convolutions: int = setting(3, "Each sees one character further.", ge=1, le=16, structural=True)
     char_dim: int = setting(
         64, "Size of a character's embedding. `vectors` sets it.", ge=1, structural=True
     )

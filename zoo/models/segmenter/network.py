@@ -1,11 +1,13 @@
-"""The segmenter's network: embeddings, two LSTMs, and a BIES tag for each character."""
+"""The segmenter's network: embeddings, two LSTMs or convolutions, and a BIES tag a character."""
 
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import layers, ops
 
 from zoo.family import Assets
+from zoo.layers import LSTM
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.config import SegmenterConfig
 
@@ -14,7 +16,7 @@ SLOT_DIM = 5
 
 
 def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
-    """Ids and a mask, [batch, length], to tag logits, [batch, length, 4]."""
+    """Ids and a mask, [batch, length], padded on the right, to logits, [batch, length, 4]."""
     char_count, bigram_count = config.max_chars, config.max_bigrams
     if assets:
         known = v.Vocabulary.from_assets(assets)
@@ -38,32 +40,67 @@ def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
 
     mask = inputs["mask"] = keras.Input((None,), dtype="bool", name="mask")
 
-    def lstm(name: str, x: Any, go_backwards: bool) -> Any:
-        layer = layers.LSTM(
-            config.units,
-            return_sequences=True,
-            go_backwards=go_backwards,
-            recurrent_dropout=config.recurrent_dropout,
-            name=name,
-        )
-        return layer(x, mask=mask)
+    read = _convolve if config.architecture == "convolutional" else _recur
+    return keras.Model(inputs, read(config, x, mask), name="segmenter")
 
-    # Keras returns a backward LSTM's outputs last character first.
-    backward = Reverse(name="reverse")(lstm("backward", x, True))
+
+def _recur(config: SegmenterConfig, x: Any, mask: Any) -> Any:
+    def lstm(name: str, x: Any) -> Any:
+        settings = {"return_sequences": True, "recurrent_dropout": config.recurrent_dropout}
+        return LSTM(config.units, name=name, **settings)(x)
+
+    # With the padding behind the text in both directions, neither LSTM needs a mask.
+    backward = lstm("backward", Reverse(name="reverse")(x, mask))
+    backward = Reverse(name="reverse_again")(backward, mask)
     if config.architecture == "stacked":
-        x = lstm("forward", backward, False)
+        x = lstm("forward", backward)
     else:
-        x = layers.Concatenate(name="both")([lstm("forward", x, False), backward])
-    return keras.Model(inputs, layers.Dense(len(TAGS), name="tags")(x), name="segmenter")
+        x = layers.Concatenate(name="both")([lstm("forward", x), backward])
+    return layers.Dense(len(TAGS), name="tags")(x)
+
+
+def _convolve(config: SegmenterConfig, x: Any, mask: Any) -> Any:
+    x = layers.Dense(config.units, name="projection")(x)
+    # Zeros as far as the convolutions see, so that a row's answer does not depend on its padding.
+    x = Blank(name="blank")(x, mask)
+    x = layers.ZeroPadding1D((0, config.convolutions), name="widen")(x)
+    for i in range(config.convolutions):
+        near = layers.Conv1D(config.units, 3, padding="same", activation="relu", name=f"near_{i}")
+        x = layers.Add(name=f"add_{i}")([x, near(x)])
+    logits = layers.Dense(len(TAGS), name="tags")(x)
+    return layers.Cropping1D((0, config.convolutions), name="narrow")(logits)
+
+
+@keras.saving.register_keras_serializable("zoo")
+class Blank(layers.Layer):
+    def call(self, x: Any, real: Any) -> Any:
+        return x * ops.cast(real, x.dtype)[:, :, None]
 
 
 @keras.saving.register_keras_serializable("zoo")
 class Reverse(layers.Layer):
-    def call(self, x: Any) -> Any:
-        return ops.flip(x, axis=1)
+    """Each row's `real` steps in the opposite order. Padding stays where it is."""
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
-        return None  # the LSTMs are handed theirs
+    def call(self, x: Any, real: Any, training: bool = False) -> Any:
+        rows, steps = tf.unstack(tf.shape(real), 2)
+        places = tf.range(steps)
+        flipped = tf.reduce_sum(tf.cast(real, tf.int32), 1, keepdims=True) - 1 - places
+        order = tf.where(real, flipped, places) + tf.range(rows)[:, None] * steps
+        return (_permuted_for_training if training else _permuted)(x, order)
+
+    def compute_output_shape(self, x_shape: Any) -> Any:
+        return x_shape
+
+
+def _permuted(x: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
+    """tf.reverse_sequence would move each number by itself."""
+    return tf.gather(tf.reshape(x, [-1, x.shape[-1]]), order)
+
+
+@tf.custom_gradient
+def _permuted_for_training(x: tf.Tensor, order: tf.Tensor) -> Any:
+    """The order is its own inverse."""
+    return _permuted(x, order), lambda d: (_permuted(tf.ensure_shape(d, x.shape), order), None)
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -77,10 +114,10 @@ class WordEmbedding(layers.Layer):
         )
 
     def call(self, entries: Any) -> Any:
-        slots = ops.arange(v.SLOTS)
-        bands = slots * v.BANDS + entries // v.PARTS_OF_SPEECH
-        classes = slots * v.PARTS_OF_SPEECH + entries % v.PARTS_OF_SPEECH
-        vectors = ops.take(self.bands, bands, axis=0) + ops.take(self.classes, classes, axis=0)
+        bands = ops.reshape(self.bands, (v.SLOTS, v.BANDS, 1, SLOT_DIM))
+        classes = ops.reshape(self.classes, (v.SLOTS, 1, v.PARTS_OF_SPEECH, SLOT_DIM))
+        firsts = ops.arange(v.SLOTS) * v.BANDS * v.PARTS_OF_SPEECH
+        vectors = tf.gather(ops.reshape(bands + classes, (-1, SLOT_DIM)), firsts + entries)
         batch, length, _ = ops.shape(entries)
         return ops.reshape(vectors, (batch, length, v.SLOTS * SLOT_DIM))
 

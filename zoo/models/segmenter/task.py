@@ -1,7 +1,10 @@
 """The `segment` task: its options, and how the export's tensors become results."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -48,12 +51,29 @@ def _segment(signatures: Signatures, texts: list[str], options: SegmentOptions) 
         user_words=tf.constant(["\n".join(map(str.strip, options.forced_words))]),
         search=tf.constant([options.mode == "search"]),
     )
+    with _without_collection():
+        return _results(outputs, options)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A list for each word would have Python search all its objects for cycles, many times."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _results(outputs: dict[str, Any], options: SegmentOptions) -> list[Result]:
     results = []
     columns = (outputs[name].numpy() for name in ("segmented", "spans", "tags"))
     for segmented, spans, tags in zip(*columns, strict=True):
-        # One object for each distinct word: a long text repeats most of them.
-        distinct: dict[str, str] = {}
-        words = [distinct.setdefault(word, word) for word in segmented.decode().split()]
+        words = segmented.decode().split()
+        if len(words) > 10_000:  # one object for each distinct word: a long text repeats most
+            words = list(map({}.setdefault, words, words))
         result = {"words": words, "spans": spans[: len(words)].tolist()}
         results.append({**result, "tags": list(tags.decode())} if options.tags else result)
     return results

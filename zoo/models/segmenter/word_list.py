@@ -1,13 +1,14 @@
 """The word list as a trie in the graph, and the features that come from it."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from zoo.lookup import SHIFT, find, pair
+from zoo.lookup import SHIFT, Lookup, find, pair
 from zoo.models.segmenter.characters import code_points
-from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, SLOTS, WordGroup
+from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, WordGroup
 
 
 class WordList(tf.Module):
@@ -37,27 +38,36 @@ class WordList(tf.Module):
         entries = np.zeros(len(edges) + 1, np.int16)
         entries[nodes] = values
         self.edges = tf.Variable(edges, trainable=False)
+        first = edges[edges < SHIFT]
+        self.first_nodes = Lookup(first, np.arange(len(first)) + 1)
         self.entries = tf.Variable(entries, trainable=False)
 
     def matches(self, folded: tf.Tensor, longest: int) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
         """For each length from 1 to `longest`: where listed words start, and their entries."""
         padded = tf.pad(folded, [[0, longest]], constant_values=ord(" "))
         starts = tf.range(tf.size(folded))
-        nodes = tf.zeros_like(starts)
+        nodes = self.first_nodes(folded)
         for depth in range(longest):
-            nodes = find(self.edges, pair(nodes, tf.gather(padded, starts + depth)))
+            if depth:
+                nodes = find(self.edges, pair(nodes, tf.gather(padded, starts + depth)))
             alive = tf.where(nodes > 0)[:, 0]
             starts, nodes = tf.gather(starts, alive), tf.gather(nodes, alive)
             yield starts, tf.cast(tf.gather(self.entries, nodes), tf.int32)
 
     def features(self, folded: tf.Tensor) -> tf.Tensor:
         """[N] folded code points to [N, SLOTS] entries of the words that start or end at each."""
-        places, values = [], []
+        count = tf.size(folded)
+        starting, ending = [], []
         for depth, (starts, entries) in enumerate(self.matches(folded, self.depth)):
-            slot = min(depth, LENGTHS - 1)
-            places += [starts * SLOTS + slot, (starts + depth) * SLOTS + LENGTHS + slot]
-            values += [entries, entries]
-        # Of the long words that share a slot, the most frequent stands.
-        empty = tf.zeros([tf.size(folded) * SLOTS], tf.int32)
-        flat = tf.tensor_scatter_nd_max(empty, tf.concat(places, 0)[:, None], tf.concat(values, 0))
-        return tf.reshape(flat, [-1, SLOTS])
+            found = tf.scatter_nd(starts[:, None], entries, [count])
+            starting.append(found)
+            ending.append(tf.pad(found, [[depth, 0]])[:count])
+        slots = []
+        for by_length in (starting, ending):
+            by_length += [tf.zeros_like(folded)] * (LENGTHS - len(by_length))
+            # Of the long words that share a slot, the most frequent stands.
+            slots += [
+                *by_length[: LENGTHS - 1],
+                functools.reduce(tf.maximum, by_length[LENGTHS - 1 :]),
+            ]
+        return tf.transpose(tf.stack(slots))

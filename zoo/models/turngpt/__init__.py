@@ -12,5 +12,6 @@ FAMILY = Family(
     tasks={"turns": TURNS, "project": PROJECT},
     headline="balanced_accuracy",
     needs_tensorflow_text=lambda config: True,
+    has_cores=True,
     read_base=read_base,
 )

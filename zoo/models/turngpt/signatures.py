@@ -108,9 +108,8 @@ class TurnModel:
         return self._logits(hidden, self.resources.writable), state
 
     def _logits(self, hidden: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
-        backbone = self.parts.backbone
         shift = self.parts.calibration(self.parts.logits(hidden))[:, :, SHIFT]
-        scores = tf.where(allowed, backbone.embedding.logits(backbone.norm(hidden)[:, 0]), NEVER)
+        scores = tf.where(allowed, self.parts.backbone.logits(hidden[:, 0]), NEVER)
         return tf.concat([tf.nn.log_softmax(scores), shift], 1)  # against a total of 1, as odds
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:

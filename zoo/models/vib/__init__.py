@@ -13,5 +13,6 @@ FAMILY = Family(
     adapt=adapt,
     headline="accuracy",
     needs_tensorflow_text=lambda config: True,
+    has_cores=True,
     read_base=read_base,
 )

@@ -11,10 +11,11 @@ from zoo.text import Text
 
 Label = Annotated[Text, BeforeValidator(lambda x: str(x) if isinstance(x, int | float) else x)]
 
-FROZEN_STEPS = 100  # a head alone learns more slowly, and its steps cost next to nothing
+# A head alone learns more slowly, and its steps cost next to nothing.
+FROZEN_RATE, FROZEN_STEPS = 5e-3, 100
 BY_TUNING: dict[str, dict[str, Any]] = {
     "full": {"learning_rate": FULL_TUNING_RATE},
-    "frozen": {"min_epoch_steps": FROZEN_STEPS},
+    "frozen": {"learning_rate": FROZEN_RATE, "min_epoch_steps": FROZEN_STEPS},
 }
 
 
@@ -33,7 +34,7 @@ class VibConfig(Config):
     tuning: Literal["lora", "full", "frozen"] = setting(
         "lora",
         f"Which of the encoder's weights learn. full makes learning_rate default to "
-        f"{FULL_TUNING_RATE}, and frozen min_epoch_steps to {FROZEN_STEPS}.",
+        f"{FULL_TUNING_RATE}, and frozen to {FROZEN_RATE}, with min_epoch_steps={FROZEN_STEPS}.",
         structural=True,
     )
     lora_rank: int = setting(8, "Rank of the adapters.", ge=1, le=1024, structural=True)

@@ -1,11 +1,13 @@
 """BERT's transformer: embeddings and post-norm blocks. RoBERTa and DistilBERT have the same."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from keras import layers
 
+from zoo.cores import run_core
 from zoo.lookup import where
 from zoo.lora import Linear, normal
 from zoo.models.vib.checkpoint import Shape
@@ -34,8 +36,13 @@ class Block(layers.Layer):
 
     def run(self, x: tf.Tensor, attend: Callable[[Any], tf.Tensor], training: bool) -> tf.Tensor:
         """[tokens, size] to the same."""
-        read = self.attention_output(attend(self.qkv(x)))
-        x = self.attention_norm(x + self.dropout(read, training=training))
+        read = attend(run_core(f"{self.name}_project", self.qkv, x))
+        return run_core(
+            f"{self.name}_mix", functools.partial(self._mix, training=training), x, read
+        )
+
+    def _mix(self, x: tf.Tensor, read: tf.Tensor, training: bool) -> tf.Tensor:
+        x = self.attention_norm(x + self.dropout(self.attention_output(read), training=training))
         inner = tf.nn.gelu(self.mlp_input(x))
         return self.mlp_norm(x + self.dropout(self.mlp_output(inner), training=training))
 
