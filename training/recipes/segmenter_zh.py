@@ -78,6 +78,10 @@ def main(icwb2: Path, vectors: Path, out: Path, to: Path) -> None:
         resume=True,
         vectors=vectors,
         valid_share=0.02,
+        architecture="convolutional",
+        convolutions=4,
+        units=48,
+        dropout=0.4,
     )
     ship(model, to, ABOUT, tests)
 
