@@ -1,0 +1,192 @@
+"""Text Zoo and its peers on the same work, in turns: python -m benchmarks.speed DATA [RACE]...
+
+Each contender is a process of its own, which loads and warms up, and then does one round at a
+time. DATA has icwb2/, wikitext2/, imdb/ and dialogs/dailydialog/. Use a quiet machine.
+"""
+
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.processes import peak_megabytes
+from zoo.card import table
+
+HERE = Path(__file__).parent
+
+# Each race's unit, and its contenders' modules and arguments. Ratios are the first's to each.
+RACES: dict[str, tuple[str, dict[str, str]]] = {
+    "segment": (
+        "characters",
+        {"segmenter-zh": "ours segment"}
+        | {name: f"peers segment {name.lower()}" for name in ("jieba", "rjieba", "THULAC")},
+    ),
+    "train-segmenter": (
+        "characters",
+        {"Text Zoo": "ours train segmenter", "PyTorch": "peers train_segmenter"},
+    ),
+    "train-lstm-lm": (
+        "tokens",
+        {
+            "Text Zoo": "ours train lstm-lm",
+            "PyTorch": "peers train_language_model full",
+            "PyTorch, sampled softmax": "peers train_language_model sampled",
+        },
+    ),
+    "generate": (
+        "tokens",
+        {
+            "Text Zoo": "ours generate float32 50",
+            "transformers": "peers generate 50",
+            "Text Zoo, 500 tokens": "ours generate float32 500",
+        },
+    ),
+    "generate-int8": (
+        "tokens",
+        {"Text Zoo": "ours generate int8 50", "CTranslate2": "peers generate_int8 50"},
+    ),
+    "end-of-turn": (
+        "calls",
+        {
+            "turngpt-en, int8": "ours end_of_turn int8",
+            "transformers": "peers end_of_turn whole",
+            "transformers, without logits": "peers end_of_turn body",
+            "turngpt-en, float32": "ours end_of_turn float32",
+        },
+    ),
+    **{
+        f"serve-{model}": (
+            "requests",
+            {"batching": f"ours serve {model} on", "no batching": f"ours serve {model} off"},
+        )
+        for model in ("segmenter-zh", "vib-sentiment")
+    },
+    "start": (
+        "processes",
+        {
+            "zoo predict": "ours start -m zoo predict segmenter-zh 今天天气很好",
+            "import tensorflow": "ours start -c __import__('tensorflow')",
+        },
+    ),
+}
+
+
+class Contender:
+    def __init__(self, python: Path, entry: str, data: Path, scratch: Path, log: Any) -> None:
+        module, function, *arguments = entry.split()
+        argv = [python if module == "peers" else sys.executable, "-m", f"{__package__}.{module}"]
+        self.log = log
+        self.process = subprocess.Popen(
+            [*argv, function, data, scratch, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=HERE.parent.parent,
+            text=True,
+        )
+        self.warm_up = self._hear()
+        self.rounds: list[dict[str, float]] = []
+
+    def _hear(self) -> dict[str, Any]:
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        self.log.seek(0)
+        raise click.ClickException(self.log.read()[-3000:])
+
+    def take_turn(self) -> None:
+        time.sleep(0.3)  # the last one's threads spin for a while
+        print(file=self.process.stdin, flush=True)
+        self.rounds.append(self._hear())
+
+    def leave(self) -> float:
+        assert self.process.stdin
+        self.process.stdin.close()
+        return peak_megabytes(self.process)
+
+    @property
+    def rates(self) -> list[float]:
+        return [each["amount"] / each["seconds"] for each in self.rounds]
+
+    def seconds_to(self, loss: float) -> float:
+        """Until the validation loss is that low. The warm-up counts at the later rate."""
+        first = self.warm_up["amount"] / statistics.median(self.rates)
+        times = list(accumulate((each["seconds"] for each in self.rounds), initial=first))
+        losses = [each["loss"] for each in (self.warm_up, *self.rounds)]
+        if not (i := next(i for i, each in enumerate(losses) if each <= loss)):
+            return first
+        share = (losses[i - 1] - loss) / (losses[i - 1] - losses[i])
+        return times[i - 1] + share * (times[i] - times[i - 1])
+
+
+def quality(contender: Contender, first: Contender) -> str:
+    if "loss" not in contender.warm_up:
+        return contender.warm_up["quality"]
+    if contender is first:
+        return (
+            f"{first.warm_up['seconds'] - first.seconds_to(math.inf):.0f} s more to trace the step"
+        )
+    both = (contender, first)
+    loss = max(min(each["loss"] for each in one.rounds) for one in both)
+    theirs, ours = (one.seconds_to(loss) for one in both)
+    return f"loss {loss:.3f} after {theirs:.0f} s, against {ours:.0f} s"
+
+
+def race(name: str, python: Path, data: Path, rounds: int) -> str:
+    unit, entries = RACES[name]
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        field = {
+            label: Contender(
+                python, entry, data, scratch, stack.enter_context(tempfile.TemporaryFile("w+"))
+            )
+            for label, entry in entries.items()
+        }
+        for _ in range(rounds):
+            for contender in field.values():
+                contender.take_turn()
+        first, rows = next(iter(field.values())), []
+        for label, each in field.items():
+            ratios = [ours / theirs for ours, theirs in zip(first.rates, each.rates, strict=True)]
+            rate = float(f"{statistics.median(each.rates):.3g}")
+            spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+            shown = "" if each is first else spread
+            rows.append(
+                [label, f"{rate:,.10g}", shown, quality(each, first), f"{each.leave():,.0f}"]
+            )
+    return table([name, f"{unit} a second", "the first's ratio to it", "quality", "peak MB"], rows)
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+@click.argument("races", nargs=-1, type=click.Choice(list(RACES)))
+@click.option("--rounds", default=7, show_default=True)
+@click.option(
+    "--peers",
+    type=click.Path(resolve_path=True, path_type=Path),
+    default="runs/peers",
+    show_default=True,
+    help="The peers' virtual environment. It is made if it is missing.",
+)
+def main(data: Path, races: Sequence[str], rounds: int, peers: Path) -> None:
+    python = peers / "bin/python"
+    if not (peers / "bin/ct2-transformers-converter").exists():
+        venv.create(peers, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-qr", HERE / "peers.txt"], check=True)
+    for name in races or RACES:
+        print(race(name, python, data, rounds), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

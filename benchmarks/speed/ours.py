@@ -1,0 +1,155 @@
+"""Text Zoo's side of each race."""
+
+import http.client
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import training
+import zoo
+from benchmarks.processes import run_python
+from benchmarks.speed import shared
+from benchmarks.speed.shared import Referee
+
+CLIENTS, SERVER_SECONDS = 16, 3
+TURN_DIALOGS = 300
+
+
+def segment(referee: Referee, data: Path, scratch: Path) -> None:
+    model = zoo.load("segmenter-zh")
+    shared.race_segmenter(referee, data, lambda lines: [r["words"] for r in model.predict(lines)])
+
+
+def generate(referee: Referee, data: Path, scratch: Path, runtime: Any, tokens: str) -> None:
+    model = zoo.load(f"hf://{shared.BASE}", runtime=runtime)
+    scores = [p for result in model.score(shared.reviews(data)) for p in result["log_probs"]]
+    task: Any = model.blueprint.task()
+    options = task.options(max_new_tokens=int(tokens))
+    (count,) = task.complete(model.signatures, [shared.PROMPT], options)[0].new_tokens
+
+    def work() -> int:
+        model.generate([shared.PROMPT], max_new_tokens=int(tokens))
+        return count
+
+    referee.race(work, f"perplexity {math.exp(-np.mean(scores)):.2f}")
+
+
+def end_of_turn(referee: Referee, data: Path, scratch: Path, runtime: Any) -> None:
+    model = zoo.load("turngpt-en", runtime=runtime)
+    with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
+        dialogs = list(map(json.loads, islice(file, TURN_DIALOGS)))
+    accuracy = training.evaluate(model, dialogs).values["balanced_accuracy"]
+    # Longer than the tokens that are read, and each a different one.
+    sizes = (len(result["words"]) for result in model.predict(dialogs[:60]))
+    long = [d for d, words in zip(dialogs, sizes, strict=False) if 64 <= words < 130][:20]
+
+    def work() -> int:
+        for dialog in long:
+            model.turns([dialog], last_only=True, context_tokens=shared.TURN_TOKENS)
+        return len(long)
+
+    referee.race(work, f"balanced accuracy {accuracy:.4f}")
+
+
+def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
+    """It also saves its batches and first weights, for the peer."""
+    import keras
+
+    from training.lesson import choose, read_lesson
+    from training.runner import prepare
+
+    settings: dict[str, Any] = {"schedule": "constant", "warmup": 0, "patience": None}
+    settings |= {"epochs": 1000, "steps_per_epoch": shared.STEPS_A_ROUND}
+    if family == "segmenter":
+        settings |= {**shared.SEGMENTER, "word_list": None, "char_dropout": 0, "bigram_dropout": 0}
+        corpus, valid = data / "icwb2/pku_training.utf8", None
+        settings["valid_share"] = 0.02
+    else:
+        settings |= shared.LANGUAGE_MODEL
+        corpus, valid = data / "wikitext2/wiki.train.tokens", scratch / "valid.txt"
+        with (data / "wikitext2/wiki.valid.tokens").open(encoding="utf-8") as file:
+            valid.write_text("".join(islice(file, 150)), encoding="utf-8")
+    chosen = choose(family, None, None, settings)
+    lesson = read_lesson(*chosen, train=corpus, valid=valid, encoding="utf-8")
+    blueprint, initialise = prepare(lesson)
+    batched = lesson.curriculum.batches(lesson.examples, blueprint, True)
+    batches = list(batched.one_pass(0))
+    held = list(lesson.curriculum.batches(lesson.held, blueprint, False).one_pass(None))
+    initialise(network := blueprint.network())
+    lesson.curriculum.adapt_network(network, blueprint.config, batched)
+    weights = {weight.path: weight.numpy() for weight in network.weights}
+    np.save(scratch / f"{family}.npy", np.array([batches, held, weights], object))
+    amounts = [int(batch["mask"].sum()) for batch in batches]
+
+    class Timed(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+            if epoch:  # the first is the warm-up
+                referee.wait()
+            self.start, self.amount = time.perf_counter(), 0
+
+        def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+            self.amount += amounts[(int(self.model.optimizer.iterations) - 1) % len(amounts)]
+            self.seconds = time.perf_counter() - self.start
+
+        def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+            referee.report(amount=self.amount, seconds=self.seconds, loss=logs["val_loss"])
+
+    out = scratch / family
+    training.fit(family, train=corpus, valid=valid, out=out, callbacks=[Timed()], **settings)
+
+
+def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str) -> None:
+    """The clients run on the same cores as the server."""
+    code = "import serving.lanes as lanes, zoo.cli\n"
+    if batching == "off":
+        code += "lanes.Job.key = property(lambda job: None, lambda job, key: None)\n"
+    argv = [sys.executable, "-c", code + "zoo.cli.main()", "serve", model, "--port", "0"]
+    log = scratch / f"{model}-{batching}.log"
+    with log.open("w") as file:
+        server = subprocess.Popen(argv, stderr=file)
+    while "is available" not in log.read_text():
+        if server.poll() is not None:
+            raise SystemExit(log.read_text())
+        time.sleep(0.2)
+    port = int(log.read_text().partition("Serving on ")[2].split()[0].rpartition(":")[2])
+    name, task = next(iter(zoo.folder.open_folder(model).blueprint.tasks.items()))
+    bodies = [json.dumps({"inputs": [text]}).encode() for text in task.examples]
+
+    def client(end: float) -> int:
+        connection, count = http.client.HTTPConnection("127.0.0.1", port), 0
+        while time.monotonic() < end:
+            connection.request("POST", f"/api/{model}/{name}", bodies[count % len(bodies)])
+            if b'"results"' not in (reply := connection.getresponse().read()):
+                raise SystemExit(reply.decode())
+            count += 1
+        return count
+
+    def work() -> int:
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            return sum(pool.map(client, [time.monotonic() + SERVER_SECONDS] * CLIENTS))
+
+    def leave() -> None:
+        if not sys.stdin.readline():
+            server.terminate()
+            server.wait()  # so that its memory counts as this process's
+            os._exit(0)
+
+    referee.wait = leave  # type: ignore[method-assign]
+    referee.race(work)
+
+
+def start(referee: Referee, data: Path, scratch: Path, *arguments: str) -> None:
+    referee.race(lambda: bool(run_python(*arguments)))
+
+
+if __name__ == "__main__":
+    shared.enter(globals())
