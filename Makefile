@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install serve test lint docs lock
+.PHONY: install serve test test-all lint docs lock
 
 install: $(VENV)/.installed
 
@@ -16,6 +16,9 @@ serve: install
 	$(BIN)/zoo serve $(ARGS)
 
 test: install
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-all: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install

@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from click.testing import CliRunner
 
 import training
 import zoo
@@ -16,6 +18,8 @@ from serving import create_app
 from tests.tiny import TINY
 from training.pipelines import training_stream
 from training.tasks import get_curriculum
+from zoo import answering
+from zoo.cli import main
 from zoo.family import FAMILIES, get_family
 from zoo.lora import merge_adapters
 from zoo.model import Predictor
@@ -128,6 +132,14 @@ def test_http_equals_python(family, trained):
     for task in get_family(family).tasks:
         reply = client.post(f"/api/{model.name}/{task}", json={"inputs": inputs})
         assert_same(reply.json, {"results": model.predict(inputs, task)})
+
+
+def test_the_command_line_equals_python(family, trained):
+    model, text = trained(family), TINY[family].inputs[0]
+    arguments = ["predict", str(model.folder.path), text, "--json"]
+    with mock.patch.object(answering, "Model", return_value=model):  # spares loading it again
+        printed = CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
+    assert_same([json.loads(printed)], model.predict([text]))
 
 
 def test_an_untrained_network_can_be_built(family):

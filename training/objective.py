@@ -72,7 +72,10 @@ class Objective(keras.Model):
     def train_step(self, batch: Batch) -> None:
         self._key_randomness()
         gradients = self._accumulate(batch) if self.parts > 1 else self._gradients(batch, pooled)[0]
-        self.optimizer.apply(pooled(gradients), self.trainable_weights)
+        gradients = pooled(gradients)
+        if self.settings.clip_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, self.settings.clip_norm)
+        self.optimizer.apply(gradients, self.trainable_weights)
 
     def test_step(self, batch: Batch) -> None:
         losses = self._measure(batch, training=False)

@@ -26,17 +26,20 @@ class Adam(keras.optimizers.Adam):
             grad=gradient,
         )
 
+    def _apply_weight_decay(self, variables: Any) -> None:
+        for variable in filter(self._use_weight_decay, variables if self.weight_decay else ()):
+            variable.assign(variable * (1 - self.weight_decay * self.learning_rate))
+
 
 def make_optimizer(config: Config, *, fused: bool) -> keras.optimizers.Optimizer:
     shared: dict[str, Any] = {
         "learning_rate": config.learning_rate,
-        "global_clipnorm": config.clip_norm,
         "weight_decay": config.weight_decay or None,
     }
     if config.optimizer == "adam":
         optimizer = (Adam if fused else keras.optimizers.Adam)(beta_1=config.momentum, **shared)
     else:
         optimizer = keras.optimizers.SGD(momentum=config.momentum, nesterov=True, **shared)
-    # Keras would sum the replicas' gradients after clipping them, and our step does so before.
+    # The step has summed the replicas' gradients already, in order to clip them.
     optimizer._all_reduce_sum_gradients = lambda pairs: pairs
     return optimizer

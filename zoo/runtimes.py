@@ -26,7 +26,7 @@ def read_with_runtime(
     declared: type[Settings], assignments: Iterable[str]
 ) -> tuple[Runtime, dict[str, Any]]:
     """From `--set` options."""
-    both: Any = type(declared.__name__, (declared, RuntimeOptions), {})
+    both: Any = type(declared.__name__, (RuntimeOptions, declared), {})
     return split_runtime(both.read_assignments(assignments), "float32")
 
 

@@ -46,7 +46,10 @@ encoding_option = click.option(
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # a full disk under the log must not end the work
-            NOTES.print(self.format(record))  # which keeps it above a progress bar
+            if NOTES.is_terminal:
+                NOTES.print(self.format(record))  # which keeps it above a progress bar
+            else:  # much faster, for a server's line a request
+                print(self.format(record), file=sys.stderr, flush=True)
 
 
 def show_notes() -> None:

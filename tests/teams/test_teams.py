@@ -40,27 +40,40 @@ def two_workers(home, *jobs):
         return list(pool.map(run, (0, 1)))
 
 
+# These two have the most that a team can get wrong: a carried state, and rows too few to share.
+EACH = [
+    pytest.param(f, marks=() if f in ("lstm-lm", "vib") else pytest.mark.slow) for f in FAMILIES
+]
+
+
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
+def families(request):
+    """Those whose tests will run. A process trains them all, to start TensorFlow only once."""
+    tests = [test for test in request.session.items if test.path == request.path]
+    return [f for f in FAMILIES if f == "lstm-lm" or any(f"[{f}]" in test.name for test in tests)]
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory, families):
     home = tmp_path_factory.mktemp("alone")
-    for family in FAMILIES:
+    for family in families:
         worker.train_without_export(family, home / family)
     return home
 
 
 @pytest.fixture(scope="module")
-def devices(tmp_path_factory):
+def devices(tmp_path_factory, families):
     home = tmp_path_factory.mktemp("devices")
-    done = start(home, 2, FAMILIES)
+    done = start(home, 2, families)
     assert done.returncode == 0, done.stderr
     return home
 
 
 @pytest.fixture(scope="module")
-def workers(tmp_path_factory):
+def workers(tmp_path_factory, families):
     """They train every family, and then the second is killed in a further run."""
     home = tmp_path_factory.mktemp("workers")
-    chief, other = two_workers(home, [*FAMILIES, "live"], [*FAMILIES, "die"])
+    chief, other = two_workers(home, [*families, "live"], [*families, "die"])
     assert other.returncode == -signal.SIGKILL, other.stderr
     return home, chief
 
@@ -75,12 +88,12 @@ def assert_same_run(left, right):
             np.testing.assert_allclose(found[key], wanted[key], rtol=5e-3, atol=2e-5, err_msg=key)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EACH)
 def test_two_devices_learn_what_one_does(family, alone, devices):
     assert_same_run(devices / family, alone / family)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EACH)
 def test_two_workers_learn_what_one_does(family, alone, workers):
     home, _ = workers
     assert_same_run(home / "0" / family, alone / family)

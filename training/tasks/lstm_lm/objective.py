@@ -51,7 +51,8 @@ class NextToken(Objective):
         hidden = tf.reshape(hidden, [-1, self.settings.embedding_dim])
         targets = tf.reshape(batch["target"], [-1])
         if training and self.chances.min() < 1:
-            table, bias = layers["embedding"].embeddings.value, layers["output"].bias.value
+            # A tensor: once gathered from, a variable is copied whole by every later read.
+            table, bias = tf.identity(layers["embedding"].embeddings), layers["output"].bias.value
             offset = keras.random.uniform((), seed=self.seeds)
             losses = softmax.sampled_losses(hidden, targets, table, bias, self.chances, offset)
         else:
