@@ -38,6 +38,7 @@ setup(
         "importlib-resources>=6",  # tensorflow-datasets imports it without asking for it
         "tensorboard>=2.22,<2.23",
         "ai-edge-litert>=2.4,<3",
+        "backports-strenum<1.3",  # LiteRT asks for it, and 1.3 does not install on Python 3.11
         "click>=8.2,<9",
         "filelock>=3.13",
         "flask>=3.1,<4",
