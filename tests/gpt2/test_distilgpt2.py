@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+import training
 import zoo
-from tests.tiny import DATA
+from tests.tiny import DATA, EXAMPLES
 
 pytestmark = pytest.mark.hub
 
@@ -36,3 +37,14 @@ def test_perplexities_alone_and_in_a_batch(model):
 def test_the_export_is_hardly_larger_than_the_weights(model):
     size = sum(path.stat().st_size for path in model.export_path.rglob("*") if path.is_file())
     assert size <= 1.1 * 4 * 81_912_576
+
+
+@pytest.mark.slow
+def test_int8_keeps_the_real_models_perplexity(model):
+    """Its last norm has outliers that a tiny model lacks."""
+    texts = (EXAMPLES / "gpt2.txt").read_text(encoding="utf-8").splitlines()
+    exact, rounded = (
+        training.evaluate(model, texts, runtime=runtime).values["perplexity"]
+        for runtime in ("float32", "int8")
+    )
+    assert rounded == pytest.approx(exact, rel=0.03)

@@ -204,14 +204,20 @@ class Backbone:
         )
 
     def _folded(self, hidden: tf.Tensor) -> tf.Tensor:
-        """With the norm's gains in the table. They make a few units a hundred times the others."""
+        """With the norm's gains in the table, and what all its rows share kept out of it.
+
+        The gains make a few units a hundred times the others, and the shared part is large in the
+        same units. Either would take up most of int8's range.
+        """
         with tf.init_scope():
             table = self.embedding.table
             scaled, bias = table * self.norm.gamma, tf.linalg.matvec(table, self.norm.beta)
             scaled, bias = scaled.numpy(), bias.numpy()
+        shared = scaled.mean(0)
         mean, variance = tf.nn.moments(hidden, 1, keepdims=True)
         plain = (hidden - mean) * tf.math.rsqrt(variance + self.norm.epsilon)
-        return tf.matmul(plain, scaled, transpose_b=True) + bias
+        own = tf.matmul(plain, scaled - shared, transpose_b=True) + bias
+        return own + tf.reduce_sum(plain * shared, 1, keepdims=True)
 
     def wire(self, embedded: Any) -> Any:
         """The blocks in a functional model. Any padding must be on the right."""
