@@ -12,6 +12,7 @@ import click
 
 from serving.access import is_loopback
 from serving.app import QUEUE_SIZE, create_app
+from serving.monitoring import log_requests_to
 from serving.server import Server
 from zoo import ZooError
 from zoo.folder import shipped_names
@@ -93,6 +94,7 @@ def serve(
     server = Server(app, host, port)
     # TensorFlow's import silences descriptor 2 for some seconds, while requests are being logged.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    log_requests_to(sys.stderr.fileno())
     stopping = _catch_signals()
     for name, served in app.extensions["registry"].models.items():
         for task in served.described[1].tasks if served.described else ():

@@ -8,6 +8,9 @@ from typing import Any
 
 from werkzeug.exceptions import ClientDisconnected
 
+TURNAROUND_SECONDS = 0.002  # about what it takes to send one answer and read the next request
+LINGER_SECONDS = 0.03
+
 
 @dataclass(eq=False)
 class Job:
@@ -49,7 +52,7 @@ class Lanes:
 
 
 class _Lane:
-    """A lone job starts at once. Batches form only of what arrives while the thread is busy."""
+    """A lone job starts at once. Batches form of what arrives while the thread is busy."""
 
     def __init__(self) -> None:
         self.waiting: list[Job] = []
@@ -63,7 +66,18 @@ class _Lane:
 
     def _work(self) -> None:
         while True:
-            _answer(self._next_batch())
+            batch = self._next_batch()
+            shared = len(batch) if batch[1:] else 0
+            _answer(batch)
+            del batch  # or an idle lane would keep a replaced version in memory
+            self._linger(shared)
+
+    def _linger(self, answered: int) -> None:
+        """Give the clients of a batch time to ask again, or they would split into small groups."""
+        with self.changed:
+            crowd = len(self.waiting) + answered
+            seconds = min(answered * TURNAROUND_SECONDS, LINGER_SECONDS)
+            self.changed.wait_for(lambda: len(self.waiting) >= crowd, seconds)
 
     def _next_batch(self) -> list[Job]:
         with self.changed:

@@ -1,9 +1,11 @@
 """Health, Prometheus metrics and the access log. None of them holds a user's text."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +23,24 @@ routes = Blueprint("monitoring", __name__)
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 METHODS = ("GET", "HEAD", "POST", "OPTIONS")
+
+
+class _LineWriter(logging.Handler):
+    """A line is one write. Queueing for a handler's lock would cost a tenth of the requests."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self.descriptor = descriptor
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        with suppress(OSError):  # a full disk under the log must not end the work
+            os.write(self.descriptor, f"{self.format(record)}\n".encode(errors="backslashreplace"))
+        return True
+
+
+def log_requests_to(descriptor: int) -> None:
+    log.addHandler(_LineWriter(descriptor))
+    log.propagate = False
 
 
 class Metrics:

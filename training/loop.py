@@ -12,8 +12,9 @@ import tensorflow as tf
 
 from training import pipelines
 from training.objective import Objective
+from training.pipelines import Batch
 from training.run import Run
-from training.team import Batch, own_rows
+from training.team import own_rows
 
 
 def run_epochs(

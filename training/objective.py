@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 from training.optimizers import make_optimizer
-from training.team import ROW, Batch, pooled
+from training.pipelines import ROW, Batch
+from training.team import pooled
 from zoo.precision import products_in
 from zoo.settings import Config
 from zoo.weights import own_weights

@@ -7,8 +7,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from training.team import ROW
 from zoo.settings import Config
+
+ROW = "row"  # in every batch: each row's place in the whole batch, or -1 for a stand-in
+
+Batch = Mapping[str, tf.Tensor]
 
 
 class Batches(Protocol):

@@ -3,18 +3,15 @@
 import functools
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from training.pipelines import ROW, Batch
 from zoo.errors import ZooError
-
-ROW = "row"  # in every batch: each row's place in the whole batch, or -1 for a stand-in
-
-Batch = Mapping[str, tf.Tensor]
 
 _LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 

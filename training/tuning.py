@@ -28,7 +28,7 @@ from zoo.files import reporting_full_disk
 from zoo.folder import open_folder, write_folder
 from zoo.notes import silence
 from zoo.settings import Config
-from zoo.tables.json_values import cell
+from zoo.tables.cells import cell
 from zoo.tables.writing import table_writer
 
 log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.chunks import in_chunks
+from zoo.columns import find_column, listed
 from zoo.errors import ZooError, unknown
 from zoo.family import Result, Task
 from zoo.files import Lines, text_output
@@ -21,8 +22,8 @@ from zoo.model import Model, check_input
 from zoo.notes import note
 from zoo.runtimes import Runtime
 from zoo.settings import Settings
-from zoo.tables import find_column, open_grid
-from zoo.tables.json_values import cell
+from zoo.tables import open_grid
+from zoo.tables.cells import cell
 from zoo.tables.writing import Cell, table_writer
 from zoo.terminal import NOTES, import_tensorflow_quietly
 
@@ -155,8 +156,8 @@ def _columns(
             note(path.name, f"answering {' and '.join(map(repr, found))}.")
             return found
     raise ZooError(
-        f"{path}: give --column {how}. There are: {', '.join(repr(n[:40]) for n in names)}. If the "
-        f"file is a text a line, without a header, use --input - < {path.name}."
+        f"{path}: give --column {how}. There are: {listed(names)}. If the file is a text "
+        f"a line, without a header, use --input - < {path.name}."
     )
 
 

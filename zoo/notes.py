@@ -16,6 +16,11 @@ def some(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, names[:most])) + more
 
 
+def counted(**counts: int) -> str:
+    """counted(line=1, word=2) is "1 line, 2 words"."""
+    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+
+
 def note(source: str, text: str) -> None:
     if (gathered := _gathered.get()) is None:
         log.info("%s: %s", source, text)

@@ -18,8 +18,8 @@ from pydantic import (
     create_model,
 )
 
+from zoo.columns import TEXT_NAMES
 from zoo.errors import ZooError, unknown
-from zoo.tables import TEXT_NAMES
 
 # Saved by name alone: a model folder gets shared, and its maker's directories should not be.
 File = Annotated[Path, PlainSerializer(lambda path: path.name, when_used="json")]

@@ -48,7 +48,7 @@ class _NoteHandler(logging.Handler):
         with suppress(OSError):  # a full disk under the log must not end the work
             if NOTES.is_terminal:
                 NOTES.print(self.format(record))  # which keeps it above a progress bar
-            else:  # much faster, for a server's line a request
+            else:
                 print(self.format(record), file=sys.stderr, flush=True)
 
 

@@ -34,6 +34,8 @@ def test_a_tables_column(tmp_path):
     assert read_documents(tmp_path / "t.csv", "utf-8", "auto", "review") == ["Good;\nvery", "Bad"]
     with pytest.raises(zoo.ZooError, match=r"text_column.*Stars"):
         read_documents(tmp_path / "t.csv", "utf-8", "auto", None)
+    rows = [{"Stars": 5, " Review": "Good"}]
+    assert CURRICULUM.load(rows, "utf-8", GPT2Config(text_column="review"))[0] == ["Good"]
 
 
 @pytest.mark.parametrize("text", [PROSE, "Title\n" + "word " * 500, "字" * 2000], ids=range(3))

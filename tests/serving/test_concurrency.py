@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from serving import create_app
+from serving import create_app, lanes
 from serving.lanes import Job
 from tests.serving.conftest import wait_until
 from tests.test_contract import assert_same
@@ -61,6 +61,27 @@ def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained):
     assert_same([reply.json for reply in good], alone)
 
 
+def test_a_lane_waits_for_the_clients_of_a_batch_to_come_back(monkeypatch):
+    monkeypatch.setattr(lanes, "TURNAROUND_SECONDS", 600)
+    monkeypatch.setattr(lanes, "LINGER_SECONDS", 600)
+    lane, sizes = lanes._Lane(), []
+
+    def ask(*items):
+        jobs = [Job(lambda got: sizes.append(len(got)) or got, [n], "key", 9) for n in items]
+        with lane.changed:  # so that they arrive together
+            for job in jobs:
+                lane.add(job)
+        return jobs
+
+    assert [ask(n)[0].future.result(60) for n in (1, 2)] == [[1], [2]]  # alone, none waits
+    assert [job.future.result(60) for job in ask(3, 4)] == [[3], [4]]
+    wait_until(lambda: lane.changed._waiters)
+    (early,) = ask(5)
+    with pytest.raises(TimeoutError):
+        early.future.result(0.1)
+    assert ask(6)[0].future.result(60) == [6] and sizes == [1, 1, 2, 2]
+
+
 def test_a_full_queue_says_when_to_retry_and_holds_up_no_other_model(trained):
     app = create_app([trained("seq2seq"), trained("segmenter")], queue_size=2)
 
@@ -97,6 +118,7 @@ def test_zoo_serve_finishes_a_request_in_flight_after_sigterm(segmenter):
             assert json.loads(answer) == {"results": segmenter.predict(["我想喝"])}
             notes = server.stderr.read()
             assert server.wait() == 0 and "oneDNN" not in notes and "Traceback" not in notes
+            assert notes.count(f"POST {url.path} 200") == 1
         finally:
             server.kill()
 

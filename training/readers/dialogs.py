@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
+from zoo.columns import find_column, listed
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
 from zoo.models.turngpt.config import TurnConfig
@@ -21,8 +22,9 @@ from zoo.models.turngpt.dialogs import (
     is_unspoken,
     merge,
 )
-from zoo.tables import SHEET_KINDS, find_column, read_table
-from zoo.tables.json_values import by_line, cell
+from zoo.tables import SHEET_KINDS, read_table
+from zoo.tables.cells import cell
+from zoo.tables.json_values import by_line
 
 log = logging.getLogger(__name__)
 
@@ -97,8 +99,9 @@ def dialog_or_row(item: Any, config: TurnConfig) -> Dialog | Utterance:
     ):
         given, unused = getattr(config, setting), [name for name in row if name not in columns]
         if not (column := find_column(unused, [given] if given else usual)):
-            listed = ", ".join(repr(name[:40]) for name in unused)
-            raise ZooError(f"there is no list of turns, and no {setting}. Name one of: {listed}.")
+            raise ZooError(
+                f"there is no list of turns, and no {setting}. Name one of: {listed(unused)}."
+            )
         columns.append(column)
     text, speaker, dialog = (cell(row[column]).strip() for column in columns)
     utterance = Utterance(dialog, speaker, "" if is_unspoken(columns[1], speaker) else text)

@@ -19,7 +19,7 @@ LONG_DOCUMENT = 1000  # characters
 
 def read_documents(path: Path, encoding: str, unit: str, column: str | None) -> list[str]:
     if column or is_table(path):
-        return read_column(path, encoding, [column or "text"])
+        return read_column(path, encoding, column)
     lines = list(read_lines(path, encoding))
     if unit == "auto":
         unit = "file" if _is_wrapped(lines) else "line"

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo.columns import TEXT_NAMES, find_column, given_columns, listed
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
 from zoo.models.vib.columns import CLASSES, LABELS, PAIRS, VALUES
 from zoo.models.vib.config import VibConfig
 from zoo.notes import note
-from zoo.tables import TEXT_NAMES, Table, find_column, note_rows, read_table
-from zoo.tables.json_values import cell
+from zoo.tables import Table, note_rows, read_table
+from zoo.tables.cells import cell
 
 NAMES = {n.casefold() for group in (*PAIRS, TEXT_NAMES, LABELS, CLASSES, VALUES) for n in group}
 
@@ -38,14 +39,12 @@ def number(label: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _column_settings(config: VibConfig) -> dict[str, str | None]:
+    return {key: getattr(config, key) for key in ("text_column", "pair_column", "label_column")}
+
+
 def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
-    listed = ", ".join(repr(column[:40]) for column in columns)
-    given = {}
-    for key in ("text_column", "pair_column", "label_column"):
-        if name := getattr(config, key):
-            given[key] = find_column(columns, [name])
-            if given[key] is None:
-                raise ZooError(f"{key}={name} is not among the columns: {listed}.")
+    given = given_columns(columns, _column_settings(config))
     rest = [column for column in columns if column not in given.values()]
     names = (*LABELS, *VALUES, *CLASSES) if config.regression else (*LABELS, *CLASSES, *VALUES)
     label = given.get("label_column") or find_column(rest, names)
@@ -62,7 +61,7 @@ def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
     if not (text and label) or (config.pairs and not pair):
         raise ZooError(
             "Name the columns to use with text_column, label_column and, for pairs of texts, "
-            f"pair_column. There are: {listed}. If those are not names, add a header row."
+            f"pair_column. There are: {listed(columns)}. If those are not names, add a header row."
         )
     return Labelled(text, pair, label)
 
@@ -83,12 +82,12 @@ def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) ->
 def _one_label(label: str) -> str:
     """Labelling tools write a list, also where a text can have only one."""
     try:
-        listed = json.loads(label) if label.startswith("[") else [label]
+        labels = json.loads(label) if label.startswith("[") else [label]
     except (ValueError, RecursionError):
         return label
-    if len(listed) > 1:
+    if len(labels) > 1:
         raise ZooError(f"A text can have one label, but one has {label[:60]}.")
-    return cell(listed[0]).strip() if listed else ""
+    return cell(labels[0]).strip() if labels else ""
 
 
 def _renamed(config: VibConfig) -> dict[str, str]:
@@ -111,8 +110,7 @@ def read_labelled(path: Path, encoding: str, config: VibConfig) -> list[Labelled
 
 
 def _names(config: VibConfig) -> set[str]:
-    given = (config.text_column, config.pair_column, config.label_column)
-    return NAMES | {name.casefold() for name in given if name}
+    return NAMES | {name.casefold() for name in _column_settings(config).values() if name}
 
 
 def read_class_folders(
@@ -178,8 +176,7 @@ def as_row(item: Any, config: VibConfig) -> Row:
     if isinstance(item, tuple | list) and len(item) in (2, 3):
         pair = {"text_pair": item[1]} if len(item) == 3 and item[1] is not None else {}
         item = {"text": item[0], **pair, "label": item[-1]}
-        unnamed = dict.fromkeys(("text_column", "pair_column", "label_column"))
-        config = config.model_copy(update=unnamed)
+        config = config.model_copy(update=dict.fromkeys(_column_settings(config)))
     if not isinstance(item, dict):
         raise ZooError('expected {"text": …, "label": …}, (text, label) or (text, pair, label).')
     cells = {str(name): cell(value) for name, value in item.items()}

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from training.cleaning import first_sentence, strip_citations, tidy
+from zoo.columns import find_column, given_columns, listed
 from zoo.errors import ZooError
 from zoo.models.seq2seq.config import SOURCES, TARGETS, Seq2SeqConfig
 from zoo.notes import note
-from zoo.tables import find_column, note_rows, read_table
+from zoo.tables import note_rows, read_table
 
 _PROSE = re.compile(r"[^={}]*[.!?。！？][\"'”’)]*")
 
@@ -23,11 +24,7 @@ class Pair(NamedTuple):
 def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bool = True) -> Pair:
     """`surely_named` is false if `columns` might be a first example, and no header."""
     wanted = {"source_column": config.source_column, "target_column": config.target_column}
-    listed = ", ".join(repr(column[:40]) for column in columns)
-    given = {key: find_column(columns, [name]) for key, name in wanted.items() if name}
-    for key, column in given.items():
-        if column is None:
-            raise ZooError(f"{key}={wanted[key]} is not among the columns: {listed}.")
+    given = given_columns(columns, wanted)
     rest = [column for column in columns if column not in given.values()]
     found = {
         key: given.get(key) or find_column(rest, names)
@@ -38,8 +35,8 @@ def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bo
     source, target = found["source_column"], found["target_column"]
     if source is None or target is None:
         raise ZooError(
-            f"Name the columns to use with source_column and target_column. There are: {listed}. "
-            "If those are not names, add a header row."
+            "Name the columns to use with source_column and target_column. There are: "
+            f"{listed(columns)}. If those are not names, add a header row."
         )
     return Pair(source, target)
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from zoo.columns import find_column, listed
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
-from zoo.tables import find_column, is_table, read_table
+from zoo.tables import is_table, read_table
 
 Sentence = tuple[str, ...]
 Lines = Sequence[tuple[int, str]]
@@ -43,7 +44,9 @@ def _column(path: Path, encoding: str) -> Lines | None:
             return None
     table = read_table(path, encoding, COLUMNS)
     if not (name := find_column(table.columns, COLUMNS)):
-        raise ZooError(f'{path}: name the column of sentences "text". There are: {table.columns}.')
+        raise ZooError(
+            f'{path}: name the column of sentences "text". There are: {listed(table.columns)}.'
+        )
     return [(number, _spaced(row.get(name, "").strip())) for number, row in table.rows] or [(1, "")]
 
 

@@ -11,10 +11,12 @@ import pandas as pd
 import tensorflow as tf
 
 from training.readers.folders import files_in
+from zoo.columns import find_column
 from zoo.errors import ZooError
 from zoo.notes import gathering, note
 from zoo.settings import Config
-from zoo.tables.catalogue import PREFIX, plain, read_catalogue
+from zoo.tables.catalogue import PREFIX, read_catalogue
+from zoo.tables.cells import plain
 
 T = TypeVar("T", bound=Hashable)
 
@@ -109,11 +111,12 @@ def _items(data: Data) -> list[Any]:
 
 
 def text_of(item: Any, names: Sequence[str]) -> Any:
-    """From a table's row, the one value that is so named or is alone. Other items as they are."""
+    """From a table's row, the value that is so named or is alone. Other items as they are."""
     if not isinstance(item, dict):
         return item
-    values = [item[name] for name in names if name in item] or list(item.values())
-    return values[0] if len(values) == 1 else None
+    row = {str(name): value for name, value in item.items()}
+    name = next(iter(row)) if len(row) == 1 else find_column(list(row), names)
+    return None if name is None else row[name]
 
 
 def hold_out(examples: Sequence[T], config: Config) -> tuple[list[T], list[T]]:

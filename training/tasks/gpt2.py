@@ -11,10 +11,9 @@ import tensorflow as tf
 
 from training import softmax
 from training.objective import Loss, Objective, masked_mean
-from training.pipelines import Buckets, Sequences
+from training.pipelines import Batch, Buckets, Sequences
 from training.readers.documents import document, read_documents, split_documents
 from training.tasks import Curriculum, Report, spread
-from training.team import Batch
 from zoo.chunks import in_chunks
 from zoo.errors import ZooError
 from zoo.family import Blueprint
@@ -25,6 +24,7 @@ from zoo.models.gpt2.checkpoint import blueprint_on_base, check_length, read_sha
 from zoo.models.gpt2.config import GPT2Config
 from zoo.models.gpt2.tasks import WindowOptions
 from zoo.models.gpt2.tokens import Tokenizer
+from zoo.notes import counted
 from zoo.settings import default
 
 CHUNK_CHARACTERS = 200_000
@@ -144,8 +144,8 @@ CURRICULUM = Curriculum(
     ),
     example=lambda item, config: document(item, config.text_column),
     split=split_documents,
-    describe=lambda texts: (
-        f"{len(texts):,} documents, {sum(len(text.split()) for text in texts):,} words"
+    describe=lambda texts: counted(
+        document=len(texts), word=sum(len(text.split()) for text in texts)
     ),
     texts=iter,
     unit="document",

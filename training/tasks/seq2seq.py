@@ -12,10 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from training.objective import Loss, Objective, masked_mean
-from training.pipelines import Buckets, Sequences
+from training.pipelines import Batch, Buckets, Sequences
 from training.readers.pairs import Pair, clean, pick_columns, read_pairs, unfit
 from training.tasks import Curriculum, Report, spread
-from training.team import Batch
 from zoo.assets import pack
 from zoo.errors import ZooError
 from zoo.family import Blueprint
@@ -23,8 +22,9 @@ from zoo.model import Predictor
 from zoo.models.seq2seq import FAMILY
 from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
+from zoo.notes import counted
 from zoo.settings import Settings, default
-from zoo.tables.json_values import cell
+from zoo.tables.cells import cell
 
 CHUNK = 64  # pairs encoded or scored at a time
 PRIVATE_USE = 0xF0000  # characters that no vocabulary has
@@ -142,7 +142,7 @@ CURRICULUM = Curriculum(
     read=read_pairs,
     example=example,
     describe=lambda pairs: (
-        f"{len(pairs):,} pairs, with {sum(len(pair.target) for pair in pairs):,} target characters"
+        f"{counted(pair=len(pairs))}, with {sum(len(p.target) for p in pairs):,} target characters"
     ),
     texts=lambda pairs: map(" ".join, pairs),
     unit="pair",

@@ -4,23 +4,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo.columns import find_column, listed
 from zoo.errors import ZooError
 from zoo.files import Lines, kind_of
 from zoo.notes import note, some
 from zoo.tables import json_values
 from zoo.tables.catalogue import PREFIX, read_catalogue
+from zoo.tables.cells import cell
 from zoo.tables.delimited import read_delimited
 from zoo.tables.grid import Grid
-from zoo.tables.json_values import cell
 from zoo.tables.sheets import read_sheet
 
 SHEET_KINDS = (".xlsx", ".xlsm")
 GRID_KINDS = (".csv", ".tsv", *SHEET_KINDS)
-
-TEXT_NAMES = (
-    *("text", "sentence", "review", "message", "comment", "content", "body", "description"),
-    *("tweet", "utterance", "question", "query"),
-)
 
 
 class Table(NamedTuple):
@@ -76,25 +72,19 @@ def _from_json(path: Path, lines: Iterable[str]) -> Table:
     return Table(list({name: None for _, row in rows for name in row}), rows, unit)
 
 
-def read_column(path: Path, encoding: str, names: Sequence[str]) -> list[str]:
-    """The texts in a table's column that has the first of `names`."""
+def read_column(path: Path, encoding: str, text_column: str | None) -> list[str]:
+    """The texts in a table's `text_column`, which by default is called text."""
+    names = [text_column or "text"]
     table = read_table(path, encoding, names)
     if not table.columns:
         return []
     if not (name := find_column(table.columns, names)):
-        raise ZooError(f"{path}: name one of its columns with text_column: {table.columns}.")
+        raise ZooError(
+            f"{path}: name one of its columns with text_column: {listed(table.columns)}."
+        )
     if empty := [number for number, row in table.rows if not row.get(name, "").strip()]:
         note_rows(path.name, {"Left out, for an empty text,": empty}, table)
     return [row[name] for _, row in table.rows if row.get(name, "").strip()]
-
-
-def find_column(columns: Sequence[str], names: Iterable[str]) -> str | None:
-    """The column with the first of `names` that there is, whatever its case and padding."""
-    plain = {column.strip().casefold(): column for column in columns}
-    for name in names:
-        if found := name if name in columns else plain.get(name.strip().casefold()):
-            return found
-    return None
 
 
 def note_rows(source: str, lines: Mapping[str, Sequence[int]], table: Table) -> None:

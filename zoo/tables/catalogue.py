@@ -6,9 +6,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from zoo.errors import ZooError
+from zoo.tables.cells import plain
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +46,3 @@ def read_catalogue(name: str, usual_splits: Sequence[str]) -> tuple[str, Iterato
         plain(row) | {key: names[key][row[key]] if row[key] >= 0 else None for key in names}
         for row in rows.as_numpy_iterator()
     )
-
-
-def plain(value: Any) -> Any:
-    """What a tf.data.Dataset yields, in Python's own types."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return value.decode() if isinstance(value, bytes) else value

@@ -1,13 +1,9 @@
 """The values in a JSON or JSON Lines file."""
 
-import json
-import math
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pydantic_core
 
 from zoo.errors import ZooError
@@ -42,16 +38,3 @@ def by_line(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
                 raise ZooError(
                     f"{path}, line {number}: not one JSON value ({error}).{hint}"
                 ) from None
-
-
-def cell(value: Any) -> str:
-    """A value from JSON or a DataFrame as text. A missing one is empty."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    missing = getattr(sys.modules.get("pandas"), "NA", None)  # without the time to import it
-    if value is None or value is missing or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    value = value.item() if isinstance(value, np.generic) else value
-    return json.dumps(value, ensure_ascii=False, default=str)

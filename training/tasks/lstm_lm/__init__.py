@@ -9,32 +9,30 @@ from typing import Any
 import numpy as np
 
 from training.pipelines import Lanes
+from training.readers.documents import document
 from training.readers.passages import Passage, lines_of, read_passages, text_passage
-from training.readers.sources import text_of
 from training.tasks import Curriculum, Report, spread
 from training.tasks.lstm_lm.objective import NextToken, start_at_unigrams
 from training.tasks.lstm_lm.vocabulary import encode, prepare
 from zoo.chunks import in_chunks
-from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.model import Predictor
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.tasks import CacheOptions
 from zoo.models.lstm_lm.tokens import read_vocabulary
+from zoo.notes import counted
 from zoo.settings import default
 
 SCORE_CHARACTERS = 2_000_000  # the state and the cache start afresh after this many
 
 
 def example(item: Any, config: Any) -> Passage:
-    if not isinstance(text := text_of(item, [config.text_column or "text"]), str):
-        raise ZooError('expected a text. In a table, name its column "text".')
-    return text_passage(text)
+    return text_passage(document(item, config.text_column))
 
 
 def describe(passages: Sequence[Passage]) -> str:
     lines, words = (sum(getattr(each, name) for each in passages) for name in ("lines", "words"))
-    return f"{lines:,} lines, {words:,} words"
+    return counted(line=lines, word=words)
 
 
 def batches(passages: Sequence[Passage], blueprint: Blueprint, training: bool) -> Lanes:

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from training import softmax
 from training.objective import Loss, Objective, masked_mean
-from training.pipelines import Lanes
-from training.team import ROW, Batch, pooled
+from training.pipelines import ROW, Batch, Lanes
+from training.team import pooled
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.network import first_state, read
 

@@ -8,14 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from training.objective import Loss, Objective, masked_mean
-from training.pipelines import Buckets, Sequences
+from training.pipelines import Batch, Buckets, Sequences
 from training.readers.segmented import COLUMNS, Sentence, read_segmented
 from training.readers.sources import text_of
 from training.tasks import Curriculum
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import EvaluationOptions, evaluate, samples
 from training.tasks.segmenter.vocabulary import prepare
-from training.team import Batch
 from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.models.segmenter.characters import code_points
@@ -23,6 +22,7 @@ from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.network import TAGS
 from zoo.models.segmenter.windows import windows
+from zoo.notes import counted
 
 ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
 
@@ -42,7 +42,7 @@ def example(item: Any, config: SegmenterConfig) -> Sentence:
 def describe(sentences: Sequence[Sentence]) -> str:
     words = sum(map(len, sentences))
     chars = sum(len(word) for sentence in sentences for word in sentence)
-    return f"{len(sentences):,} sentences, {words:,} words, {chars:,} characters"
+    return counted(sentence=len(sentences), word=words, character=chars)
 
 
 def _tags(sentence: Sentence) -> str:

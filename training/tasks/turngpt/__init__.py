@@ -22,6 +22,7 @@ from zoo.models.turngpt import FAMILY
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
 from zoo.models.turngpt.network import Parts
+from zoo.notes import counted
 
 
 def check(
@@ -71,9 +72,10 @@ CURRICULUM = Curriculum(
     read=read_dialogs,
     example=dialog_or_row,
     assemble=assemble,
-    describe=lambda dialogs: (
-        f"{len(dialogs):,} dialogs, {sum(map(len, dialogs)):,} turns, "
-        f"{sum(len(turn) for dialog in dialogs for turn in dialog):,} characters"
+    describe=lambda dialogs: counted(
+        dialog=len(dialogs),
+        turn=sum(map(len, dialogs)),
+        character=sum(len(turn) for dialog in dialogs for turn in dialog),
     ),
     texts=lambda dialogs: map(" ".join, dialogs),
     unit="dialog",

@@ -10,8 +10,7 @@ import tensorflow as tf
 
 from training import softmax
 from training.objective import Loss, Objective, masked_mean
-from training.pipelines import Buckets, Sequences
-from training.team import ROW, Batch
+from training.pipelines import ROW, Batch, Buckets, Sequences
 from zoo.chunks import in_chunks
 from zoo.family import Blueprint
 from zoo.models.gpt2.tokens import Tokenizer

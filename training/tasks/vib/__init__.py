@@ -26,7 +26,7 @@ from zoo.models.vib import FAMILY
 from zoo.models.vib.bases import context_length, open_base
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import Labels, read_labels
-from zoo.notes import silence
+from zoo.notes import counted, silence
 from zoo.weights import Weights
 
 
@@ -84,7 +84,8 @@ def describe(examples: Sequence[Labelled]) -> str:
         labels = f"values from {min(values):g} to {max(values):g}, mean {np.mean(values):.3g}"
     else:
         labels = f"{len(counts):,} labels: {', '.join([*shown[:4], '…', *shown[-4:]])}"
-    return f"{len(examples):,} {'texts' if examples[0].pair is None else 'pairs'}, with {labels}"
+    noun = "text" if examples[0].pair is None else "pair"
+    return f"{counted(**{noun: len(examples)})}, with {labels}"
 
 
 def samples(model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, str]]:

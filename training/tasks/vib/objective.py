@@ -11,10 +11,9 @@ import tensorflow as tf
 
 from training import pipelines
 from training.objective import Loss, Objective
-from training.pipelines import Buckets, Sequences
+from training.pipelines import ROW, Batch, Buckets, Sequences
 from training.readers.labelled import Labelled
 from training.tasks.vib.labels import targets
-from training.team import ROW, Batch
 from zoo.family import Blueprint
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig

@@ -1,0 +1,32 @@
+"""Values that come typed, from JSON, a DataFrame or a tf.data.Dataset."""
+
+import json
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def cell(value: Any) -> str:
+    """The value as text. A missing one is empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    missing = getattr(sys.modules.get("pandas"), "NA", None)  # without the time to import it
+    if value is None or value is missing or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    value = value.item() if isinstance(value, np.generic) else value
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def plain(value: Any) -> Any:
+    """What a tf.data.Dataset yields, in Python's own types."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.decode() if isinstance(value, bytes) else value
