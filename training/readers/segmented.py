@@ -3,6 +3,8 @@
 import contextlib
 import json
 import re
+import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -31,7 +33,8 @@ def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
     reader = {"words": _words, "tagged": _tagged, "conllu": _conllu}[
         _detect(path, lines) if form == "auto" else form
     ]
-    return [sentence for sentence in reader(path, lines) if sentence]
+    # One object for each distinct word takes a tenth of the room.
+    return [tuple(map(sys.intern, sentence)) for sentence in reader(path, lines) if sentence]
 
 
 def _column(path: Path, encoding: str) -> Lines | None:
@@ -62,12 +65,13 @@ def _detect(path: Path, numbered: Lines) -> str:
     lines = [line for _, line in numbered if line]
     if kind_of(path) == ".conllu" or any(map(_CONLLU_ROW.fullmatch, lines[:100])):
         return "conllu"
-    tokens = [token for line in lines for token in line.split()]
-    if 2 * sum(1 for token in tokens if _TAGGED.fullmatch(token)) > len(tokens):
+    tokens = Counter(token for line in lines for token in line.split())
+    count, characters = tokens.total(), sum(len(token) * n for token, n in tokens.items())
+    if 2 * sum(n for token, n in tokens.items() if _TAGGED.fullmatch(token)) > count:
         return "tagged"
     if lines and all(map(_TAGGED_ROW.fullmatch, lines)):
         problem = "has one token and its tag on each line"
-    elif lines and (len(tokens) == len(lines) or sum(map(len, tokens)) > 12 * len(tokens)):
+    elif lines and (count == len(lines) or characters > 12 * count):
         problem = "does not look segmented"
     else:
         return "words"

@@ -64,8 +64,10 @@ def batches(sentences: Sequence[Sentence], blueprint: Blueprint, training: bool)
         points = code_points("".join("".join(sentence) + " " for sentence in some))
         tags = code_points("".join(_tags(sentence) + "S" for sentence in some).translate(to_ids))
         inputs = {name: column.numpy() for name, column in features(tf.constant(points)).items()}
+        if "words" in inputs:  # three quarters of all, and each below BANDS * PARTS_OF_SPEECH
+            inputs["words"] = inputs["words"].astype(np.int16)
         chunks.append({**inputs, "tags": tags, "space": points == ord(" ")})
-    columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    columns = {name: np.concatenate([c.pop(name) for c in chunks]) for name in list(chunks[0])}
     parts = windows(columns.pop("space"), size=config.window, margin=0)
     sequences = Sequences(columns, parts.start.numpy(), parts.end.numpy())
     widths = [config.window * eighths // 8 for eighths in (2, 4, 5, 6, 7, 8)]
