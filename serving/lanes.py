@@ -1,6 +1,7 @@
 """A model's queues. Each has a thread that runs whatever has gathered as one batch."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -8,8 +9,9 @@ from typing import Any
 
 from werkzeug.exceptions import ClientDisconnected
 
-TURNAROUND_SECONDS = 0.002  # about what it takes to send one answer and read the next request
-LINGER_SECONDS = 0.03
+# After a batch, a lane may pause once for each request in it, up to MOST_PAUSES times.
+PAUSE_SECONDS, MOST_PAUSES = 0.002, 15
+BUSY = 0.75  # of a core
 
 
 @dataclass(eq=False)
@@ -52,7 +54,7 @@ class Lanes:
 
 
 class _Lane:
-    """A lone job starts at once. Batches form of what arrives while the thread is busy."""
+    """On an idle server a job starts at once. Batches form of what arrives while it is busy."""
 
     def __init__(self) -> None:
         self.waiting: list[Job] = []
@@ -67,17 +69,29 @@ class _Lane:
     def _work(self) -> None:
         while True:
             batch = self._next_batch()
-            shared = len(batch) if batch[1:] else 0
+            answered, rows = len(batch), batch[0].rows
             _answer(batch)
             del batch  # or an idle lane would keep a replaced version in memory
-            self._linger(shared)
+            if answered > 1:
+                self._linger(answered, rows)
 
-    def _linger(self, answered: int) -> None:
-        """Give the clients of a batch time to ask again, or they would split into small groups."""
+    def _linger(self, answered: int, rows: int) -> None:
+        """Let a batch's clients ask again, or they would split into ever smaller groups.
+
+        It ends as soon as the process has time to spare, because a small batch then costs nothing.
+        """
+
+        def gathered() -> bool:
+            return len(self.waiting) >= crowd or sum(len(j.items) for j in self.waiting) >= rows
+
         with self.changed:
             crowd = len(self.waiting) + answered
-            seconds = min(answered * TURNAROUND_SECONDS, LINGER_SECONDS)
-            self.changed.wait_for(lambda: len(self.waiting) >= crowd, seconds)
+            for _ in range(min(answered, MOST_PAUSES)):
+                used = time.process_time()
+                if self.changed.wait_for(gathered, PAUSE_SECONDS):
+                    return
+                if time.process_time() - used < BUSY * PAUSE_SECONDS:
+                    return
 
     def _next_batch(self) -> list[Job]:
         with self.changed:

@@ -26,3 +26,12 @@ def test_outputs_states_and_gradients_equal_keras(mask, steps, training):
         found.append([*outputs, *tape.gradient(loss, [x, h, c, *layer.trainable_weights])])
     for expected, actual in zip(*found, strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("gpus", [[], ["GPU:0"]])
+def test_on_a_gpu_keras_runs_the_loop_and_can_pick_cudnn(gpus, monkeypatch):
+    layer, x, state = LSTM(3), tf.ones([1, 2, 2]), [tf.zeros([1, 3])] * 2
+    layer.build(x.shape)
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: gpus)
+    monkeypatch.setattr(keras.layers.LSTM, "inner_loop", lambda *_: "Keras's")
+    assert isinstance(layer.inner_loop(x, state, None), str) == bool(gpus)

@@ -206,7 +206,7 @@ def test_a_folder_does_not_reveal_its_makers_directories(run):
         assert str(DATA.parent.parent) not in (run / name).read_text(encoding="utf-8")
 
 
-def test_an_existing_run_is_never_overwritten(run):
+def test_an_existing_run_is_never_overwritten(run, tmp_path):
     before = snapshot(run)
     with pytest.raises(zoo.ZooError, match="already holds a run"):
         fit(run)
@@ -214,6 +214,9 @@ def test_an_existing_run_is_never_overwritten(run):
         fit(run, resume=True, epochs=4)
     with pytest.raises(zoo.ZooError, match="other training data"):
         fit(run, train=[DATA, DATA], resume=True)
+    (edited := tmp_path / Path(SETTINGS["word_list"]).name).write_text("新词", encoding="utf-8")
+    with pytest.raises(zoo.ZooError, match="other contents of word_list"):
+        fit(run, word_list=edited, resume=True)
     with filelock.FileLock(run / "checkpoints/.lock"), pytest.raises(zoo.ZooError, match="Another"):
         fit(run, resume=True)
     assert snapshot(run) == before
@@ -256,12 +259,14 @@ def test_training_from_a_model_starts_at_its_weights_and_keeps_its_credits(segme
     with pytest.raises(zoo.ZooError, match="units=16"):
         training.fit("segmenter", train=DATA, out=tmp_path, from_model=source, units=8)
     sentences = ["我 喝 咖啡", "他 磨 新词"]
-    model = training.fit(
-        "segmenter", train=sentences, out=tmp_path, from_model=source, epochs=1, learning_rate=1e-9
-    )
+    same = {"train": sentences, "out": tmp_path, "epochs": 1, "learning_rate": 1e-9}
+    model = training.fit("segmenter", **same, from_model=source)
     for name, array in segmenter.folder.weights().items():
         np.testing.assert_allclose(model.folder.weights()[name], array, atol=1e-6)
     assert [d.name for d in model.folder.manifest.data][1:] == ["segmenter.txt"]
+    other = shutil.copytree(source, tmp_path.with_name("other-model"))
+    with pytest.raises(zoo.ZooError, match="other --from model"):
+        training.fit("segmenter", **same, from_model=other, resume=True)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import json
 
 import openpyxl
 import pytest
+import tensorflow as tf
 
 import training
 from tests.test_cli import invoke
@@ -51,6 +52,7 @@ def records(rows):
 FORMS = {
     "bom.csv": lambda rows: delimited(rows, end="\r\n").encode("utf-8-sig"),
     "excel.tsv": lambda rows: delimited(rows, "\t", "\r\n").encode("utf-16"),
+    "excel.txt": lambda rows: delimited([[*r, r is rows[0]] for r in rows], "\t").encode("utf-16"),
     "semicolons.CSV": lambda rows: delimited(rows, ";").encode(),
     "header.csv": lambda rows: delimited([[f" {n.upper()} " for n in rows[0]], *rows[1:]]).encode(),
     "gaps.csv": lambda rows: delimited(
@@ -136,6 +138,7 @@ def test_tfds_names_work_wherever_a_file_does(family, tmp_path, monkeypatch):
             "en,de\nthe house.,das Haus.\ntitle,text\n",
             [("the house.", "das Haus."), ("title", "text")],
         ),
+        ("seq2seq", "Glossary,March\ntitle,text\nAb,Cd.\n", [("Ab", "Cd.")]),
         (
             "vib",
             "Umfrage, 2024\ntext;score\ngut;1,5\nnein;2,5\nja;3,5\n",
@@ -147,11 +150,61 @@ def test_tfds_names_work_wherever_a_file_does(family, tmp_path, monkeypatch):
             ["x"] * 20_000 + ['"open', "y", 'close"'],
         ),
     ],
-    ids=["index", "commas", "title", "remark", "names in data", "two separators", "late quotes"],
+    ids=[
+        "index",
+        "commas",
+        "title",
+        "remark",
+        "names in data",
+        "wide title",
+        "two separators",
+        "late quotes",
+    ],
 )
 def test_the_header_and_the_separator_are_found(family, content, expected, tmp_path):
     name = "a.xlsx" if isinstance(content, bytes) else "a.csv"
     assert load(family, write(tmp_path / name, content)) == expected
+
+
+def test_a_row_may_leave_its_last_cells_out(tmp_path, notes):
+    path = write(tmp_path / "a.tsv", "id\ttext\tnote\n1\ta\n2\tb\tx\n3\tc\n4\td\tx\n5\te\tx\n")
+    assert load("gpt2", path) == list("abcde")
+    assert "empty cells 2 of 5 rows (line 2, 4)" in notes.text
+
+
+def test_bare_quotes_in_a_tsv_of_one_column(tmp_path):
+    assert load("gpt2", write(tmp_path / "a.tsv", 'text\n"Hi," he said\nb\n')) == [
+        '"Hi," he said',
+        "b",
+    ]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_segmenters_table_is_not_taken_for_a_plain_corpus(separator, tmp_path):
+    rows = [["id", "句子"], *TABLES["segmenter"][1:]]
+    with pytest.raises(ZooError, match=r"name the column.*句子"):
+        load("segmenter", write(tmp_path / "a.csv", delimited(rows, separator)))
+    plain = write(tmp_path / "b.csv", "雨 , 1,000 年\n" * 3)
+    assert load("segmenter", plain) == [("雨", ",", "1,000", "年")] * 3
+
+
+def test_a_segmenters_examples_from_python_are_read_as_a_files_lines_are():
+    assert load("segmenter", [{"text": "我/r 爱/v"}, ["你/r"]]) == [("我", "爱"), ("你",)]
+    with pytest.raises(ZooError, match="does not look segmented"):
+        load("segmenter", ["我爱你", "你爱我"])
+
+
+@pytest.mark.parametrize("family", ["segmenter", "seq2seq", "vib"])
+def test_a_data_set_of_batches_is_refused(family):
+    header, *rows = TABLES[family]
+    columns = dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
+    with pytest.raises(ZooError, match="unbatch"):
+        load(family, tf.data.Dataset.from_tensor_slices(columns).batch(2))
+
+
+def test_a_data_set_of_other_bytes_is_refused():
+    with pytest.raises(ZooError, match="not UTF-8"):
+        load("gpt2", tf.data.Dataset.from_tensor_slices([b"caf\xe9"]))
 
 
 def test_windows_1252_needs_its_name(tmp_path):
@@ -169,6 +222,8 @@ def test_windows_1252_needs_its_name(tmp_path):
         ("a.csv", "text,label\na,b\nc,d,e\nf,g\n", r"a\.csv, line 3: 3 cells"),
         ("a.csv", 'text,label\na,b\n"c,d\nf,g\n', r"a\.csv, line 3: broken quoting"),
         ("a.csv", "text,label\na,b\nI liked it, really,\nf,g\n", "line 3: 3 cells"),
+        ("a.csv", "id,text,label\n1,a,b\n2,c\nd\ne,f\n3,g,h\n4,i,j\n", "line 3: .* until line 5"),
+        ("a.csv", 'text\n"Hi," he said\n', "line 2: broken quoting .the line's end"),
         ("a.json", '[\n{"text": "a"},\n{"text": }\n]', "not valid JSON.*line 3"),
         ("a.jsonl", '{"text": "a"}\n\n[1]\n', r"a\.jsonl, line 3"),
     ],

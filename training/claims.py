@@ -118,10 +118,13 @@ def check_same(path: Path, config: Config, digests: Mapping[str, str], *, settle
             for name, value in now.items()
             if value not in (settings[name], asked.get(name, settings[name]))
         ]
-        or [
-            f"other {name}" for name, value in digests.items() if value != then["digests"].get(name)
-        ],
+        or changed_digests(then["digests"], digests),
     )
+
+
+def changed_digests(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """A run of an earlier release has fewer."""
+    return [f"other {name}" for name, value in now.items() if value != then.get(name, value)]
 
 
 def refuse_changes(path: Path, changes: list[str]) -> None:

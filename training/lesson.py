@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from training.configure import configure, read_toml
@@ -31,7 +32,15 @@ class Lesson:
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        return {"training data": digest(self.examples), "validation data": digest(self.held)}
+        """Of what a run depends on, beyond the values of its settings."""
+        found = {"training data": digest(self.examples), "validation data": digest(self.held)}
+        # A checkpoint has the first model's weights, but the card takes its name and terms anew.
+        found["--from model"] = digest([self.about.recipe, self.about.terms])
+        for name, path in () if self.source else self.config:
+            if isinstance(path, Path) and path.is_file():
+                with path.open("rb") as file:
+                    found[f"contents of {name}"] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
 
 
 def choose(

@@ -140,7 +140,7 @@ class Search:
         self._record()
 
     def _check_same(self, then: Mapping[str, Any], config: type[Config]) -> None:
-        changes = [f"other {k}" for k, v in self.digests.items() if v != then["digests"].get(k)]
+        changes = claims.changed_digests(then["digests"], self.digests)
         defaults = config().model_dump(mode="json")
         for name, settings in then["trials"].items():
             if not (self.path / "trials" / name).exists():

@@ -1,5 +1,6 @@
 """Batching, full queues and the server's end. A gate holds a job, so nothing rests on timing."""
 
+import itertools
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -61,25 +63,33 @@ def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained):
     assert_same([reply.json for reply in good], alone)
 
 
-def test_a_lane_waits_for_the_clients_of_a_batch_to_come_back(monkeypatch):
-    monkeypatch.setattr(lanes, "TURNAROUND_SECONDS", 600)
-    monkeypatch.setattr(lanes, "LINGER_SECONDS", 600)
+def test_a_lane_waits_for_a_batchs_clients_until_they_are_back_or_fill_the_next(monkeypatch):
+    monkeypatch.setattr(lanes, "PAUSE_SECONDS", 600)
     lane, sizes = lanes._Lane(), []
 
-    def ask(*items):
-        jobs = [Job(lambda got: sizes.append(len(got)) or got, [n], "key", 9) for n in items]
+    def ask(*requests):
+        wait_until(lambda: lane.changed._waiters)
+        jobs = [Job(lambda got: sizes.append(len(got)) or got, r, "key", 4) for r in requests]
         with lane.changed:  # so that they arrive together
             for job in jobs:
                 lane.add(job)
-        return jobs
+        return lambda seconds=60: [job.future.result(seconds) for job in jobs]
 
-    assert [ask(n)[0].future.result(60) for n in (1, 2)] == [[1], [2]]  # alone, none waits
-    assert [job.future.result(60) for job in ask(3, 4)] == [[3], [4]]
-    wait_until(lambda: lane.changed._waiters)
-    (early,) = ask(5)
+    assert ask([1])() + ask([2])() == [[1], [2]]  # alone, none waits
+    assert ask([3], [4])() == [[3], [4]]
     with pytest.raises(TimeoutError):
-        early.future.result(0.1)
-    assert ask(6)[0].future.result(60) == [6] and sizes == [1, 1, 2, 2]
+        ask([5])(0.1)
+    assert ask([6])() + ask([7] * 4)() == [[6], [7] * 4]
+    assert sizes == [1, 1, 2, 2, 4]
+
+
+@pytest.mark.parametrize(("load", "pauses"), [(0.1, 1), (1.0, 5)])
+def test_a_lane_waits_only_while_the_process_is_busy(load, pauses, monkeypatch):
+    readings = itertools.count()
+    clock = SimpleNamespace(process_time=lambda: next(readings) * load * lanes.PAUSE_SECONDS)
+    monkeypatch.setattr(lanes, "time", clock)
+    lanes._Lane()._linger(answered=5, rows=9)
+    assert next(readings) == 2 * pauses
 
 
 def test_a_full_queue_says_when_to_retry_and_holds_up_no_other_model(trained):

@@ -1,5 +1,6 @@
 """Documents: a text file's lines or paragraphs, the whole file, or a table's column."""
 
+import reprlib
 import statistics
 from collections.abc import Sequence
 from itertools import groupby
@@ -18,7 +19,7 @@ LONG_DOCUMENT = 1000  # characters
 
 
 def read_documents(path: Path, encoding: str, unit: str, column: str | None) -> list[str]:
-    if column or is_table(path):
+    if column or is_table(path, encoding, ["text"]):
         return read_column(path, encoding, column)
     lines = list(read_lines(path, encoding))
     if unit == "auto":
@@ -45,7 +46,10 @@ def _is_wrapped(lines: Sequence[str]) -> bool:
 
 def document(item: Any, column: str | None) -> str:
     if not isinstance(text := text_of(item, [column or "text"]), str):
-        raise ZooError('expected a text. In a table, name its column "text", or set text_column.')
+        raise ZooError(
+            f"expected a text, but got {reprlib.repr(item)}. In a table, name its column "
+            '"text" or set text_column, and drop the rows that have none.'
+        )
     return text
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from training.readers.sources import refuse_batch
 from zoo.columns import TEXT_NAMES, find_column, given_columns, listed
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
@@ -179,6 +180,7 @@ def as_row(item: Any, config: VibConfig) -> Row:
         config = config.model_copy(update=dict.fromkeys(_column_settings(config)))
     if not isinstance(item, dict):
         raise ZooError('expected {"text": …, "label": …}, (text, label) or (text, pair, label).')
+    refuse_batch(item.values())
     cells = {str(name): cell(value) for name, value in item.items()}
     try:
         "".join(cells.values()).encode()

@@ -57,7 +57,7 @@ def text_passage(text: str) -> Passage:
 
 def read_passages(path: Path, encoding: str, column: str | None = None) -> list[Passage]:
     """A text file or, in memory, a table's column."""
-    if column or is_table(path):
+    if column or is_table(path, encoding, ["text"]):
         return [text_passage(text) for text in read_column(path, encoding, column)]
     if path.exists() and not path.is_file():
         raise ZooError(f"{path} is read more than once, so it must be a file, and not a pipe.")

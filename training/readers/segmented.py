@@ -8,7 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from training.readers.sources import UNBATCH, text_of
 from zoo.columns import find_column, listed
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
@@ -23,6 +27,8 @@ _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7,}")
 # The People's Daily corpus brackets compounds, "[中央/n 电台/n]nt", and numbers its lines.
 _TAGGED = re.compile(r"\[?(.+?)[/_][A-Za-z][A-Za-z0-9]*(?:\]/?[A-Za-z][A-Za-z0-9]*)?")
 _LINE_NUMBER = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
+# Between cells, and not words: a separator without spaces beside it, or a tab beside spaces.
+_CELLS = re.compile(r"[^\s\d][,;|]\S|\S[,;|][^\s\d]|\t\S+ | \S+\t")
 _TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
 
 
@@ -30,6 +36,38 @@ def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
     lines = _column(path, encoding) or list(
         enumerate((line.strip() for line in read_lines(path, encoding)), 1)
     )
+    return _sentences(path, lines, form)
+
+
+class Line(NamedTuple):
+    """A sentence from Python, which waits for the others: together they show their format."""
+
+    text: str
+    form: str
+
+
+def as_line(item: Any, form: str) -> Line:
+    item = text_of(item, COLUMNS)
+    parts = [item] if isinstance(item, str) else item
+    texts = isinstance(parts, list | tuple | np.ndarray) and all(isinstance(p, str) for p in parts)
+    if not (texts and (text := " ".join(parts).strip())):
+        raise ZooError(
+            "expected a sentence, as a list of words or a string with spaces between them. "
+            'In a table, name its column "text" or "words".'
+        )
+    if len(parts) > 1 and all(len(part.split()) > 1 for part in parts):
+        raise ZooError(f"it is a list of sentences, and not of words. {UNBATCH}")
+    return Line(text, form)
+
+
+def assemble(found: Sequence[Any]) -> list[Sentence]:
+    if not (found and isinstance(found[0], Line)):
+        return list(found)
+    lines = list(enumerate((line.text for line in found), 1))
+    return _sentences(Path("The data"), lines, found[0].form)
+
+
+def _sentences(path: Path, lines: Lines, form: str) -> list[Sentence]:
     reader = {"words": _words, "tagged": _tagged, "conllu": _conllu}[
         _detect(path, lines) if form == "auto" else form
     ]
@@ -38,12 +76,13 @@ def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
 
 
 def _column(path: Path, encoding: str) -> Lines | None:
-    """A table's sentences. A .csv or .tsv without such a header is a plain corpus."""
-    if not is_table(path):
+    """A table's sentences. A .csv or .tsv without a header or columns is a plain corpus."""
+    if not is_table(path, encoding, COLUMNS):
         return None
     if kind_of(path) in (".csv", ".tsv"):
-        head = re.split(r'[\s,;|"]+', " ".join(islice(read_lines(path, encoding), 8)))
-        if not find_column(head, COLUMNS):
+        top = list(islice(filter(str.strip, read_lines(path, encoding)), 50))
+        named = find_column(re.split(r'[\s,;|"]+', " ".join(top[:8])), COLUMNS)
+        if not named and 2 * sum(1 for line in top if _CELLS.search(line)) <= len(top):
             return None
     table = read_table(path, encoding, COLUMNS)
     if not (name := find_column(table.columns, COLUMNS)):

@@ -22,6 +22,7 @@ T = TypeVar("T", bound=Hashable)
 
 # A path or a tfds: name, several of them, or examples in a list, a DataFrame or a tf.data.Dataset.
 Data = str | os.PathLike[str] | Iterable[Any]
+UNBATCH = "If it is a batch of a tf.data.Dataset, add .unbatch()."
 _FILE_NAME = re.compile(r"\S*\w\.[A-Za-z]\w{1,6}")
 
 
@@ -108,6 +109,12 @@ def _items(data: Data) -> list[Any]:
             raise ZooError("The tf.data.Dataset never ends. Pass it without .repeat().")
         return list(map(plain, data.as_numpy_iterator()))
     return list(data)
+
+
+def refuse_batch(cells: Iterable[Any]) -> None:
+    """For an example whose cells are single values."""
+    if all(isinstance(value, list) for value in cells):
+        raise ZooError(f"it has a list in every column. {UNBATCH}")
 
 
 def text_of(item: Any, names: Sequence[str]) -> Any:

@@ -14,6 +14,7 @@ import tensorflow as tf
 from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Batch, Buckets, Sequences
 from training.readers.pairs import Pair, clean, pick_columns, read_pairs, unfit
+from training.readers.sources import refuse_batch
 from training.tasks import Curriculum, Report, spread
 from zoo.assets import pack
 from zoo.errors import ZooError
@@ -36,6 +37,7 @@ def example(item: Any, config: Seq2SeqConfig) -> Pair:
         item = [row[column] for column in pick_columns(list(row), config)]
     if not isinstance(item, list | tuple) or len(item) != 2:
         raise ZooError("expected a (source, target) pair, or a row with both.")
+    refuse_batch(item)
     pair, _ = clean(cell(item[0]), cell(item[1]), config)
     if reason := unfit(pair, config):
         raise ZooError(f"it has {reason}.")

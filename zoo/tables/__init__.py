@@ -1,6 +1,7 @@
 """Tables as people save them: CSV, TSV, xlsx and JSON. A cell stays the text it shows."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,11 @@ class Table(NamedTuple):
     unit: str = "line"  # what those count
 
 
-def is_table(path: Path) -> bool:
+def is_table(path: Path, encoding: str, names: Sequence[str]) -> bool:
+    """By its suffix or, as Excel saves .txt, by a header with tabs that has one of `names`."""
+    if kind_of(path) == ".txt" and path.is_file():
+        top = islice(filter(str.strip, Lines(path, encoding)), 3)
+        return any("\t" in line and find_column(line.split("\t"), names) for line in top)
     return kind_of(path) in (*GRID_KINDS, *json_values.KINDS)
 
 
@@ -53,7 +58,10 @@ def read_table(
             return _from_json(path, lines)
         grid = read_delimited(path, lines, usual)
     rows = [(number, dict(zip(grid.header, cells, strict=False))) for number, cells in grid.rows()]
-    return Table([name for name in grid.header if name], rows)
+    table = Table([name for name in grid.header if name], rows)
+    if grid.delimiter and (short := [n for n, row in rows if table.columns[-1:] - row.keys()]):
+        note_rows(path.name, {"Filled up with empty cells": short}, table)
+    return table
 
 
 def _readable_twice(path: Path, encoding: str) -> Iterable[str]:

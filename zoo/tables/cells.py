@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from zoo.errors import ZooError
+
 
 def cell(value: Any) -> str:
     """The value as text. A missing one is empty."""
@@ -29,4 +31,7 @@ def plain(value: Any) -> Any:
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return value.decode() if isinstance(value, bytes) else value
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        raise ZooError(f"The data set holds {value[:40]!r}, which is not UTF-8 text.") from None

@@ -42,7 +42,9 @@ def read_delimited(path: Path, lines: Iterable[str], usual: Collection[str]) -> 
         and (not alone or shape[0] < 0.5)
     ):
         # A single column, whatever separators its texts hold.
-        single = functools.partial(_parse, path, lines, NO_DELIMITER, csv.QUOTE_MINIMAL)
+        bare = kind_of(path) == ".tsv" and _has_bare_quotes(path, lines)
+        quoting = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
+        single = functools.partial(_parse, path, lines, NO_DELIMITER, quoting)
         return under_header(path, single, 1, order[0], usual)
     if (
         delimiter == "\t"
@@ -86,6 +88,7 @@ def _parse(path: Path, lines: Iterable[str], delimiter: str, quoting: Any) -> It
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
+        reason = str(error).replace(f"'{NO_DELIMITER}'", "the line's end")
         raise ZooError(
-            f'{path}, line {start}: broken quoting ({error}). Inside a quoted cell, write " as "".'
+            f'{path}, line {start}: broken quoting ({reason}). Inside a quoted cell, write " as "".'
         ) from None

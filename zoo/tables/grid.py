@@ -45,7 +45,8 @@ def under_header(
         raise ZooError(f"{path}, line {line}: two columns are named {repeated[0]!r}.")
 
     def rows() -> Iterator[Row]:
-        for number, cells in islice(filled(), start + 1, None):
+        body = islice(filled(), start + 1, None)
+        for number, cells in _unbroken(path, body, min(width, len(header))) if delimiter else body:
             # In a sheet, a cell beside the table is a remark, and not a sign of a broken row.
             extra = cells[len(header) :]
             if delimiter and extra and (len(cells) > width or any(map(str.strip, extra))):
@@ -62,6 +63,24 @@ def under_header(
     return Grid(header, rows, delimiter)
 
 
+def _unbroken(path: Path, rows: Iterable[Row], width: int) -> Iterator[Row]:
+    """A row may leave its last cells out, but short rows that add up to one were one."""
+    first, joined = 0, 0
+    for number, cells in rows:
+        if len(cells) >= width:
+            joined = 0
+        elif joined and joined + len(cells) - 1 <= width:
+            joined += len(cells) - 1
+        else:
+            first, joined = number, len(cells)
+        if joined == width:
+            raise ZooError(
+                f"{path}, line {first}: this row seems to go on until line {number}. Put double "
+                f"quotes around a cell that holds a line break, or give each row {width} cells."
+            )
+        yield number, cells
+
+
 def known_names(cells: Iterable[str], usual: Collection[str]) -> int:
     names = {name.strip().casefold() for name in usual}
     return sum(value.strip().casefold() in names for value in cells)
@@ -73,9 +92,10 @@ def _header_place(head: Sequence[Row], width: int, usual: Collection[str]) -> in
     start = next((i for i, cells in enumerate(rows) if _may_be_header(cells, width)), 0)
     # A title may be as wide as the table. But a row of data may have a usual name in it too.
     sure = width == 1 or len(usual) == 1
-    if not sure and len(rows[start]) >= width and all(map(str.isidentifier, rows[start])):
-        return start
     known = [known_names(cells, usual) for cells in rows[start : start + 5]]
+    named = len(rows[start]) >= width and all(map(str.isidentifier, rows[start]))
+    if named and not sure and known[:2] != [0, width]:
+        return start
     return start + known.index(max(known)) if max(known) >= (1 if sure else 2) else start
 
 

@@ -9,13 +9,11 @@ import tensorflow as tf
 
 from training.objective import Loss, Objective, masked_mean
 from training.pipelines import Batch, Buckets, Sequences
-from training.readers.segmented import COLUMNS, Sentence, read_segmented
-from training.readers.sources import text_of
+from training.readers.segmented import Sentence, as_line, assemble, read_segmented
 from training.tasks import Curriculum
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import EvaluationOptions, evaluate, samples
 from training.tasks.segmenter.vocabulary import prepare
-from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
@@ -25,18 +23,6 @@ from zoo.models.segmenter.windows import windows
 from zoo.notes import counted
 
 ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
-
-
-def example(item: Any, config: SegmenterConfig) -> Sentence:
-    item = text_of(item, COLUMNS)
-    parts = [item] if isinstance(item, str) else item
-    listed = isinstance(parts, list | tuple | np.ndarray) and all(isinstance(p, str) for p in parts)
-    if listed and (words := " ".join(parts).split()):
-        return tuple(words)
-    raise ZooError(
-        "expected a sentence, as a list of words or a string with spaces between them. "
-        'In a table, name its column "text" or "words".'
-    )
 
 
 def describe(sentences: Sequence[Sentence]) -> str:
@@ -99,7 +85,8 @@ class Tagging(Objective):
 
 CURRICULUM = Curriculum(
     read=lambda path, encoding, config: read_segmented(path, encoding, config.corpus_format),
-    example=example,
+    example=lambda item, config: as_line(item, config.corpus_format),
+    assemble=assemble,
     describe=describe,
     texts=lambda sentences: map("".join, sentences),
     unit="sentence",
