@@ -76,6 +76,7 @@ def test_an_empty_input_keeps_its_place(family, trained):
         assert model.predict([], task) == []
 
 
+@pytest.mark.slow  # the released runs are such folders
 def test_a_copied_folder_without_its_export_gives_the_same_answers(family, trained, tmp_path):
     model, inputs = trained(family), TINY[family].inputs
     for name in ("model.json", "weights.safetensors", *model.folder.manifest.assets):

@@ -8,6 +8,7 @@ import pytest
 
 import training
 import zoo
+from tests.bare import bare_runs
 from tests.test_contract import assert_same
 from tests.tiny import BERT, CHECKPOINT, DATA
 from zoo import export
@@ -72,7 +73,7 @@ def test_a_released_run_still_answers_the_same_and_resumes(folder, tmp_path):
     for base in (CHECKPOINT, BERT):
         shutil.copytree(base, tmp_path / base.name)
     settings = json.loads((run / "model.json").read_bytes())["config"]
-    with contextlib.chdir(run):
+    with contextlib.chdir(run), bare_runs():
         assert_same(zoo.load(run).predict(cases["inputs"], **cases["options"]), cases["results"])
         training.fit(folder.name, train=cases["data"], out=run, resume=True, **settings)
     before, after = ((path / "log.csv").read_text().splitlines() for path in (folder, run))

@@ -17,6 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import training
 import zoo
+from tests.bare import bare_runs
 from tests.tiny import TINY
 from training import callbacks, runner
 from training.run import Run
@@ -153,6 +154,7 @@ def test_a_damaged_run_says_so_and_is_left_alone(name, content, message, run, tm
     assert snapshot(copy) == before
 
 
+@bare_runs()
 def test_weights_that_are_not_numbers_never_replace_a_checkpoint(tmp_path, monkeypatch):
     class Poison(keras.callbacks.Callback):
         def on_train_batch_end(self, batch, logs=None):
@@ -165,6 +167,7 @@ def test_weights_that_are_not_numbers_never_replace_a_checkpoint(tmp_path, monke
     assert progress(tmp_path) == (1, 0)
 
 
+@bare_runs()
 def test_another_seed_gives_another_run_and_sgd_trains(run, tmp_path):
     fit(
         tmp_path,
@@ -245,6 +248,7 @@ def test_a_mistake_leaves_no_folder(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@bare_runs()
 def test_a_diverging_run_stops_with_a_message(tmp_path):
     with pytest.raises(zoo.ZooError, match="The loss became"):
         fit(tmp_path, learning_rate=1e38, optimizer="sgd", clip_norm=None, warmup=0)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import training
 import zoo
+from tests.bare import bare_runs
 from tests.test_runner import assert_same_run
 from tests.tiny import TINY
 from training.pipelines import Lanes
@@ -148,8 +149,9 @@ def test_the_state_is_carried_from_batch_to_batch(model):
 def test_a_run_with_its_own_pieces_resumes_with_its_carried_state(tmp_path):
     settings = {**QUICK, "tokenizer": "pieces", "vocab_size": 120, "softmax_samples": 50}
     model = training.fit("lstm-lm", train=DATA, out=tmp_path / "whole", **settings)
-    training.fit("lstm-lm", train=DATA, out=tmp_path / "broken", max_minutes=0, **settings)
-    training.fit("lstm-lm", train=DATA, out=tmp_path / "broken", resume=True, **settings)
+    with bare_runs():
+        training.fit("lstm-lm", train=DATA, out=tmp_path / "broken", max_minutes=0, **settings)
+        training.fit("lstm-lm", train=DATA, out=tmp_path / "broken", resume=True, **settings)
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
     assert model.folder.manifest.needs_tensorflow_text
     assert model.folder.manifest.metrics[0].values["unit"] == "piece"

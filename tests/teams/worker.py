@@ -4,14 +4,14 @@ import os
 import signal
 import sys
 from pathlib import Path
-from unittest import mock
 
 import keras
 import tensorflow as tf
 
 import training
+from tests.bare import bare_runs
 from tests.tiny import TINY
-from training import callbacks, monitors, runner
+from training import callbacks
 
 # Nothing is drawn at random for each row. SGD, unlike Adam, does not magnify a float's last digits.
 SHARED = {
@@ -48,13 +48,7 @@ def train(family, out, **more):
 
 
 def train_without_export(family, out, **more):
-    """Nor pictures or samples, which take most of a tiny run's time."""
-    with (
-        mock.patch.object(runner, "finish"),
-        mock.patch.object(runner, "draw_network", return_value=b""),
-        mock.patch.object(monitors, "draw_curves", return_value=b""),
-        mock.patch.object(monitors, "TensorBoard", return_value=keras.callbacks.Callback()),
-    ):
+    with bare_runs():
         train(family, out, **more)
 
 

@@ -1,5 +1,6 @@
 """Learning a segmenter's assets from a corpus, a word list and pretrained vectors."""
 
+import functools
 import importlib.metadata
 import logging
 import math
@@ -86,6 +87,7 @@ def prepare(
     return Blueprint(FAMILY, config, assets), initialise
 
 
+@functools.cache
 def fold_table(*, traditional: bool) -> dict[str, str]:
     """One character to one: by width, digits to 0, Latin letters to a, and script if asked."""
     converters = [opencc.OpenCC(name) for name in ("tw2s", "hk2s")] if traditional else []
