@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from typing import Any
 
 from flask import Response, abort, current_app, g, request
@@ -85,8 +86,9 @@ class Call:
             except StopIteration as stop:
                 return [stop.value]
 
-        while isinstance(piece := self.wait_for("streams", Job(advance, [item]))[0], str):
-            yield piece
+        with closing(pieces):  # an error's traceback would keep its tensors until a collection
+            while isinstance(piece := self.wait_for("streams", Job(advance, [item]))[0], str):
+                yield piece
         return piece
 
 

@@ -8,6 +8,7 @@ import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from waitress.channel import HTTPChannel
 
 from serving.openai_api import without_stop
 from tests.serving.conftest import wait_until
@@ -94,7 +95,8 @@ def test_an_error_in_the_middle_of_a_stream_reaches_the_client(client):
         list(stream)
 
 
-def test_a_streams_work_ends_when_its_client_leaves(client, zoo_app, monkeypatch):
+@pytest.mark.parametrize("noticed_by", ["waitress", "the lane"])
+def test_a_streams_work_ends_when_its_client_leaves(noticed_by, client, zoo_app, monkeypatch):
     served, closed = zoo_app.extensions["registry"].models["tiny-gpt2"], threading.Event()
 
     def endless(*_):
@@ -105,6 +107,9 @@ def test_a_streams_work_ends_when_its_client_leaves(client, zoo_app, monkeypatch
 
     tasks = served.current.blueprint.tasks
     monkeypatch.setitem(tasks, "generate", dataclasses.replace(tasks["generate"], stream=endless))
+    # Which of them finds out first is otherwise a matter of chance.
+    answers = itertools.chain([False], itertools.repeat(noticed_by == "the lane"))
+    monkeypatch.setattr(HTTPChannel, "check_client_disconnected", lambda _: next(answers))
     with client.completions.create(model="tiny-gpt2", prompt="V", stream=True) as stream:
         assert next(stream).choices[0].text == "x"
     wait_until(lambda: closed.is_set() and served.lanes.requests == 0)
