@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from training.readers.labelled import Labelled, label_key, number
+from zoo.columns import listed
 from zoo.errors import ZooError
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import Labels
@@ -85,7 +86,7 @@ def targets(examples: Sequence[Labelled], labels: Labels) -> np.ndarray:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:10]) + (", …" if len(names) > 10 else "")
+    return listed(names[:10]) + (", …" if len(names) > 10 else "")
 
 
 def stratified_split(
