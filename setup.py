@@ -43,6 +43,7 @@ setup(
         "filelock>=3.13",
         "flask>=3.1,<4",
         "jieba==0.42.1",  # for its word list, which decides what a default segmenter learns
+        "lxml>=5",
         "matplotlib>=3.8,<4",
         "mwparserfromhell>=0.6,<1",
         "numpy>=2,<2.5",  # TensorFlow 2.22 does not import under 2.6, and 2.5 is untested

@@ -60,7 +60,7 @@ FORMS = {
     ).encode(),
     "title.csv": lambda rows: delimited([["Export of 3 May"], [], *rows]).encode(),
     "packed.csv.gz": lambda rows: gzip.compress(delimited(rows).encode()),
-    "book.xlsx": lambda rows: workbook([["Export of 3 May"], *rows]),
+    "book.xlsx": lambda rows: workbook([["Export of 3 May"], [], *rows]),
     "array.json": lambda rows: json.dumps(records(rows), indent=2).encode(),
     "lines.jsonl.gz": lambda rows: gzip.compress(
         "\n".join(map(json.dumps, records(rows))).encode()
@@ -131,14 +131,14 @@ def test_tfds_names_work_wherever_a_file_does(family, tmp_path, monkeypatch):
     [
         ("gpt2", ",text\n0,hello\n1,world\n", ["hello", "world"]),
         ("gpt2", "text\nHello, world\nGood, bad\nA; b\n", ["Hello, world", "Good, bad", "A; b"]),
-        ("gpt2", "Text\nid,text\n1,a\n2,b\n", ["a", "b"]),
+        ("gpt2", "Texts\nid,text\n1,a\n2,b\n", ["a", "b"]),
         ("gpt2", workbook([["text"], *([c] for c in "abc"), ["d", "remark"]]), list("abcd")),
         (
             "seq2seq",
             "en,de\nthe house.,das Haus.\ntitle,text\n",
             [("the house.", "das Haus."), ("title", "text")],
         ),
-        ("seq2seq", "Glossary,March\ntitle,text\nAb,Cd.\n", [("Ab", "Cd.")]),
+        ("seq2seq", "Glossary,March\n\ntitle,text\nAb,Cd.\n", [("Ab", "Cd.")]),
         (
             "vib",
             "Umfrage, 2024\ntext;score\ngut;1,5\nnein;2,5\nja;3,5\n",

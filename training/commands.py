@@ -132,7 +132,7 @@ def evaluate(
 
     `zoo evaluate MODEL --help` lists the settings.
     """
-    runtime, options = read_with_runtime(_evaluation_options(model), assignments)
+    runtime, options = read_with_runtime(assignments, _evaluation_options(model))
     report = training.evaluate(model, data, encoding=encoding, runtime=runtime, **options)
     if out:
         NOTES.print(

@@ -10,8 +10,8 @@ from training.readers.sources import Data
 from training.tasks import Examples, Report, get_curriculum
 from zoo.files import write_atomically
 from zoo.folder import Folder, open_folder
+from zoo.inputs import check_input
 from zoo.manifest import Measurement
-from zoo.model import check_input
 from zoo.runtimes import Runtime, split_runtime
 
 ModelOrName = zoo.Model | str | os.PathLike[str]

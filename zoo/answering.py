@@ -12,19 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from zoo.chunks import in_chunks
-from zoo.columns import find_column, listed
-from zoo.errors import ZooError, unknown
+from zoo.columns import find_column
 from zoo.family import Result, Task
 from zoo.files import Lines, text_output
 from zoo.folder import Folder
-from zoo.inputs import read_inputs, typed_input
-from zoo.model import Model, check_input
-from zoo.notes import note
+from zoo.inputs import cells_at, input_places, leading_columns, read_inputs, row_input
+from zoo.model import Model
 from zoo.runtimes import Runtime
 from zoo.settings import Settings
 from zoo.tables import open_grid
 from zoo.tables.cells import cell
-from zoo.tables.writing import Cell, table_writer
+from zoo.tables.grid import Row
+from zoo.tables.writing import Cell, widened_table
 from zoo.terminal import NOTES, import_tensorflow_quietly
 
 CHUNK_CHARACTERS = 500_000
@@ -56,45 +55,42 @@ class Answering:
         with self._progress(size) as advance:
             self._print(chunks, lambda rows: advance(rows, lines.position))
 
-    def table(self, path: Path, encoding: str, named: Sequence[str]) -> None:
+    def table(self, path: Path, encoding: str, named: Sequence[str], has_header: bool) -> None:
         choices = self.folder.blueprint.config.input_columns()
-        grid = open_grid(path, encoding, named or {name for each in choices for name in each})
-        places = [grid.header.index(name) for name in _columns(path, grid.header, named, choices)]
+        names = named or {name for each in choices for name in each}
+        grid = open_grid(path, encoding, names, has_header)
+        if not (named or grid.header):
+            named = leading_columns(path.name, grid, len(choices[0]))
+        places = input_places(path.name, grid.columns, named, choices)
 
-        def rows() -> Iterator[tuple[list[str], Any]]:
-            for number, cells in grid.rows():
-                cells = cells + [""] * (len(grid.header) - len(cells))
-                yield cells, self._input([cells[i] for i in places], f"{path}, line {number}")
+        def rows() -> Iterator[tuple[Row, Any]]:
+            for row in grid.rows():
+                yield row, row_input(self.task, cells_at(row, places), f"{path}, line {row.number}")
 
         # Once through, so that a broken row shows before the work begins.
-        total, width, decimal = 0, len(grid.header), "."
-        for cells, _ in rows():
+        total, width, decimal = 0, len(grid.columns), "."
+        for row, _ in rows():
             total += 1
-            width = width if grid.delimiter else max(width, len(cells))
-            decimal = "," if any(map(_DECIMAL_COMMA.fullmatch, cells)) else decimal
+            width = width if grid.delimiter else max(width, len(row.cells))
+            decimal = "," if any(map(_DECIMAL_COMMA.fullmatch, row.cells)) else decimal
 
         with self._progress(total) as advance:
             if self.as_json:
                 self._print(self._chunks(item for _, item in rows()), lambda n: advance(n, n))
                 return
-            with table_writer(self.output, grid.delimiter or ",", decimal) as write:
+            with widened_table(path, grid, width, self.output, decimal) as write:
                 (example,) = self.model.run(self.task, self.task.examples[:1], self.options)
-                added = [_unused(name, grid.header) for name in self.task.cells(example)]
-                write([*_fitted(grid.header, width), *added])
+                added = [_unused(name, grid.columns) for name in self.task.cells(example)]
+                if grid.header:
+                    write(grid.header, added)
                 done = 0
                 for chunk in self._chunks(rows(), item_of=lambda row: row[1]):
                     results = self.model.run(self.task, [item for _, item in chunk], self.options)
-                    for (cells, _), result in zip(chunk, results, strict=True):
-                        asked = any(cells[i].strip() for i in places)
-                        answers = self._cells(result) if asked else [""] * len(added)
-                        write([*_fitted(cells, width), *answers])
+                    for (row, _), result in zip(chunk, results, strict=True):
+                        asked = any(map(str.strip, cells_at(row, places)))
+                        write(row, self._cells(result) if asked else [""] * len(added))
                     done += len(chunk)
                     advance(done, done)
-
-    def _input(self, cells: list[str], where: str) -> Any:
-        if len(cells) == 1:
-            return typed_input(self.task, cells[0], where)
-        return check_input(self.task, dict(zip(("text", "text_pair"), cells, strict=True)), where)
 
     def _cells(self, result: Result) -> list[Cell]:
         values = self.task.cells(result).values()
@@ -139,30 +135,6 @@ class Answering:
             yield lambda rows, completed: bar.update(
                 job, completed=completed, description=f"{rows:,} answered"
             )
-
-
-def _columns(
-    path: Path, header: Sequence[str], named: Sequence[str], choices: Sequence[tuple[str, ...]]
-) -> list[str]:
-    names, wanted = [name for name in header if name], len(choices[0])
-    how = "once" if wanted == 1 else "twice, for the two texts of a pair"
-    if named and len(named) != wanted:
-        raise ZooError(f"For this model, give --column {how}.")
-    for name in named:
-        if not find_column(names, [name]):
-            raise unknown("column", name, names)
-    for choice in [named] if named else choices:
-        if len(found := [c for name in choice if (c := find_column(names, [name]))]) == wanted:
-            note(path.name, f"answering {' and '.join(map(repr, found))}.")
-            return found
-    raise ZooError(
-        f"{path}: give --column {how}. There are: {listed(names)}. If the file is a text "
-        f"a line, without a header, use --input - < {path.name}."
-    )
-
-
-def _fitted(cells: list[str], width: int) -> list[str]:
-    return (cells + [""] * width)[:width]
 
 
 def _unused(name: str, header: Sequence[str]) -> str:

@@ -14,8 +14,8 @@ from zoo.files import kind_of
 from zoo.folder import open_folder, shipped_names
 from zoo.inputs import typed_inputs
 from zoo.runtimes import Runtime, check_runtime, read_with_runtime, runtime_help
-from zoo.settings import Settings
-from zoo.tables import GRID_KINDS, json_values
+from zoo.settings import Settings, TableOptions
+from zoo.tables import GRID_KINDS, SHEET_KINDS, json_values
 from zoo.tables.catalogue import PREFIX
 from zoo.terminal import (
     SettingsHelp,
@@ -48,7 +48,7 @@ def list_models() -> None:
 def _task_options(model: str) -> dict[str, type[Settings]]:
     blueprint = open_folder(model).blueprint
     options = {name: task.options for name, task in blueprint.tasks.items()}
-    return options | runtime_help(blueprint.family)
+    return options | {"a table": TableOptions} | runtime_help(blueprint.family)
 
 
 @click.command(cls=SettingsHelp, settings=_task_options)
@@ -60,7 +60,7 @@ def _task_options(model: str) -> dict[str, type[Settings]]:
     "columns",
     multiple=True,
     metavar="NAME",
-    help="Of an --input that is a .csv, .tsv or .xlsx table. Repeat for a pair of texts.",
+    help="The column to read from a table, or its position. Repeat for a pair of texts.",
 )
 @click.option(
     "--output",
@@ -88,7 +88,8 @@ def predict(
     """
     folder = open_folder(model)
     task = folder.blueprint.task(task_name)
-    runtime, given = read_with_runtime(task.options, assignments)
+    runtime, given = read_with_runtime(assignments, TableOptions, task.options)
+    table = TableOptions.parse({k: given.pop(k) for k in TableOptions.model_fields if k in given})
     check_runtime(folder.blueprint.family, runtime)
     options = task.options.parse(given)
     if bool(texts) == bool(source):
@@ -104,7 +105,7 @@ def predict(
     if not source:
         answering.texts(typed_inputs(task, texts))
     elif tabular:
-        answering.table(source, encoding, columns)
+        answering.table(source, encoding, columns, table.header)
     else:
         answering.lines(source, encoding)
 
@@ -116,8 +117,10 @@ def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
         raise click.UsageError(f"{output} is not a file. Leave --output out to print the results.")
     if source and source.exists() and output.exists() and output.samefile(source):
         raise click.UsageError("--output would replace --input. Give it another name.")
-    if as_table and not (kind_of(output) in (".csv", ".tsv") or output.suffix.lower() == ".xlsx"):
-        raise click.UsageError("Name a table's --output .csv, .tsv or .xlsx, or add --json.")
+    # A copy of a workbook keeps its macros, and so its kind.
+    workbook = kind_of(source) if source and kind_of(source) in SHEET_KINDS else ".xlsx"
+    if as_table and not (kind_of(output) in (".csv", ".tsv") or output.suffix.lower() == workbook):
+        raise click.UsageError(f"Name a table's --output .csv, .tsv or {workbook}, or add --json.")
     if not as_table and kind_of(output) in GRID_KINDS:
         raise click.UsageError("Only a table as --input, without --json, is written as a table.")
 

@@ -4,11 +4,12 @@ import errno
 import gzip
 import io
 import os
+import shutil
 import sys
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ from zoo.errors import ZooError
 
 STANDARD_INPUT = Path("-")
 BLOCK_BYTES = 2**16
+MAX_LINE_BYTES = 2**27  # the text8 corpus is one line of 100 MB
 SCRATCH = ".*.tmp"
 
 
@@ -44,10 +46,15 @@ class Lines:
             ) from None
         # Unlike str.splitlines, this leaves U+0085 and U+2028 inside their lines.
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        count, begun = 0, list[str]()
+        count, begun, line_bytes = 0, list[str](), 0
         for block in self._blocks():
             pieces = block.splitlines(keepends=True) or [b""]  # so that an error has a line number
             for place, piece in enumerate(pieces, 1):
+                if (line_bytes := line_bytes + len(piece)) > MAX_LINE_BYTES:
+                    raise ZooError(
+                        f"{self.path}, line {count + 1}: the line is over the limit of "
+                        f"{MAX_LINE_BYTES // 2**20} MiB. Split it."
+                    )
                 try:
                     text = newlines.decode(decoder.decode(piece, final=not block), final=not block)
                 except UnicodeDecodeError:
@@ -60,7 +67,7 @@ class Lines:
                 self.waiting = self.is_pipe and place + (pieces[-1][-1:] != b"\n") >= len(pieces)
                 for end in ends:
                     yield "".join([*begun, end])
-                    count, begun = count + 1, []
+                    count, begun, line_bytes = count + 1, [], 0
                 begun.append(rest)
         if last := "".join(begun):
             yield last
@@ -97,12 +104,23 @@ def scratch_beside(path: Path) -> Path:
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """A file to write, which replaces `path` if the block ends well, and otherwise vanishes."""
-    scratch = scratch_beside(path)
+    """A file to write, which replaces `path` if the block ends well, and otherwise vanishes.
+
+    A file that is replaced keeps its permissions and, where that is allowed, its owner and group.
+    """
+    scratch, replacing = scratch_beside(path), path.exists()
     try:
+        if replacing:
+            scratch.touch(0o600)  # nobody else may read it while it is being written
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
+        if replacing:
+            old = path.stat()
+            with suppress(OSError):
+                os.chown(scratch, -1, old.st_gid)
+                os.chown(scratch, old.st_uid, -1)
+            shutil.copymode(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

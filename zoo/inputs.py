@@ -1,17 +1,45 @@
-"""A task's inputs, from the command line's arguments or from a file."""
+"""A task's inputs, checked: from a list, the command line, a file's lines or a table's rows."""
 
+import functools
 import json
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-from zoo.errors import ZooError
+from pydantic import TypeAdapter, ValidationError
+
+from zoo.columns import HEADER_ADVICE, find_column, holds_ids, listed
+from zoo.errors import ZooError, unknown
 from zoo.family import Task
 from zoo.files import Lines, kind_of
-from zoo.model import check_input
-from zoo.tables import json_values
+from zoo.notes import note
+from zoo.settings import explain
+from zoo.tables import grid_of, json_values
+from zoo.tables.grid import SAMPLE_ROWS, Grid, Row
 
 _OPENS_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{])')  # and not "[laughs] well"
+
+_adapter = functools.cache(TypeAdapter)
+
+
+def check_inputs(task: Task, inputs: Iterable[Any], name: str = "inputs") -> list[Any]:
+    if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
+        raise ZooError("Pass a list of inputs, even for a single one: [text].")
+    return [check_input(task, item, f"{name}[{i}]") for i, item in enumerate(inputs)]
+
+
+def check_input(task: Task, item: Any, where: str) -> Any:
+    try:
+        checked = _adapter(task.input).validate_python(item)
+    except ValidationError as error:
+        raise ZooError(f"{where}: {explain(error)}") from None
+    if (length := task.length(checked)) > task.max_length:
+        raise ZooError(
+            f"{where} has {length:,} characters, and the limit is {task.max_length:,}. Split it."
+        )
+    return checked
 
 
 def typed_inputs(task: Task, texts: Sequence[str]) -> list[Any]:
@@ -33,3 +61,69 @@ def typed_input(task: Task, text: str, where: str) -> Any:
     except (ValueError, RecursionError) as error:
         raise ZooError(f"{where} is not JSON: {error}.") from None
     return check_input(task, item, where)
+
+
+def is_dataframe(inputs: Any) -> bool:
+    pandas = sys.modules.get("pandas")  # importing it takes longer than most predictions
+    return bool(pandas and isinstance(inputs, pandas.DataFrame))
+
+
+def dataframe_inputs(
+    task: Task, frame: Any, named: Sequence[str], choices: Sequence[tuple[str, ...]]
+) -> list[Any]:
+    """An input for each row of a DataFrame, from the columns that `input_places` picks."""
+    columns = list(map(str, frame.columns))
+    if not named and len(columns) == len(choices[0]) == 1:
+        named = columns
+    places = input_places("The DataFrame", columns, named, choices, option="column=")
+    grid = grid_of(places, frame.iloc[:, places].itertuples(index=False))
+    return [row_input(task, row.cells, f"Row {row.number - 1}") for row in grid.rows()]
+
+
+def row_input(task: Task, cells: Sequence[str], where: str) -> Any:
+    """One input, from a row's cell or pair of cells."""
+    if len(cells) == 1:
+        return typed_input(task, cells[0], where)
+    return check_input(task, dict(zip(("text", "text_pair"), cells, strict=True)), where)
+
+
+def cells_at(row: Row, places: Sequence[int]) -> list[str]:
+    return [row.cells[place] if place < len(row.cells) else "" for place in places]
+
+
+def input_places(
+    source: str,
+    columns: Sequence[str],
+    named: Sequence[str],
+    choices: Sequence[tuple[str, ...]],
+    option: str = "--column",
+) -> list[int]:
+    """The indices of the `named` columns, or else of the first of `choices` that the table has."""
+    names, wanted = [name for name in columns if name], len(choices[0])
+    how = f"{option} {'once' if wanted == 1 else 'twice, for the two texts of a pair'}"
+    if named and len(named) != wanted:
+        raise ZooError(f"For this model, give {how}.")
+    for name in named:
+        if not find_column(names, [name]):
+            raise unknown("column", name, names)
+    for choice in [named] if named else choices:
+        if len(found := [c for name in choice if (c := find_column(names, [name]))]) == wanted:
+            if repeated := [name for name in found if names.count(name) > 1]:
+                raise ZooError(f"{source} has two columns named {repeated[0]!r}.")
+            note(source, f"answering the column {' and '.join(map(repr, found))}.")
+            return [columns.index(name) for name in found]
+    advice = f" {HEADER_ADVICE}" * (option == "--column")
+    raise ZooError(f"{source}: give {how}. There are: {listed(names)}.{advice}")
+
+
+def leading_columns(source: str, grid: Grid, count: int) -> list[str]:
+    """The first `count` columns of a table without a header, unless its texts lie elsewhere."""
+    sample = list(islice(grid.rows(), SAMPLE_ROWS))
+    cells = list(zip(*(cells_at(row, range(len(grid.columns))) for row in sample), strict=True))
+    sizes = [0 if holds_ids(column) else sum(map(len, column)) for column in cells]
+    if len(sizes) > count and min(sizes[:count]) <= max(sizes[count:]):
+        raise ZooError(
+            f"{source} has no header, and its longest texts are not in its first column. Give "
+            f"--column a position from 1 to {len(sizes)}."
+        )
+    return grid.columns[:count]

@@ -5,18 +5,17 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
 
 from zoo.errors import ZooError
 from zoo.export import current_export, load_export
 from zoo.family import Blueprint, Result, Signatures, Task, get_family
 from zoo.folder import Folder, open_folder
+from zoo.inputs import check_input, check_inputs, dataframe_inputs, is_dataframe
 from zoo.runtimes import Runtime, RuntimeOptions, check_runtime, split_runtime
-from zoo.settings import Settings, explain
+from zoo.settings import Settings
 
 if TYPE_CHECKING:
     import keras
@@ -34,8 +33,17 @@ class Predictor:
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
     ) -> list[Result]:
-        """One result for each input, in order. Options are the task's settings."""
+        """One result for each input, in order. Options are the task's settings.
+
+        A DataFrame's inputs are its rows. `column` names the column to read, or two for pairs.
+        """
         declared = self.blueprint.task(task)
+        if is_dataframe(inputs):
+            column = options.pop("column", ())
+            named = list(map(str, column if isinstance(column, list | tuple) else [column]))
+            inputs = dataframe_inputs(
+                declared, inputs, named, self.blueprint.config.input_columns()
+            )
         return self.run(declared, inputs, declared.options.parse(options))
 
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
@@ -107,27 +115,6 @@ def build(family: str, **settings: Any) -> keras.Model:
     """An untrained network, with vocabularies as large as its settings allow."""
     declared = get_family(family)
     return Blueprint(declared, declared.config.parse(settings), {}).network()
-
-
-_adapter = functools.cache(TypeAdapter)
-
-
-def check_inputs(task: Task, inputs: Iterable[Any], name: str = "inputs") -> list[Any]:
-    if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
-        raise ZooError("Pass a list of inputs, even for a single one: [text].")
-    return [check_input(task, item, f"{name}[{i}]") for i, item in enumerate(inputs)]
-
-
-def check_input(task: Task, item: Any, where: str) -> Any:
-    try:
-        checked = _adapter(task.input).validate_python(item)
-    except ValidationError as error:
-        raise ZooError(f"{where}: {explain(error)}") from None
-    if (length := task.length(checked)) > task.max_length:
-        raise ZooError(
-            f"{where} has {length:,} characters, and the limit is {task.max_length:,}. Split it."
-        )
-    return checked
 
 
 def in_batches(task: Task, inputs: Sequence[Any], run: Callable[[list[Any]], list[T]]) -> list[T]:

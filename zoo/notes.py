@@ -31,12 +31,15 @@ def note(source: str, text: str) -> None:
 @contextmanager
 def silence() -> Iterator[None]:
     """Without the notes, of work that is done a second time. Warnings still show."""
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.INFO))
+    loggers = [logging.getLogger(name) for name in ("zoo", "training")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(max(logger.getEffectiveLevel(), logging.WARNING))
     try:
         yield
     finally:
-        logging.disable(before)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
 
 
 @contextmanager

@@ -23,10 +23,10 @@ def split_runtime(options: Mapping[str, Any], usual: Runtime) -> tuple[Runtime, 
 
 
 def read_with_runtime(
-    declared: type[Settings], assignments: Iterable[str]
+    assignments: Iterable[str], *declared: type[Settings]
 ) -> tuple[Runtime, dict[str, Any]]:
     """From `--set` options."""
-    both: Any = type(declared.__name__, (RuntimeOptions, declared), {})
+    both: Any = type("Options", (RuntimeOptions, *declared), {})
     return split_runtime(both.read_assignments(assignments), "float32")
 
 

@@ -32,7 +32,10 @@ def setting(default: Any, description: str, *, structural: bool = False, **bound
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # A column may be given by its number.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], *, strict: bool = False) -> Self:
@@ -137,7 +140,15 @@ def explain(error: ValidationError) -> str:
 Schedule = Literal["cosine", "linear", "exponential", "plateau", "constant"]
 
 
-class Config(Settings):
+class TableOptions(Settings):
+    """How a table is read, in training, evaluation and `zoo predict`."""
+
+    header: bool = setting(
+        True, "If false, a table has no header, and its columns are called 1, 2 and so on."
+    )
+
+
+class Config(TableOptions):
     """What every family's training can be told. A family adds its network's settings."""
 
     epochs: int = setting(10, "Passes over the training data.", ge=1)

@@ -42,7 +42,7 @@ def labelled(*labels):
         ("sentence1\tsentence2\tgold_label\nc\td\t-\na\tb\tNone", ("a", "b", "None")),
         ("gj04\t0\t*\tThey drank the pub.", ("They drank the pub.", None, "0")),
         ("Ticket \t CATEGORY\na\t x ", ("a", None, "x")),
-        ("Sentiment\tMarch 2024\ntext\tlabel\na\tx", ("a", None, "x")),
+        ("Survey\tMarch 2024\ntext\tlabel\tid\na\tx\t1", ("a", None, "x")),
         ('{"text": "a", "label": ["x"]}\n{"text": "b", "label": []}', ("a", None, "x")),
         ("Team\tText\nx\ta", ("a", None, "x")),
     ],

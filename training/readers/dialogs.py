@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
-from zoo.columns import find_column, listed
+from zoo.columns import HEADER_ADVICE, columns_by_position, find_column, listed
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
 from zoo.models.turngpt.config import TurnConfig
@@ -63,7 +63,9 @@ def _items(path: Path, encoding: str, config: TurnConfig) -> tuple[str, Iterable
         if not filled or END_OF_UTTERANCE in filled[0][1].lower():
             return "line", filled
     given = filter(None, (config.dialog_column, config.speaker_column, config.text_column))
-    table = read_table(path, encoding, {*DIALOG_KEYS, *SPEAKER_KEYS, *TEXT_KEYS, *given}, lines)
+    table = read_table(
+        path, encoding, {*DIALOG_KEYS, *SPEAKER_KEYS, *TEXT_KEYS, *given}, config.header, lines
+    )
     if len(table.columns) < 2:
         raise ZooError(
             f"{path} is not JSON Lines, a table with dialog, speaker and text columns, or a dialog "
@@ -91,23 +93,33 @@ def dialog_or_row(item: Any, config: TurnConfig) -> Dialog | Utterance:
     if not isinstance(item, Mapping) or find_turns(item) is not None:
         return as_dialog(item, config.speaker_column, config.text_column)
     row = {str(name): value for name, value in item.items()}
+    text, speaker, dialog = _pick_columns(list(row), config)
+    said, who = cell(row[text]).strip(), cell(row[speaker]).strip()
+    utterance = Utterance(cell(row[dialog]).strip(), who, "" if is_unspoken(speaker, who) else said)
+    if utterance.text and not (utterance.dialog and utterance.speaker):
+        raise ZooError("the dialog or the speaker is empty. Fill in both on every row.")
+    return utterance
+
+
+def _pick_columns(names: Sequence[str], config: TurnConfig) -> list[str]:
+    """The columns of texts, speakers and dialogs."""
+    if not config.header:
+        keys = ("dialog_column", "speaker_column", "text_column")
+        return columns_by_position(names, {key: getattr(config, key) for key in keys})[::-1]
     columns: list[str] = []
     for setting, usual in (
         ("text_column", TEXT_KEYS),
         ("speaker_column", SPEAKER_KEYS),
         ("dialog_column", DIALOG_KEYS),
     ):
-        given, unused = getattr(config, setting), [name for name in row if name not in columns]
+        given, unused = getattr(config, setting), [name for name in names if name not in columns]
         if not (column := find_column(unused, [given] if given else usual)):
             raise ZooError(
-                f"there is no list of turns, and no {setting}. Name one of: {listed(unused)}."
+                f"there is no list of turns, and no {setting}. Name one of: {listed(unused)}. "
+                + HEADER_ADVICE
             )
         columns.append(column)
-    text, speaker, dialog = (cell(row[column]).strip() for column in columns)
-    utterance = Utterance(dialog, speaker, "" if is_unspoken(columns[1], speaker) else text)
-    if utterance.text and not (utterance.dialog and utterance.speaker):
-        raise ZooError("the dialog or the speaker is empty. Fill in both on every row.")
-    return utterance
+    return columns
 
 
 def assemble(items: Sequence[Dialog | Utterance]) -> list[Dialog]:

@@ -18,9 +18,11 @@ FEW_DOCUMENTS = 10
 LONG_DOCUMENT = 1000  # characters
 
 
-def read_documents(path: Path, encoding: str, unit: str, column: str | None) -> list[str]:
+def read_documents(
+    path: Path, encoding: str, unit: str, column: str | None, has_header: bool = True
+) -> list[str]:
     if column or is_table(path, encoding, ["text"]):
-        return read_column(path, encoding, column)
+        return read_column(path, encoding, column, has_header)
     lines = list(read_lines(path, encoding))
     if unit == "auto":
         unit = "file" if _is_wrapped(lines) else "line"

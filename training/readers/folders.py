@@ -4,11 +4,14 @@ import re
 from pathlib import Path
 
 from zoo.errors import ZooError
+from zoo.folder import WEIGHTS
 from zoo.notes import note, some
 
 # What file managers and Office leave behind, and what describes data without being any.
 _LITTER = re.compile(r"\..*|~\$.*|__MACOSX|Thumbs\.db|desktop\.ini", re.IGNORECASE)
 _ABOUT = re.compile(r"(readme|licen[cs]e|copying)(\.\w+)?", re.IGNORECASE)
+# Any of these marks a folder that Text Zoo wrote: a run, a search, a model or an export.
+_OUTPUTS = ("checkpoints/run.json", "checkpoints/search.json", WEIGHTS, "saved_model.pb")
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -26,7 +29,11 @@ def _walk(folder: Path, seen: set[Path]) -> list[Path]:
     seen.add(folder.resolve())  # a link may lead back
     found = []
     for path in sorted(folder.iterdir(), key=_by_number):
-        if not (_LITTER.fullmatch(path.name) or path.resolve() in seen):
+        if _LITTER.fullmatch(path.name) or path.resolve() in seen:
+            continue
+        if any((path / name).exists() for name in _OUTPUTS):
+            note(str(folder), f"left out {path.name}, which holds a model or a run.")
+        else:
             found += _walk(path, seen) if path.is_dir() else [path]
     return found
 

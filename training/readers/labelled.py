@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from training.readers.sources import refuse_batch
-from zoo.columns import TEXT_NAMES, find_column, given_columns, listed
+from zoo.columns import (
+    HEADER_ADVICE,
+    TEXT_NAMES,
+    columns_by_position,
+    find_column,
+    given_columns,
+    holds_ids,
+    is_id_name,
+    listed,
+)
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
 from zoo.models.vib.columns import CLASSES, LABELS, PAIRS, VALUES
@@ -44,7 +53,11 @@ def _column_settings(config: VibConfig) -> dict[str, str | None]:
     return {key: getattr(config, key) for key in ("text_column", "pair_column", "label_column")}
 
 
-def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
+def pick_columns(table: Table, config: VibConfig) -> Labelled:
+    """The names of the columns of texts, second texts and labels."""
+    if not config.header:
+        return _pick_by_position(table, config)
+    columns = table.columns
     given = given_columns(columns, _column_settings(config))
     rest = [column for column in columns if column not in given.values()]
     names = (*LABELS, *VALUES, *CLASSES) if config.regression else (*LABELS, *CLASSES, *VALUES)
@@ -57,14 +70,35 @@ def pick_columns(columns: Sequence[str], config: VibConfig) -> Labelled:
             text, pair = both
             break
     text = text or find_column(rest, TEXT_NAMES)
-    if len(unused := [column for column in rest if column not in (text, pair)]) == 1:
-        text, label = text or (label and unused[0]), label or (text and unused[0])
+    unused = [column for column in rest if column not in (text, pair)]
+    if len(unused) == 1 and not is_id_name(unused[0]):  # the only column left takes the open role
+        if text:
+            label = label or unused[0]
+        elif label and not holds_ids(_cells(table, unused[0])):
+            text = unused[0]
     if not (text and label) or (config.pairs and not pair):
         raise ZooError(
             "Name the columns to use with text_column, label_column and, for pairs of texts, "
-            f"pair_column. There are: {listed(columns)}. If those are not names, add a header row."
+            f"pair_column. There are: {listed(columns)}. {HEADER_ADVICE}"
         )
     return Labelled(text, pair, label)
+
+
+def _pick_by_position(table: Table, config: VibConfig) -> Labelled:
+    settings = _column_settings(config)
+    if not (config.pairs or config.pair_column):
+        del settings["pair_column"]
+    text, *pair, label = columns_by_position(table.columns, settings)
+    texts, labels = _cells(table, text), _cells(table, label)
+    if not config.text_column and (holds_ids(texts) or len(set(texts)) < len(set(labels))):
+        raise ZooError(
+            f"Column {text} does not seem to hold the texts. Give text_column a position."
+        )
+    return Labelled(text, pair[0] if pair else None, label)
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    return [row.get(column, "") for _, row in table.rows]
 
 
 def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) -> Labelled | str:
@@ -106,8 +140,9 @@ def _cola(path: Path, encoding: str) -> Table | None:
 
 
 def read_labelled(path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
-    cola = kind_of(path) == ".tsv" and _cola(path, encoding)
-    return _examples(cola or read_table(path, encoding, _names(config)), config, path.name)
+    if kind_of(path) == ".tsv" and not config.text_column and (cola := _cola(path, encoding)):
+        return _examples(cola, config.model_copy(update={"header": True}), path.name)
+    return _examples(read_table(path, encoding, _names(config), config.header), config, path.name)
 
 
 def _names(config: VibConfig) -> set[str]:
@@ -150,7 +185,7 @@ def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
     examples, renamed, left_out = [], _renamed(config), defaultdict(list)
     where = source
     try:
-        columns = pick_columns(table.columns, config)
+        columns = pick_columns(table, config)
         texts = " and ".join(repr(name) for name in columns[:2] if name)
         note(source, f"texts from {texts}, labels from {columns.label!r}.")
         for line_number, row in table.rows:
@@ -177,7 +212,9 @@ def as_row(item: Any, config: VibConfig) -> Row:
     if isinstance(item, tuple | list) and len(item) in (2, 3):
         pair = {"text_pair": item[1]} if len(item) == 3 and item[1] is not None else {}
         item = {"text": item[0], **pair, "label": item[-1]}
-        config = config.model_copy(update=dict.fromkeys(_column_settings(config)))
+        config = config.model_copy(
+            update={**dict.fromkeys(_column_settings(config)), "header": True}
+        )
     if not isinstance(item, dict):
         raise ZooError('expected {"text": …, "label": …}, (text, label) or (text, pair, label).')
     refuse_batch(item.values())

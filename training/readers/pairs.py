@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from training.cleaning import first_sentence, strip_citations, tidy
-from zoo.columns import find_column, given_columns, listed
+from zoo.columns import (
+    HEADER_ADVICE,
+    columns_by_position,
+    find_column,
+    given_columns,
+    is_id_name,
+    listed,
+)
 from zoo.errors import ZooError
 from zoo.models.seq2seq.config import SOURCES, TARGETS, Seq2SeqConfig
 from zoo.notes import note
@@ -24,19 +31,22 @@ class Pair(NamedTuple):
 def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bool = True) -> Pair:
     """`surely_named` is false if `columns` might be a first example, and no header."""
     wanted = {"source_column": config.source_column, "target_column": config.target_column}
+    if not config.header:
+        return Pair(*columns_by_position(columns, wanted))
     given = given_columns(columns, wanted)
     rest = [column for column in columns if column not in given.values()]
     found = {
         key: given.get(key) or find_column(rest, names)
         for key, names in zip(wanted, (SOURCES, TARGETS), strict=True)
     }
-    if len(columns) == 2 and not all(found.values()) and (surely_named or any(found.values())):
+    both_serve = len(columns) == 2 and not any(map(is_id_name, rest))
+    if both_serve and not all(found.values()) and (surely_named or any(found.values())):
         found = {key: given.get(key) or rest.pop(0) for key in wanted}  # in the file's order
     source, target = found["source_column"], found["target_column"]
     if source is None or target is None:
         raise ZooError(
             "Name the columns to use with source_column and target_column. There are: "
-            f"{listed(columns)}. If those are not names, add a header row."
+            f"{listed(columns)}. {HEADER_ADVICE}"
         )
     return Pair(source, target)
 
@@ -74,7 +84,7 @@ def _look_like_names(cells: Iterable[str]) -> bool:
 
 def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
     given = filter(None, (config.source_column, config.target_column))
-    table = read_table(path, encoding, {*SOURCES, *TARGETS, *given})
+    table = read_table(path, encoding, {*SOURCES, *TARGETS, *given}, config.header)
     if not table.rows:
         return []
     try:
@@ -84,10 +94,8 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
         columns = pick_columns(table.columns, config, named)
     except ZooError as error:
         raise ZooError(f"{path}: {error}") from None
-    note(
-        path.name,
-        f"from the column that its header calls {columns.source!r} to {columns.target!r}.",
-    )
+    called = "that its header calls " if config.header else ""
+    note(path.name, f"from the column {called}{columns.source!r} to {columns.target!r}.")
     pairs, lines = [], defaultdict(list)
     for number, row in table.rows:
         pair, done = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)

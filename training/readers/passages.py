@@ -55,10 +55,12 @@ def text_passage(text: str) -> Passage:
     return passage([part for line in text.split("\n") for part in wrap(line)])
 
 
-def read_passages(path: Path, encoding: str, column: str | None = None) -> list[Passage]:
+def read_passages(
+    path: Path, encoding: str, column: str | None = None, has_header: bool = True
+) -> list[Passage]:
     """A text file or, in memory, a table's column."""
     if column or is_table(path, encoding, ["text"]):
-        return [text_passage(text) for text in read_column(path, encoding, column)]
+        return [text_passage(text) for text in read_column(path, encoding, column, has_header)]
     if path.exists() and not path.is_file():
         raise ZooError(f"{path} is read more than once, so it must be a file, and not a pipe.")
     parts = Counter(sum(1 for _ in wrap(line)) for line in read_lines(path, encoding))

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from training.readers.sources import UNBATCH, text_of
-from zoo.columns import find_column, listed
+from zoo.columns import find_column
 from zoo.errors import ZooError
 from zoo.files import kind_of, read_lines
-from zoo.tables import is_table, read_table
+from zoo.tables import is_table, read_table, text_column_of
 
 Sentence = tuple[str, ...]
 Lines = Sequence[tuple[int, str]]
@@ -32,8 +32,10 @@ _CELLS = re.compile(r"[^\s\d][,;|]\S|\S[,;|][^\s\d]|\t\S+ | \S+\t")
 _TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
 
 
-def read_segmented(path: Path, encoding: str, form: str) -> list[Sentence]:
-    lines = _column(path, encoding) or list(
+def read_segmented(
+    path: Path, encoding: str, form: str, column: str | None = None, has_header: bool = True
+) -> list[Sentence]:
+    lines = _column(path, encoding, column, has_header) or list(
         enumerate((line.strip() for line in read_lines(path, encoding)), 1)
     )
     return _sentences(path, lines, form)
@@ -46,8 +48,8 @@ class Line(NamedTuple):
     form: str
 
 
-def as_line(item: Any, form: str) -> Line:
-    item = text_of(item, COLUMNS)
+def as_line(item: Any, form: str, column: str | None) -> Line:
+    item = text_of(item, [column] if column else COLUMNS)
     parts = [item] if isinstance(item, str) else item
     texts = isinstance(parts, list | tuple | np.ndarray) and all(isinstance(p, str) for p in parts)
     if not (texts and (text := " ".join(parts).strip())):
@@ -75,20 +77,17 @@ def _sentences(path: Path, lines: Lines, form: str) -> list[Sentence]:
     return [tuple(map(sys.intern, sentence)) for sentence in reader(path, lines) if sentence]
 
 
-def _column(path: Path, encoding: str) -> Lines | None:
+def _column(path: Path, encoding: str, column: str | None, has_header: bool) -> Lines | None:
     """A table's sentences. A .csv or .tsv without a header or columns is a plain corpus."""
-    if not is_table(path, encoding, COLUMNS):
+    if not (column or is_table(path, encoding, COLUMNS)):
         return None
-    if kind_of(path) in (".csv", ".tsv"):
+    if has_header and not column and kind_of(path) in (".csv", ".tsv"):
         top = list(islice(filter(str.strip, read_lines(path, encoding)), 50))
         named = find_column(re.split(r'[\s,;|"]+', " ".join(top[:8])), COLUMNS)
         if not named and 2 * sum(1 for line in top if _CELLS.search(line)) <= len(top):
             return None
-    table = read_table(path, encoding, COLUMNS)
-    if not (name := find_column(table.columns, COLUMNS)):
-        raise ZooError(
-            f'{path}: name the column of sentences "text". There are: {listed(table.columns)}.'
-        )
+    table = read_table(path, encoding, [column] if column else COLUMNS, has_header)
+    name = text_column_of(path, table, column, COLUMNS, has_header)
     return [(number, _spaced(row.get(name, "").strip())) for number, row in table.rows] or [(1, "")]
 
 

@@ -11,6 +11,7 @@ import keras
 from training.objective import Objective
 from training.pipelines import Batches
 from training.readers.sources import Data, hold_out, read_examples
+from zoo.columns import by_position
 from zoo.family import FAMILIES, Blueprint, Family
 from zoo.files import write_atomically
 from zoo.manifest import Figure
@@ -96,7 +97,7 @@ class Curriculum:
         return read_examples(
             data,
             lambda path: self.read(path, encoding, config),
-            lambda item: self.example(item, config),
+            lambda item: self.example(item if config.header else by_position(item), config),
             self.assemble,
             splits,
             lambda folder, files: self.read_together(folder, files, encoding, config),

@@ -25,7 +25,7 @@ from zoo.models.gpt2.config import GPT2Config
 from zoo.models.gpt2.tasks import WindowOptions
 from zoo.models.gpt2.tokens import Tokenizer
 from zoo.notes import counted
-from zoo.settings import default
+from zoo.settings import TableOptions, default
 
 CHUNK_CHARACTERS = 200_000
 
@@ -103,7 +103,7 @@ class NextToken(Objective):
         return {"tokens": masked_mean(losses, tf.reshape(batch["mask"], [-1]))}
 
 
-class EvaluationOptions(WindowOptions):
+class EvaluationOptions(WindowOptions, TableOptions):
     documents: Literal["auto", "line", "paragraph", "file"] = default(
         "documents", "auto", GPT2Config
     )
@@ -140,7 +140,7 @@ def samples(model: Predictor, texts: Sequence[str]) -> list[dict[str, str]]:
 
 CURRICULUM = Curriculum(
     read=lambda path, encoding, config: read_documents(
-        path, encoding, config.documents, config.text_column
+        path, encoding, config.documents, config.text_column, config.header
     ),
     example=lambda item, config: document(item, config.text_column),
     split=split_documents,

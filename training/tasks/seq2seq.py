@@ -24,7 +24,7 @@ from zoo.models.seq2seq import FAMILY
 from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
 from zoo.notes import counted
-from zoo.settings import Settings, default
+from zoo.settings import Settings, TableOptions, default
 from zoo.tables.cells import cell
 
 CHUNK = 64  # pairs encoded or scored at a time
@@ -107,7 +107,7 @@ class TeacherForcing(Objective):
         return {"characters": masked_mean(losses, batch["target_mask"])}
 
 
-class EvaluationOptions(Settings):
+class EvaluationOptions(TableOptions):
     source_column: str | None = default("source_column", None, Seq2SeqConfig)
     target_column: str | None = default("target_column", None, Seq2SeqConfig)
 

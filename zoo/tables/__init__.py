@@ -5,7 +5,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.columns import find_column, listed
+from zoo.columns import (
+    HEADER_ADVICE,
+    by_position,
+    columns_by_position,
+    count_names,
+    find_column,
+    listed,
+)
 from zoo.errors import ZooError
 from zoo.files import Lines, kind_of
 from zoo.notes import note, some
@@ -13,8 +20,7 @@ from zoo.tables import json_values
 from zoo.tables.catalogue import PREFIX, read_catalogue
 from zoo.tables.cells import cell
 from zoo.tables.delimited import read_delimited
-from zoo.tables.grid import Grid
-from zoo.tables.sheets import read_sheet
+from zoo.tables.grid import Grid, Row
 
 SHEET_KINDS = (".xlsx", ".xlsm")
 GRID_KINDS = (".csv", ".tsv", *SHEET_KINDS)
@@ -34,34 +40,71 @@ def is_table(path: Path, encoding: str, names: Sequence[str]) -> bool:
     return kind_of(path) in (*GRID_KINDS, *json_values.KINDS)
 
 
-def open_grid(path: Path, encoding: str, usual: Collection[str] = ()) -> Grid:
-    """A CSV, TSV, workbook or tfds: name. `usual` column names tell the header from a title."""
+def open_grid(
+    path: Path,
+    encoding: str,
+    names: Collection[str] = (),
+    has_header: bool = True,
+    lines: Iterable[str] | None = None,
+) -> Grid:
+    """Open a CSV, TSV, workbook or tfds: name. `names` are the column names that are looked for."""
     if str(path).startswith(PREFIX):
         found = list(read_catalogue(str(path), ["test", "validation"])[1])
-        rows = [(number, list(map(cell, row.values()))) for number, row in enumerate(found, 1)]
-        return Grid(list(found[0]) if found else [], lambda: iter(rows), ",")
+        return grid_of(list(found[0]) if found else [], (row.values() for row in found))
     if kind_of(path) in SHEET_KINDS:
-        return read_sheet(path, usual)
-    return read_delimited(path, _readable_twice(path, encoding), usual)
+        from zoo.tables.sheets import read_sheet  # openpyxl is slow to import
+
+        return read_sheet(path, names, has_header)
+    lines = _readable_twice(path, encoding) if lines is None else lines
+    return read_delimited(path, lines, names, has_header)
+
+
+def grid_of(names: Iterable[object], values: Iterable[Iterable[object]]) -> Grid:
+    """A grid of rows that are already in memory, numbered from 1."""
+    columns, texts = list(map(str, names)), (list(map(cell, row)) for row in values)
+    rows = [Row(number, cells, cells) for number, cells in enumerate(texts, 1)]
+    return Grid(columns, Row(0, columns, columns), lambda: iter(rows), ",")
 
 
 def read_table(
-    path: Path, encoding: str, usual: Collection[str] = (), lines: Iterable[str] | None = None
+    path: Path,
+    encoding: str,
+    names: Collection[str] = (),
+    has_header: bool = True,
+    lines: Iterable[str] | None = None,
 ) -> Table:
-    """`lines` are the file's, if it has been read already: a pipe gives them only once."""
-    if kind_of(path) in SHEET_KINDS:
-        grid = read_sheet(path, usual)
-    else:
+    """Read a table of training data, without its empty rows and repeated headers.
+
+    `lines` are the file's, if it has been read already: a pipe gives them only once.
+    """
+    if kind_of(path) not in SHEET_KINDS:
         lines = _readable_twice(path, encoding) if lines is None else lines
         first = next((line.lstrip() for line in lines if line.strip()), "")
         if kind_of(path) in json_values.KINDS or first.startswith("{"):
-            return _from_json(path, lines)
-        grid = read_delimited(path, lines, usual)
-    rows = [(number, dict(zip(grid.header, cells, strict=False))) for number, cells in grid.rows()]
-    table = Table([name for name in grid.header if name], rows)
-    if grid.delimiter and (short := [n for n, row in rows if table.columns[-1:] - row.keys()]):
+            return _from_json(path, lines, has_header)
+    grid = open_grid(path, encoding, names, has_header, lines)
+    table = Table([name for name in grid.columns if name], [])
+    short, repeated = [], []
+    for row in (row for row in grid.rows() if row.width):
+        if not (has_header or table.rows) and _is_header(row, names):
+            raise ZooError(f"{path}, line {row.number}: this is a header. Set header=true.")
+        if has_header and [c.strip().removeprefix("\ufeff") for c in row.cells] == grid.columns:
+            repeated.append(row.number)  # as in files that were joined
+            continue
+        cells = dict(zip(grid.columns, row.cells, strict=False))
+        table.rows.append((row.number, cells))
+        if grid.delimiter and table.columns[-1] not in cells:
+            short.append(row.number)
+    if repeated:
+        note(path.name, f"left out the header where it comes again (line {some(repeated)}).")
+    if short:
         note_rows(path.name, {"Filled up with empty cells": short}, table)
     return table
+
+
+def _is_header(row: Row, names: Collection[str]) -> bool:
+    words = [name for name in names if not name.isdecimal()]  # and not a column's position
+    return count_names(row.cells, words) == len(row.cells)
 
 
 def _readable_twice(path: Path, encoding: str) -> Iterable[str]:
@@ -69,27 +112,41 @@ def _readable_twice(path: Path, encoding: str) -> Iterable[str]:
     return list(lines) if lines.is_pipe else lines
 
 
-def _from_json(path: Path, lines: Iterable[str]) -> Table:
+def _from_json(path: Path, lines: Iterable[str], has_header: bool) -> Table:
     unit, values = json_values.read_values(path, lines)
     rows = []
     for number, value in values:
         row = {"text": value} if isinstance(value, str) else value
+        if not has_header:
+            row = by_position(row)
         if not isinstance(row, Mapping):
             raise ZooError(f"{path}, {unit} {number}: expected one JSON object, or a text.")
         rows.append((number, {name: cell(each) for name, each in row.items()}))
     return Table(list({name: None for _, row in rows for name in row}), rows, unit)
 
 
-def read_column(path: Path, encoding: str, text_column: str | None) -> list[str]:
+def text_column_of(
+    path: Path, table: Table, given: str | None, names: Sequence[str], has_header: bool
+) -> str:
+    """The table's column of texts: the `given` one, or else the first of `names` that it has."""
+    if not has_header:
+        return columns_by_position(table.columns, {"text_column": given})[0]
+    if not (name := find_column(table.columns, [given] if given else names)):
+        raise ZooError(
+            f"{path}: name the column of texts with text_column. There are: "
+            f"{listed(table.columns)}. {HEADER_ADVICE}"
+        )
+    return name
+
+
+def read_column(
+    path: Path, encoding: str, text_column: str | None, has_header: bool = True
+) -> list[str]:
     """The texts in a table's `text_column`, which by default is called text."""
-    names = [text_column or "text"]
-    table = read_table(path, encoding, names)
+    table = read_table(path, encoding, [text_column or "text"], has_header)
     if not table.columns:
         return []
-    if not (name := find_column(table.columns, names)):
-        raise ZooError(
-            f"{path}: name one of its columns with text_column: {listed(table.columns)}."
-        )
+    name = text_column_of(path, table, text_column, ["text"], has_header)
     if empty := [number for number, row in table.rows if not row.get(name, "").strip()]:
         note_rows(path.name, {"Left out, for an empty text,": empty}, table)
     return [row[name] for _, row in table.rows if row.get(name, "").strip()]

@@ -17,9 +17,11 @@ def cell(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     missing = getattr(sys.modules.get("pandas"), "NA", None)  # without the time to import it
-    if value is None or value is missing or (isinstance(value, float) and math.isnan(value)):
+    if value is None or value is missing:
         return ""
-    value = value.item() if isinstance(value, np.generic) else value
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(value, float) and math.isnan(value):
+        return ""
     return json.dumps(value, ensure_ascii=False, default=str)
 
 

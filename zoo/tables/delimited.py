@@ -1,94 +1,147 @@
-"""CSV and TSV, whatever the separator and whether or not quotes mean anything."""
+"""Reading CSV and TSV files, with any common separator and with or without quoting."""
 
 import csv
-import functools
+import importlib.util
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from zoo.columns import count_names
 from zoo.errors import ZooError
 from zoo.files import kind_of
-from zoo.tables.grid import SAMPLE_ROWS, Grid, Row, known_names, under_header
+from zoo.tables.grid import Grid, Row, make_grid
 
 DELIMITERS = "\t,;|"
-NO_DELIMITER = "\ud800"  # which no decoded text holds
+NO_DELIMITER = "\ud800"  # no decoded text holds a surrogate
+MAX_CELL_CHARACTERS = 25_000_000
+SAMPLE_CHARACTERS = 2_000_000  # the dialect is chosen on this much of a file
 
-csv.field_size_limit(2**30)
+# The parser's limit on a cell is global, and too low. A private instance of the module has its own.
+_spec: Any = importlib.util.find_spec("_csv")
+_parser: Any = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(_parser)
+_parser.field_size_limit(MAX_CELL_CHARACTERS)
 
 
-def read_delimited(path: Path, lines: Iterable[str], usual: Collection[str]) -> Grid:
-    """`lines` is read more than once."""
-    head = list(islice(lines, SAMPLE_ROWS))
-    # The reading under which most rows have one width. A TSV's quotes are often just text.
-    order = sorted(DELIMITERS, key=lambda d: d != ("\t" if kind_of(path) == ".tsv" else ","))
-    dialects = [*((d, csv.QUOTE_MINIMAL) for d in order), ("\t", csv.QUOTE_NONE)]
-    shapes = {dialect: _shape(head, *dialect) for dialect in dialects}
-    top = [line for line in head if line.strip()][:5]
+class Dialect(NamedTuple):
+    delimiter: str
+    quoting: int = csv.QUOTE_MINIMAL
 
-    def known(delimiter: str, lines: Sequence[str] = top) -> int:
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        return max((known_names(row, usual) for row in rows if len(row) > 1), default=0)
+    def reader(self, lines: Iterable[str], **options: Any) -> Any:
+        return _parser.reader(lines, **{"skipinitialspace": True, **self._asdict(), **options})
 
-    # With decimal commas, two separators may fit. The header then tells which is meant.
-    fitting = [dialect for dialect in dialects if shapes[dialect][0] >= 0.5] or dialects
-    delimiter, quoting = max(fitting, key=lambda d: (known(d[0]) > 1, shapes[d][0], known(d[0])))
-    shape, tabs = shapes[delimiter, quoting], shapes["\t", csv.QUOTE_NONE]
-    alone = next((i for i, line in enumerate(top) if known_names([line.strip('"')], usual)), None)
-    if (
-        alone is not None
-        and not known(delimiter, top[: alone + 2])
-        and (not alone or shape[0] < 0.5)
-    ):
-        # A single column, whatever separators its texts hold.
-        bare = kind_of(path) == ".tsv" and _has_bare_quotes(path, lines)
-        quoting = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
-        single = functools.partial(_parse, path, lines, NO_DELIMITER, quoting)
-        return under_header(path, single, 1, order[0], usual)
-    if (
-        delimiter == "\t"
-        and tabs[0] >= shape[0]
-        and (tabs[:2] > shape[:2] or _has_bare_quotes(path, lines))
-    ):
-        quoting = csv.QUOTE_NONE  # as regular, and no stray quote swallows the lines after it
-    return under_header(
-        path, lambda: _parse(path, lines, delimiter, quoting), shape[2], delimiter, usual
-    )
+
+class Fit(NamedTuple):
+    """How regular a file's rows are in one dialect."""
+
+    regular_share: float  # of the rows that have the commonest length above 1
+    regular_rows: int
+    unsplit_rows: int  # those with one cell
+    rows: int
+
+
+BARE_TABS = Dialect("\t", csv.QUOTE_NONE)  # in many TSV files, a quote is just text
+
+
+def read_delimited(
+    path: Path, lines: Iterable[str], names: Collection[str], has_header: bool
+) -> Grid:
+    """Read a delimited file. `lines` is iterated over more than once."""
+    dialect = _choose_dialect(path, lines, names if has_header else ())
+    delimiter = _usual_delimiter(path) if dialect.delimiter == NO_DELIMITER else dialect.delimiter
+    return make_grid(path, lambda: _parse(path, lines, dialect), delimiter, names, has_header)
+
+
+def _usual_delimiter(path: Path) -> str:
+    return "\t" if kind_of(path) == ".tsv" else ","
+
+
+def _choose_dialect(path: Path, lines: Iterable[str], names: Collection[str]) -> Dialect:
+    """The dialect in which most rows have the same number of cells."""
+    sample = _sample(lines)
+
+    def known(dialect: Dialect, some: Sequence[str] = sample[:5]) -> int:
+        rows = Dialect(dialect.delimiter).reader(some)
+        return max((count_names(row, names) for row in rows if len(row) > 1), default=0)
+
+    order = sorted(DELIMITERS, key=lambda delimiter: delimiter != _usual_delimiter(path))
+    fits = {dialect: _fit(sample, dialect) for dialect in (*map(Dialect, order), BARE_TABS)}
+    # With decimal commas, two separators may fit. The column names then tell which is meant.
+    fitting = [dialect for dialect in fits if fits[dialect].regular_share >= 0.5] or list(fits)
+    best = max(fitting, key=lambda d: (known(d) > 1, fits[d].regular_share, known(d)))
+    fit, bare = fits[best], fits[BARE_TABS]
+
+    if sample and count_names([sample[0].strip('"')], names):
+        one_column = fit.unsplit_rows > 1 or not known(best, sample[1:2])
+    else:
+        one_column = 2 * fit.unsplit_rows > fit.rows and not known(best, sample[:1])
+    if one_column:  # whatever separators its texts hold
+        unquoted = kind_of(path) == ".tsv" and _has_bare_quotes(path, lines)
+        return Dialect(NO_DELIMITER, csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)
+    if best.delimiter != "\t" or bare.regular_share < fit.regular_share:
+        return best
+    # Without quoting the rows are as regular, and no stray quote swallows the lines after it.
+    return BARE_TABS if bare[:2] > fit[:2] or _has_bare_quotes(path, lines) else best
+
+
+def _sample(lines: Iterable[str]) -> list[str]:
+    sample, room = [], SAMPLE_CHARACTERS
+    for line in filter(str.strip, lines):
+        sample.append(line[:SAMPLE_CHARACTERS])
+        if (room := room - len(line) - 100) <= 0:  # so at most 20,000 lines
+            break
+    return sample
+
+
+def _fit(sample: Sequence[str], dialect: Dialect) -> Fit:
+    lengths = Counter(len(row) for row in dialect.reader(sample) if any(map(str.strip, row)))
+    regular = max((count for length, count in lengths.items() if length > 1), default=0)
+    return Fit(regular / max(lengths.total(), 1), regular, lengths[1], lengths.total())
 
 
 def _has_bare_quotes(path: Path, lines: Iterable[str]) -> bool:
-    rows = _parse(path, lines, "\t", csv.QUOTE_MINIMAL)
+    rows = _parse(path, lines, Dialect("\t"))
     try:
-        return any("\t" in value and "\n" in value for _, cells in rows for value in cells)
+        return any("\t" in value and "\n" in value for row in rows for value in row.cells)
     except ZooError:
         return True
 
 
-def _shape(lines: Sequence[str], delimiter: str, quoting: Any) -> tuple[float, int, int]:
-    """The share of the rows that has the commonest width above 1, their count, and that width."""
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
-    widths = Counter(len(row) for row in reader if any(map(str.strip, row)))
-    width = max((width for width in widths if width > 1), key=widths.__getitem__, default=1)
-    return (widths[width] / widths.total(), widths[width], width) if width > 1 else (0, 0, 1)
+def _parse(path: Path, lines: Iterable[str], dialect: Dialect) -> Iterator[Row]:
+    """Every row but blank lines. A row of empty cells counts, as it does in pandas."""
+    start, record = 1, list[str]()
 
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            if len(line) > MAX_CELL_CHARACTERS:
+                raise _parser.Error("field larger than field limit")
+            record.append(line + "\n")
+            yield record[-1]
 
-def _parse(path: Path, lines: Iterable[str], delimiter: str, quoting: Any) -> Iterator[Row]:
-    reader = csv.reader(
-        (line + "\n" for line in lines),
-        delimiter=delimiter,
-        quoting=quoting,
-        skipinitialspace=True,
-        strict=True,
-    )
-    start = 1
     try:
-        for cells in reader:
-            if any(value.strip() for value in cells):
-                yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
+        for cells in dialect.reader(recorded(), strict=True):
+            if record[0].strip(" \n"):
+                yield Row(start, cells, _with_leading_spaces(cells, record, dialect))
+            start += len(record)
+            record.clear()
+    except _parser.Error as error:
+        if "field limit" in str(error):
+            raise ZooError(
+                f"{path}, line {start}: the row has over {MAX_CELL_CHARACTERS:,} characters. "
+                "Split it, or close its quotes."
+            ) from None
         reason = str(error).replace(f"'{NO_DELIMITER}'", "the line's end")
         raise ZooError(
             f'{path}, line {start}: broken quoting ({reason}). Inside a quoted cell, write " as "".'
         ) from None
+
+
+def _with_leading_spaces(cells: list[str], record: list[str], dialect: Dialect) -> list[str]:
+    """The reader skips spaces after a separator, so that a quoted cell may follow ", "."""
+    if not any(line[0] == " " or dialect.delimiter + " " in line for line in record):
+        return cells
+    stored = next(dialect.reader(record, skipinitialspace=False))
+    if len(stored) != len(cells):
+        return cells
+    return [s if s.lstrip(" ") == c else c for s, c in zip(stored, cells, strict=True)]

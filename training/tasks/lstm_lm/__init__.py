@@ -21,7 +21,7 @@ from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.tasks import CacheOptions
 from zoo.models.lstm_lm.tokens import read_vocabulary
 from zoo.notes import counted
-from zoo.settings import default
+from zoo.settings import TableOptions, default
 
 SCORE_CHARACTERS = 2_000_000  # the state and the cache start afresh after this many
 
@@ -44,7 +44,7 @@ def batches(passages: Sequence[Passage], blueprint: Blueprint, training: bool) -
     return Lanes(np.frombuffer(ids, ids.typecode), config.bptt, config.batch_size, config.seed)
 
 
-class EvaluationOptions(CacheOptions):
+class EvaluationOptions(CacheOptions, TableOptions):
     text_column: str | None = default("text_column", None, LanguageModelConfig)
 
 
@@ -75,7 +75,9 @@ def samples(model: Predictor, passages: Sequence[Passage]) -> list[dict[str, str
 
 
 CURRICULUM = Curriculum(
-    read=lambda path, encoding, config: read_passages(path, encoding, config.text_column),
+    read=lambda path, encoding, config: read_passages(
+        path, encoding, config.text_column, config.header
+    ),
     example=example,
     describe=describe,
     texts=lambda passages: filter(str.strip, lines_of(passages)),

@@ -84,8 +84,10 @@ class Tagging(Objective):
 
 
 CURRICULUM = Curriculum(
-    read=lambda path, encoding, config: read_segmented(path, encoding, config.corpus_format),
-    example=lambda item, config: as_line(item, config.corpus_format),
+    read=lambda path, encoding, config: read_segmented(
+        path, encoding, config.corpus_format, config.text_column, config.header
+    ),
+    example=lambda item, config: as_line(item, config.corpus_format, config.text_column),
     assemble=assemble,
     describe=describe,
     texts=lambda sentences: map("".join, sentences),

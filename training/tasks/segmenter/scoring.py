@@ -12,10 +12,11 @@ from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.config import CorpusFormat, SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
 from zoo.models.segmenter.task import UserWords
-from zoo.settings import File, default, setting
+from zoo.settings import File, TableOptions, default, setting
 
 
-class EvaluationOptions(UserWords):
+class EvaluationOptions(UserWords, TableOptions):
+    text_column: str | None = default("text_column", None, SegmenterConfig)
     corpus_format: CorpusFormat = default("corpus_format", "auto", SegmenterConfig)
     errors: bool = setting(False, "List each stretch that was segmented wrongly.")
     known_words: File | None = setting(

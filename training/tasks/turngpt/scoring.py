@@ -17,10 +17,10 @@ from zoo.models.gpt2.tokens import Tokenizer
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
 from zoo.models.turngpt.network import Parts
-from zoo.settings import Settings, default
+from zoo.settings import Settings, TableOptions, default
 
 
-class EvaluationOptions(Settings):
+class EvaluationOptions(TableOptions):
     dialog_column: str | None = default("dialog_column", None, TurnConfig)
     speaker_column: str | None = default("speaker_column", None, TurnConfig)
     text_column: str | None = default("text_column", None, TurnConfig)

@@ -15,12 +15,12 @@ from training.tasks.vib.labels import targets
 from zoo.model import Predictor
 from zoo.models.vib.config import Label, VibConfig
 from zoo.models.vib.labels import read_labels
-from zoo.settings import Settings, default
+from zoo.settings import Settings, TableOptions, default
 
 DRAWN_CLASSES = 60  # the commonest
 
 
-class EvaluationOptions(Settings):
+class EvaluationOptions(TableOptions):
     text_column: str | None = default("text_column", None, VibConfig)
     pair_column: str | None = default("pair_column", None, VibConfig)
     label_column: str | None = default("label_column", None, VibConfig)

@@ -61,6 +61,9 @@ class SegmenterConfig(Config):
     )
     window: int = setting(64, "Longer sentences are trained on in parts of this length.", ge=8)
     corpus_format: CorpusFormat = setting("auto", "Words between spaces, word/POS text or CoNLL-U.")
+    text_column: str | None = setting(
+        None, "The column to read from a table. Default: words, text or sentence."
+    )
 
     epochs: int = default("epochs", 5)
     batch_size: int = default("batch_size", 64)
