@@ -31,15 +31,15 @@ def kind_of(path: Path) -> str:
 class Lines:
     """A file's lines without their ends, streamed. A byte-order mark overrides `encoding`."""
 
-    def __init__(self, path: Path, encoding: str = "utf-8") -> None:
-        self.path, self.encoding = path, encoding
+    def __init__(self, path: Path, encoding: str = "utf-8", errors: str = "strict") -> None:
+        self.path, self.encoding, self.errors = path, encoding, errors
         self.is_pipe = path == STANDARD_INPUT or (path.exists() and not path.is_file())
         self.position = 0  # in a file's bytes as they are stored
         self.waiting = False  # the latest line is the last that a pipe has had ready
 
     def __iter__(self) -> Iterator[str]:
         try:
-            decoder = webencodings.IncrementalDecoder(self.encoding, errors="strict")
+            decoder = webencodings.IncrementalDecoder(self.encoding, errors=self.errors)
         except LookupError:
             raise ZooError(
                 f"Unknown encoding {self.encoding!r}. Try utf-8, gb18030, big5 or windows-1252."
