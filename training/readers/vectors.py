@@ -1,13 +1,17 @@
 """Pretrained vectors in word2vec, fastText or GloVe text form, and word2vec's binary form."""
 
+import codecs
+import gzip
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.files import read_lines
+from zoo.files import Lines, kind_of
 
 # Only a space or a tab separates: U+3000 and U+00A0 are tokens in real files.
 _ROW = re.compile(r"([^ \t]*)[ \t]+(.*)")
@@ -15,18 +19,21 @@ _ROW = re.compile(r"([^ \t]*)[ \t]+(.*)")
 
 def read_vectors(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
     """Stream the rows whose token is wanted. The others' numbers are never parsed."""
-    return (_binary if path.suffix.lower() == ".bin" else _text)(path, wanted)
+    return (_binary if kind_of(path) == ".bin" else _text)(path, wanted)
 
 
 def _binary(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with path.open("rb") as file:
+        with opener(path, "rb") as file:
             count, size = map(int, file.readline(100).split())
             for _ in range(count):
                 name = b"".join(iter(lambda: file.read(1) or b" ", b" ")).lstrip(b"\n")
                 vector = np.frombuffer(file.read(4 * size), "<f4", count=size)
                 if wanted(token := name.decode(errors="replace")):
                     yield token, vector
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ZooError(f"{path} is cut short, or is not gzip ({error}).") from None
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError:
@@ -38,7 +45,7 @@ def _binary(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np
 def _text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
     size = promised = None
     rows = 0
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(Lines(path, errors="surrogateescape"), 1):
         if not line.strip():
             continue
         if size is None:
@@ -51,6 +58,16 @@ def _text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.n
             raise ZooError(f"{path}, line {number}: expected a token and its numbers.")
         token, numbers = row.groups()
         rows += 1
+        # word2vec.c cuts a long token at a byte count, which can leave half a character at its end.
+        name = token.encode(errors="surrogateescape")
+        try:
+            if codecs.utf_8_decode(name)[1] < len(name):
+                continue
+        except UnicodeDecodeError:
+            raise ZooError(
+                f"{path}, line {number}: this is not UTF-8 text. Save the file as UTF-8 or, if it "
+                "is binary word2vec, end its name with .bin."
+            ) from None
         if size is not None and not wanted(token):
             continue
         try:
