@@ -39,9 +39,11 @@ class Site:
             return fault
         if args.get("meta") == "siteinfo":
             extensions = [{"name": "TextExtracts"}] * self.extracts
+            aliases = [{"id": 6, "*": "Bild"}, {"id": 14, "*": "Kat"}]
             return {
                 "query": {
-                    "namespaces": {"14": {"id": 14, "*": "Category"}},
+                    "namespaces": {"14": {"id": 14, "*": "Kategorie"}},
+                    "namespacealiases": aliases * ("namespacealiases" in args["siprop"]),
                     "extensions": extensions,
                 }
             }
@@ -216,3 +218,65 @@ def test_wikitext_becomes_its_opening_sentence(wikitext):
     assert (
         read_wikitext(wikitext, "Ana Ro", namespaces([]))[0] == "Ana Ro (born 1901) was Bo's pilot."
     )
+
+
+@pytest.mark.parametrize("category", ["Kategorie:Cadets", "kat: Cadets", ":category:Cadets"])
+def test_a_sites_own_namespace_names_and_aliases_are_used(site, tmp_path, monkeypatch, category):
+    text = "[[Bild:Tor.xyz|mini|Das Tor bei Nacht.]]\nEin Kadett lernt. [[Category:Cadets]]"
+    monkeypatch.setitem(PAGES, "Cadet", text)
+    site.extracts = False
+    invoke("collect", site.url, "--category", category, "--out", tmp_path / "out.csv")
+    assert [row["text"] for row in rows(tmp_path / "out.csv")] == ["Ein Kadett lernt."]
+
+
+@pytest.mark.parametrize(
+    ("link", "category"),
+    [
+        ("Kategorie:Stadt", "Kategorie:Stadt"),
+        ("分類:城市", "分类:城市"),
+        ("Kategorie:Film: Orte", "Film:_Orte"),
+    ],
+)
+def test_a_dump_needs_no_list_of_aliases(tmp_path, link, category):
+    text = (
+        "[[Bild:Tor.JPG|mini|Das Tor bei Nacht.]]\n"
+        f"[[Medium:Ulm.ogg|Ulm]] zeigt [[:Bild:Tor.jpg|ein Tor]] aus [[Krieg: Teil 2]]. [[{link}]]"
+    )
+    (tmp_path / "d.xml").write_text(
+        '<mediawiki><siteinfo><namespace key="-2">Medium</namespace>'
+        '<namespace key="6">Datei</namespace><namespace key="14">Kategorie</namespace></siteinfo>'
+        f"<page><title>Ulm</title><revision><text>{text}</text></revision></page>"
+        "<page><title>Bo</title><revision><text>Bo fliegt.</text></revision></page></mediawiki>",
+        encoding="utf-8",
+    )
+    invoke("collect", tmp_path / "d.xml", "--category", category, "--out", tmp_path / "out.csv")
+    (row,) = rows(tmp_path / "out.csv")
+    assert row["text"] == "Ulm zeigt ein Tor aus Krieg: Teil 2."
+
+
+@pytest.mark.parametrize(
+    ("markup", "shown"),
+    [
+        ("-{zh-cn:软件;zh-tw:軟體}-", "软件"),
+        ("-{A| zh-hans : [[软件]] ;\n zh-hant : 軟體 ; }-", "软件"),
+        ("-{軟體=>zh-cn:软件;}-", "软件"),
+        ("-{zh-cn:软-{}-件;zh-tw:-{軟體}-}-", "软件"),
+        ("-{H|zh-cn:甲;zh-tw:乙}--{T|zh-cn:丙}--{-|zh-cn:丁}-软件", "软件"),
+        ("-{zh;zh-hans|软件}-", "软件"),
+        ("-{zh-cn:a;b;zh-tw:c}-", "a;b"),
+        ("-{R|zh-cn:软件}-", "zh-cn:软件"),
+        ("{{lang|en|-{re:make}-}}", "re:make"),
+        ("1-{{nowrap|2}}-3", "1-2-3"),
+    ],
+)
+def test_variant_markup_becomes_its_first_variant(markup, shown):
+    assert read_wikitext(f"甲是{markup}。", "甲", namespaces([]))[0] == f"甲是{shown}。"
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"), [([], "add --contact"), (["--contact", "me@x.test"], "Raise --delay")]
+)
+def test_a_rate_limit_says_what_to_do(site, tmp_path, options, advice):
+    site.faults = dict.fromkeys(range(1, 1 + api.ATTEMPTS), ("slow down", 429))
+    result = invoke("collect", site.url, *options, "--out", tmp_path / "out.csv")
+    assert advice in result.stderr.splitlines()[-1]

@@ -27,19 +27,21 @@ Continuation = dict[str, str]
 
 class Wiki:
     def __init__(self, address: str, *, delay: float, contact: str | None) -> None:
-        self.delay = delay
+        self.delay, self.contact = delay, contact
         self.ready_at = 0.0
         self.session = requests.Session()
         who = quote(contact or "zoo collect", safe=" @:/+")  # a header is ASCII
         agent = f"TextZoo/{importlib.metadata.version('text-zoo')} ({who})"
         self.session.headers["User-Agent"] = f"{agent} python-requests/{requests.__version__}"
+        siteinfo = {"meta": "siteinfo", "siprop": "namespaces|namespacealiases|extensions"}
         for self.url in _endpoints(address):
-            if site := self._request({"meta": "siteinfo", "siprop": "namespaces|extensions"}):
+            if site := self._request(siteinfo):
                 break
         else:
             raise ZooError(f"No MediaWiki API answers at {address}. Give its api.php's address.")
         found = site.get("query", {})
-        self.names = namespaces((n["id"], n["*"]) for n in found.get("namespaces", {}).values())
+        listed = [*found.get("namespaces", {}).values(), *found.get("namespacealiases", [])]
+        self.names = namespaces((n["id"], n["*"]) for n in listed)
         self.has_extracts = any(e["name"] == "TextExtracts" for e in found.get("extensions", []))
 
     def _request(self, parameters: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -63,9 +65,19 @@ class Wiki:
                     return body
                 problem = refusal.get("code") or f"HTTP {reply.status_code}"
                 wait = max(_retry_after(reply) or wait, self.delay)
-            log.info("%s: %s. Waiting %.0f s.", self.url, problem, wait)
+            advice = self._advice(problem)
+            log.info("%s: %s. Waiting %.0f s.%s", self.url, problem, wait, advice)
             self.ready_at = time.monotonic() + wait
-        raise ZooError(f"{self.url} still fails ({problem}). The same command goes on from here.")
+        raise ZooError(
+            f"{self.url} still fails ({problem}). The same command goes on from here.{advice}"
+        )
+
+    def _advice(self, problem: str) -> str:
+        if problem not in ("HTTP 429", "ratelimited"):
+            return ""
+        if self.contact:
+            return " Raise --delay to make fewer requests."
+        return " Sites limit anonymous clients more strictly: add --contact, or raise --delay."
 
     def _replies(self, query: Mapping[str, Any], start: Continuation) -> Iterator[dict[str, Any]]:
         continuation: Continuation | None = start

@@ -57,7 +57,6 @@ def collect(
         raise ZooError(f"--out must end in {', '.join(DELIMITERS)}, but got {out}.")
     if out.exists():
         raise ZooError(f"{out} already exists. Choose another --out.")
-    category = category and category.removeprefix("Category:").replace("_", " ").strip()
     journal = out.with_name(out.name + ".journal")
     out.parent.mkdir(parents=True, exist_ok=True)
     pages: Iterable[Page]
@@ -68,9 +67,7 @@ def collect(
     elif depth:
         raise ZooError("--depth needs a site. In a dump, --category takes its own articles only.")
     else:
-        pages = read_dump(Path(source))
-        if category:
-            pages = (p for p in pages if category.casefold() in map(str.casefold, p.categories))
+        pages = read_dump(Path(source), category)
 
     rows, without_text = 0, []
     with atomic_path(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:

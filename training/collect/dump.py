@@ -8,16 +8,20 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from training.collect.pages import Page, namespaces, read_wikitext
+from training.collect.pages import CATEGORY, Page, category_name, namespaces, read_wikitext
 from zoo.errors import ZooError
 
+# A dump lists one name for each namespace. Wikis in Chinese, Japanese, Serbian and the languages
+# that fall back on Russian accept these names too.
+CATEGORY_ALIASES = ("分类", "分類", "カテゴリ", "Kategorija", "Категорија", "Категория")
 
-def read_dump(path: Path) -> Iterator[Page]:
-    """The articles, at their last revision, without redirects."""
+
+def read_dump(path: Path, category: str | None = None) -> Iterator[Page]:
+    """Yield all articles or those of `category`, at their last revision, without redirects."""
     opener: Any = {".bz2": bz2.open, ".gz": gzip.open}.get(path.suffix.lower(), open)
     try:
         with opener(path, "rb") as file:
-            yield from _pages(file)
+            yield from _pages(file, category)
     except (ElementTree.ParseError, EOFError, OSError) as error:
         raise ZooError(
             f"{path} is not a whole MediaWiki dump as .xml, .xml.bz2 or .xml.gz ({error}). "
@@ -25,15 +29,16 @@ def read_dump(path: Path) -> Iterator[Page]:
         ) from None
 
 
-def _pages(file: Any) -> Iterator[Page]:
-    names, base, wikitext = namespaces([]), "", ""
+def _pages(file: Any, category: str | None) -> Iterator[Page]:
+    aliases = [(CATEGORY, alias) for alias in CATEGORY_ALIASES]
+    names, base, wikitext = namespaces(aliases), "", ""
     events = ElementTree.iterparse(file, ("start", "end"))
     _, root = next(events)
     for event, element in events:
         tag = element.tag.rpartition("}")[2] if event == "end" else None
         if tag == "siteinfo":
             listed = element.iterfind(".//{*}namespace")
-            names = namespaces((int(n.get("key", 0)), n.text or "") for n in listed)
+            names = namespaces(aliases + [(int(n.get("key", 0)), n.text or "") for n in listed])
             # The main page's address, less its title.
             main = element.findtext("{*}base", "")
             base = main[: max(main.rfind("/"), main.rfind("=")) + 1]
@@ -46,6 +51,9 @@ def _pages(file: Any) -> Iterator[Page]:
             if element.findtext("{*}ns", "0") == "0" and not redirect:
                 title = element.findtext("{*}title", "")
                 url = base + quote(title.replace(" ", "_"), safe=";@$!*(),/~:") if base else ""
-                yield Page(title, *read_wikitext(wikitext, title, names), url)
+                page = Page(title, *read_wikitext(wikitext, title, names), url)
+                wanted = category and category_name(category, names).casefold()
+                if not wanted or wanted in map(str.casefold, page.categories):
+                    yield page
             wikitext = ""
             root.clear()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from training.collect.api import Wiki
-from training.collect.pages import Page
+from training.collect.pages import Page, category_name
 from zoo.errors import ZooError
 
 log = logging.getLogger(__name__)
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 def collect_site(wiki: Wiki, category: str | None, depth: int, journal: Path) -> Iterator[Page]:
     """The journal's first line says what is collected. Each later one holds a batch."""
+    category = category and category_name(category, wiki.names)
     job = {"url": wiki.url, "category": category, "depth": depth, "extracts": wiki.has_extracts}
     entries = _read(journal)
     if entries and entries[0] != job:

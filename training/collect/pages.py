@@ -7,13 +7,19 @@ from typing import NamedTuple
 import mwparserfromhell
 
 from training.cleaning import first_sentence, strip_citations, tidy
+from training.collect.variants import resolve_variants
 
 # English names work on every wiki. A site's own are added from its namespace list.
-CATEGORY, FILE = 14, 6
-CANONICAL = {CATEGORY: {"category"}, FILE: {"file", "image"}}
+CATEGORY, FILE, MEDIA = 14, 6, -2
+CANONICAL = {CATEGORY: {"category"}, FILE: {"file", "image"}, MEDIA: {"media"}}
 
 Namespaces = dict[int, set[str]]
 
+# A dump lists no aliases, such as "Bild" for "Datei", so a file is also recognised by its type.
+_FILE_NAME = re.compile(
+    r"(?i)[^:]+\.(jpe?g|png|gif|svg|tiff?|webp|bmp|xcf|pdf|djvu|stl"
+    r"|og[agv]|webm|mpe?g|mp[34]|wav|flac|opus|midi?)\s*"
+)
 _HIDDEN_TAGS = {"ref", "references", "table", "gallery", "imagemap", "timeline", "includeonly"}
 # Templates cannot be expanded without the wiki. These common ones just show an argument.
 _SHOWN_ARGUMENT = {"nowrap": 1, "nihongo": 1, "lang": 2, "w": -1, "wp": -1, "transl": -1}
@@ -32,8 +38,19 @@ class Page(NamedTuple):
 def namespaces(named: Iterable[tuple[int, str]]) -> Namespaces:
     known = {key: set(names) for key, names in CANONICAL.items()}
     for key, name in named:
-        known.get(key, set()).add(name.casefold())
+        known.get(key, set()).add(_folded(name))
     return known
+
+
+def _folded(prefix: str) -> str:
+    return tidy(prefix.replace("_", " ")).casefold()
+
+
+def category_name(title: str, names: Namespaces) -> str:
+    """Remove the namespace from a category's title, if it has one."""
+    prefix, colon, rest = title.removeprefix(":").partition(":")
+    name = rest if colon and _folded(prefix) in names[CATEGORY] else title
+    return tidy(name.replace("_", " "))
 
 
 def opening_sentence(paragraphs: Iterable[str], title: str) -> str:
@@ -58,9 +75,9 @@ def opening_sentence(paragraphs: Iterable[str], title: str) -> str:
 
 def read_wikitext(wikitext: str, title: str, names: Namespaces) -> tuple[str, list[str]]:
     """A page's opening sentence, and the categories that it names itself."""
-    prefixes = "|".join(map(re.escape, sorted(names[CATEGORY])))
     wikitext = re.sub(r"(?s)<!--.*?-->", "", wikitext)
-    found = re.findall(rf"(?i)\[\[\s*(?:{prefixes})\s*:([^\]|]+)", wikitext)
+    links = re.findall(r"\[\[([^\[\]|:]+):([^\[\]|]+)", wikitext)
+    found = (name for prefix, name in links if _folded(prefix) in names[CATEGORY])
     categories = list(dict.fromkeys(tidy(name.replace("_", " ")) for name in found))
 
     if re.search(r"(?i)\{\{\s*(disambig\w*|dab|hndis|geodis)\s*[|}]", wikitext):
@@ -70,7 +87,7 @@ def read_wikitext(wikitext: str, title: str, names: Namespaces) -> tuple[str, li
     for section in sections[:2]:
         # Unbalanced bold and italics would make the parser give up on the template around them.
         code = mwparserfromhell.parse(section, skip_style_tags=True)
-        plain = _NOT_PROSE.sub("", _plain(code, title, names[CATEGORY] | names[FILE]))
+        plain = _NOT_PROSE.sub("", resolve_variants(_plain(code, title, names)))
         plain = re.sub("'{2,5}|__[A-Z]+__", _unstyled, plain)
         if plain.strip():  # a single line break is a space
             return opening_sentence(re.split(r"\n\s*\n", plain), title), categories
@@ -81,7 +98,15 @@ def _unstyled(found: re.Match[str]) -> str:
     return "'" if found[0] == "''''" else ""  # four are an apostrophe and the end of bold
 
 
-def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, hidden: set[str]) -> str:
+def _is_hidden(target: str, names: Namespaces) -> bool:
+    """Tell whether a link embeds a file or assigns a category, and so adds no prose."""
+    prefix, colon, name = target.partition(":")
+    if not colon or (prefix := _folded(prefix)) in {"", *names[MEDIA]}:
+        return False
+    return prefix in names[CATEGORY] | names[FILE] or bool(_FILE_NAME.fullmatch(name))
+
+
+def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, names: Namespaces) -> str:
     nodes = mwparserfromhell.nodes
     parts = []
     for node in code.nodes:
@@ -89,21 +114,20 @@ def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, hidden: set[str
             name = str(node.name).strip().casefold()
             arguments = [p.value for p in node.params if not p.showkey]
             if name in _SHOWN_ARGUMENT and len(arguments) >= abs(index := _SHOWN_ARGUMENT[name]):
-                parts.append(_plain(arguments[index - 1 if index > 0 else index], title, hidden))
+                parts.append(_plain(arguments[index - 1 if index > 0 else index], title, names))
             elif name in ("convert", "cvt"):
                 ranged = len(arguments) > 3 and str(arguments[2])[:1].isdigit()  # 5|to|10|km
                 parts.append(" ".join(map(str, arguments[: 4 if ranged else 2])))
             else:
                 parts.append(title if name == "pagename" else _CONSTANTS.get(name, ""))
         elif isinstance(node, nodes.Wikilink):
-            prefix, colon, _ = str(node.title).partition(":")
-            if not (colon and prefix.strip().casefold() in hidden):
-                parts.append(_plain(node.text or node.title, title, hidden).lstrip(":"))
+            if not _is_hidden(str(node.title), names):
+                parts.append(_plain(node.text or node.title, title, names).lstrip(":"))
         elif isinstance(node, nodes.Tag):
             if node.wiki_markup in (":", ";", "*", "#"):
                 parts.append(str(node.wiki_markup))
             elif str(node.tag).casefold() not in _HIDDEN_TAGS:
-                parts.append(_plain(node.contents, title, hidden) if node.contents else " ")
+                parts.append(_plain(node.contents, title, names) if node.contents else " ")
         else:
             parts.append(str(node.__strip__(normalize=True) or ""))
     return "".join(parts)
