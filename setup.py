@@ -30,7 +30,6 @@ setup(
         "keras>=3.15,<3.16",  # keras-hub 0.32 does not import under 3.16
         "tensorflow-text>=2.22,<2.23",
         "keras-hub>=0.32,<0.33",
-        "keras-tuner>=1.4.8,<2",
         "tokenizers>=0.20,<1",  # keras-hub's GPT-2 tokenizer fails under 1.0
         "huggingface-hub>=1,<3",
         "kagglehub>=1,<2",
@@ -57,6 +56,8 @@ setup(
         "requests>=2.31,<3",
         "rich>=13",
         "safetensors>=0.4",
+        "scikit-learn>=1.5,<2",
+        "scipy>=1.13,<2",
         "sentencepiece>=0.2,<0.3",
         "waitress>=3.0.1,<4",
         "typing-extensions>=4.12",

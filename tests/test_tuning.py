@@ -1,4 +1,6 @@
 import itertools
+import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -8,9 +10,11 @@ from tensorboard.plugins.hparams import metadata
 
 import training
 import zoo
+from tests import tiny
+from tests.bare import bare_runs
 from tests.test_cli import invoke
 from tests.test_runner import DATA, SETTINGS, snapshot
-from training.spaces import Range, plan, read_space
+from training.spaces import Range, plan, read_space, resume_plan
 from zoo.family import FAMILIES, get_family
 from zoo.folder import open_folder
 
@@ -35,6 +39,60 @@ def test_a_random_search_is_seeded_and_can_be_extended():
     assert 2e-4 < frame["learning_rate"].median() < 5e-3  # on a log scale
     assert frame["units"].dtype == int and frame["units"].between(8, 16).all()
     assert frame["dropout"].between(0, 0.5).all()
+
+
+def test_neighbouring_seeds_share_no_trials():
+    space = {"learning_rate": Range(1e-5, 1e-1), "dropout": Range(0, 0.5)}
+    trials = [trial for seed in range(3) for trial in plan(CONFIG, space, 6, seed)]
+    assert len({trial["learning_rate"] for trial in trials}) == 18
+
+
+def test_draws_from_lists_are_seeded_distinct_and_can_be_extended():
+    space = {"units": [1, 2, 3, 4], "window": [8, 9, 10]}
+    whole = plan(CONFIG, space, 20, 0)
+    assert len(whole) == len({tuple(trial.values()) for trial in whole}) == 12
+    assert all(plan(CONFIG, space, count, 0) == whole[:count] for count in range(1, 12))
+    assert whole != plan(CONFIG, space, 20, 1)
+
+
+def test_a_grid_resumes_in_its_recorded_order():
+    space = read_space(CONFIG, ["vectors=a/v.txt,b/v.txt", "l2=0,1e-5"])
+    order = [{"vectors": v, "l2": l2} for v in space["vectors"] for l2 in space["l2"]]
+    recorded = [CONFIG.parse(trial).model_dump(mode="json") for trial in order]
+    assert resume_plan(CONFIG, space, plan(CONFIG, space, None, 0), recorded) == order
+
+
+def test_a_released_random_search_resumes_with_its_own_trials(tmp_path):
+    out = shutil.copytree(tiny.DATA / "released-search", tmp_path / "search")
+    space = {"learning_rate": Range(1e-3, 1e-1), "bptt": Range(4, 12), "dropout": [0, 0.1]}
+    settings = {"layers": 1, "units": 2, "embedding_dim": 2, "vocab_size": 20, "epochs": 1}
+    settings |= {"steps_per_epoch": 3, "batch_size": 2, "softmax_samples": 0, "trials": 4}
+
+    def tune(**changes):
+        arguments = {"train": out / "lstm-lm.txt", "space": space, **settings, **changes}
+        with bare_runs():
+            training.tune("lstm-lm", out=out, resume=True, **arguments)
+
+    def record():
+        return json.loads((out / "checkpoints/search.json").read_bytes())
+
+    before = record()
+    for changes, message in [
+        ({"space": space | {"bptt": Range(4, 11)}}, r"bptt=12 in trial 1 \(now 11"),
+        ({"space": space | {"dropout": [0.1, 0.2]}}, "dropout=0.0 in trial 1"),
+        ({"space": {"bptt": space["bptt"]}}, "learning_rate=0.00186 in trial 1"),
+        ({"units": 3}, "units=2 in trial 1"),
+        ({"trials": 1}, "3 trials"),
+    ]:
+        with pytest.raises(zoo.ZooError, match=message):
+            tune(**changes)
+    assert record() == before
+
+    tune()
+    after = record()
+    assert list(after["results"]) == ["001", "002", "003", "004"]
+    assert after["results"]["001"] == before["results"]["001"]
+    assert all(each.items() <= after["trials"][n].items() for n, each in before["trials"].items())
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -100,16 +100,23 @@ def recorded(path: Path, *keys: str) -> dict[str, Any]:
     raise ZooError(f"A newer Text Zoo wrote {path}. Upgrade to resume the run.")
 
 
+def upgrade(path: Path, config: type[Config], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return recorded settings as this release would record them.
+
+    A setting that did not exist when the run began had its default's effect.
+    """
+    if not settings.keys() <= config.model_fields.keys():
+        raise ZooError(f"The run in {path} trains another family, or needs a newer Text Zoo.")
+    return config.parse({**config().model_dump(mode="json"), **settings}).model_dump(mode="json")
+
+
 def check_same(path: Path, config: Config, digests: Mapping[str, str], *, settled: bool) -> None:
     """Refuse to resume with anything else. Before a config is `settled`, by what is known."""
     if not has_progress(path):
         return
     then = recorded(path / IDENTITY, "settings", "digests")
-    # A setting that did not exist when the run began had its default's effect.
-    settings = {**type(config)().model_dump(mode="json"), **then["settings"]}
+    settings = upgrade(path, type(config), then["settings"])
     now = config.model_dump(mode="json")
-    if settings.keys() != now.keys():
-        raise ZooError(f"The run in {path} trains another family, or needs a newer Text Zoo.")
     asked = {} if settled else then.get("asked", now)
     refuse_changes(
         path,

@@ -1,9 +1,8 @@
-"""The values that a search tries, and the order in which keras-tuner proposes them."""
+"""The values that a search tries, and the order in which it tries them."""
 
 import logging
 import math
 import re
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ log = logging.getLogger(__name__)
 
 MAX_TRIALS = 1000
 DEFAULT_TRIALS = 10
+DRAWS_PER_TRIAL = 20  # repeated draws are skipped, so a small space needs spare ones
 
 _RANGE = re.compile(r"([-+]?[\d.]*\d(?:e[-+]?\d+)?)\.\.([-+]?[\d.]*\d(?:e[-+]?\d+)?)", re.I)
 
@@ -59,62 +59,104 @@ def plan(config: type[Config], space: Space, trials: int | None, seed: int) -> l
     Neither depends on results, so all can be checked before the first is trained. More `trials`
     give the same ones first.
     """
-    import keras_tuner
+    from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-    declared = keras_tuner.HyperParameters()
     for name, values in space.items():
-        _declare(declared, config, name, values)
+        _check(config, name, values)
     if not space:
         raise ZooError("Give a setting to search, such as --try learning_rate=0.001,0.005.")
     at_random = trials is not None or any(isinstance(values, Range) for values in space.values())
     count = math.prod(map(len, space.values())) if not at_random else trials
     if not 0 < (count := DEFAULT_TRIALS if count is None else count) <= MAX_TRIALS:
         raise ZooError(f"A search has 1 to {MAX_TRIALS:,} trials, not {count:,}. Set --trials.")
+    if not at_random:
+        return list(ParameterGrid(dict(space)))
+
+    # Lists become distributions too. Given only lists, the sampler's order depends on the count.
+    distributions = {name: _distribution(config, name, values) for name, values in space.items()}
     proposed: list[dict[str, Any]] = []
-
-    kind: Any = keras_tuner.RandomSearch if at_random else keras_tuner.GridSearch
-
-    class Planner(kind):
-        def run_trial(self, trial: Any, **_: Any) -> float:
-            drawn = trial.hyperparameters.values
-            proposed.append({name: _value(values, drawn[name]) for name, values in space.items()})
-            return 0.0
-
-    with tempfile.TemporaryDirectory() as scratch:
-        # It takes a seed of 0 for none.
-        tuner = Planner(
-            max_trials=count, seed=seed + 1, hyperparameters=declared, directory=scratch
-        )
-        tuner.search(verbose=0)
-    if len(proposed) < count:
-        log.info("The draws began to repeat, so there are %d trials.", len(proposed))
+    for draw in ParameterSampler(distributions, DRAWS_PER_TRIAL * count, random_state=seed):
+        trial = {name: _value(config, name, values, draw[name]) for name, values in space.items()}
+        if trial not in proposed:
+            proposed.append(trial)
+        if len(proposed) == count:
+            return proposed
+    log.info("The draws began to repeat, so there are %d trials.", len(proposed))
     return proposed
 
 
-def _declare(declared: Any, config: type[Config], name: str, values: Sequence[Any]) -> None:
+def resume_plan(
+    config: type[Config],
+    space: Space,
+    planned: Sequence[dict[str, Any]],
+    recorded: Sequence[Mapping[str, Any]],
+) -> list[dict[str, Any]]:
+    """Put the recorded trials first, and fill up to the planned count with new ones.
+
+    A recorded value that `space` lacks is replaced with one that it has, so the caller finds the
+    contradiction when it compares the trial with the record.
+    """
+    # Planned trials are matched first, because a record cannot tell two files of one name apart.
+    unused = list(planned)
+    forms = [{name: _saved(config, name, each[name]) for name in space} for each in planned]
+    kept = []
+    for settings in recorded:
+        if (form := {name: settings[name] for name in space}) in forms:
+            kept.append(unused.pop(forms.index(form)))
+            forms.remove(form)
+        else:
+            kept.append({name: _nearest(config, name, space[name], form[name]) for name in space})
+    return [*kept, *unused][: len(planned)]
+
+
+def _saved(config: type[Config], name: str, value: Any) -> Any:
+    """Return a setting's value in the form in which JSON records it."""
+    parsed = config.model_construct(**{name: config.read(name, {name: value})})
+    return parsed.model_dump(mode="json", include={name})[name]
+
+
+def _nearest(config: type[Config], name: str, values: Sequence[Any], recorded: Any) -> Any:
+    if not isinstance(values, Range):
+        return next((each for each in values if _saved(config, name, each) == recorded), values[0])
+    low, high = _bounds(config, name, values)
+    return low if recorded is None else min(max(recorded, low), high)
+
+
+def _check(config: type[Config], name: str, values: Sequence[Any]) -> None:
     if name not in config.model_fields:
         raise unknown("setting", name, config.model_fields)
     if not isinstance(values, Range):
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
             raise ZooError(f"Give a list of values for {name}, or a Range.")
-        declared.Choice(name, list(range(len(values))))  # by place: a value may be of any type
         return
     low, high = values
-    whole = config.accepts(name, int) and not config.accepts(name, float)
-    if not (whole or config.accepts(name, float)) or not low < high:
+    if not (config.accepts(name, int) or config.accepts(name, float)) or not low < high:
         raise ZooError(f"A range is of a number, from low to high, but got {name}={low}..{high}.")
-    if whole and math.ceil(low) >= math.floor(high):
+    if not config.accepts(name, float) and math.ceil(low) >= math.floor(high):
         raise ZooError(f"{name} is a whole number, and {low}..{high} holds fewer than two.")
-    sampling = "log" if 0 < 10 * low <= high else "linear"
-    if whole:
-        declared.Int(name, math.ceil(low), math.floor(high), sampling=sampling)
-    else:
-        declared.Float(name, low, high, sampling=sampling)
 
 
-def _value(values: Sequence[Any], drawn: Any) -> Any:
+def _bounds(config: type[Config], name: str, values: Range) -> tuple[float, float]:
+    if config.accepts(name, float):
+        return values
+    return math.ceil(values.low), math.floor(values.high)
+
+
+def _distribution(config: type[Config], name: str, values: Sequence[Any]) -> Any:
+    from scipy import stats
+
+    if not isinstance(values, Range):
+        return stats.randint(0, len(values))
+    low, high = _bounds(config, name, values)
+    if not config.accepts(name, float):
+        high += 1  # the draw is rounded down
+    if 0 < 10 * values.low <= values.high:
+        return stats.loguniform(low, high)
+    return stats.uniform(low, high - low)
+
+
+def _value(config: type[Config], name: str, values: Sequence[Any], drawn: Any) -> Any:
     if not isinstance(values, Range):
         return values[drawn]
-    return (
-        drawn if isinstance(drawn, int) else min(max(float(f"{drawn:.3g}"), values[0]), values[1])
-    )
+    rounded = float(f"{drawn:.3g}") if config.accepts(name, float) else math.floor(drawn)
+    return _nearest(config, name, values, rounded)

@@ -19,7 +19,7 @@ from training.lesson import Lesson, Place, choose, digest, read_lesson
 from training.monitors import Board, summaries_in
 from training.readers.sources import Data, rereadable
 from training.run import Diverged
-from training.spaces import Space, plan
+from training.spaces import Space, plan, resume_plan
 from training.survey import survey
 from training.team import count_workers, gather_team
 from zoo.card import format_value
@@ -62,6 +62,8 @@ def tune(
     declared = get_family(family).config
     in_file = read_toml(config, declared) if config else {}
     tried = plan(declared, space, trials, declared.read("seed", in_file | settings))
+    if resume and (then := _read_record(path, declared)):
+        tried = resume_plan(declared, space, tried, list(then["trials"].values()))
     chosen = {
         f"{number:03}": choose(family, from_model, config, {**settings, **values})
         for number, values in enumerate(tried, 1)
@@ -121,6 +123,15 @@ def _check_destination(path: Path, resume: bool) -> None:
         raise zoo.ZooError(f"{path} already holds a search. Add --resume, or choose another --out.")
 
 
+def _read_record(path: Path, config: type[Config]) -> dict[str, Any] | None:
+    """Read the search's record, unless it has no progress and so may start again."""
+    if not ((path / SEARCH).exists() and any(map(claims.has_progress, path.glob("trials/*")))):
+        return None
+    then = claims.recorded(path / SEARCH, "trials", "digests", "results")
+    trials = {name: claims.upgrade(path, config, each) for name, each in then["trials"].items()}
+    return then | {"trials": trials}
+
+
 class Search:
     """The trials' settings and results, as the folder records them."""
 
@@ -130,30 +141,25 @@ class Search:
         self.path, self.names, self.configs, self.digests = path, names, configs, first.digests
         self.results: dict[str, dict[str, Any]] = {}  # of the trials that have ended
         self.unfinished: str | None = None
-        if any(map(claims.has_progress, path.glob("trials/*"))):
-            then = claims.recorded(path / SEARCH, "trials", "digests", "results")
-            self._check_same(then, type(first.config))
+        if then := _read_record(path, type(first.config)):
+            self._check_same(then)
             self.results = then["results"]
         else:
             shutil.rmtree(path / "logs", ignore_errors=True)  # of a search that came to nothing
         claims.sweep(path)
         self._record()
 
-    def _check_same(self, then: Mapping[str, Any], config: type[Config]) -> None:
+    def _check_same(self, then: Mapping[str, Any]) -> None:
         changes = claims.changed_digests(then["digests"], self.digests)
-        defaults = config().model_dump(mode="json")
-        for name, settings in then["trials"].items():
-            if not (self.path / "trials" / name).exists():
-                continue
-            if name not in self.configs:
+        for name, before in then["trials"].items():
+            if name in self.configs:
+                changes = changes or [
+                    f"{key}={before[key]} in trial {int(name)} (now {value})"
+                    for key, value in self.configs[name].items()
+                    if value != before[key]
+                ]
+            elif (self.path / "trials" / name).exists():
                 changes = changes or [f"{len(then['trials'])} trials"]
-                break
-            before = defaults | settings
-            changes = changes or [
-                f"{key}={before[key]} in trial {int(name)} (now {value})"
-                for key, value in self.configs[name].items()
-                if value != before[key]
-            ]
         claims.refuse_changes(self.path, changes)
 
     def spelt(self, name: str) -> str:
