@@ -19,24 +19,30 @@ settings.load_profile("quick")
 gc.set_threshold(100_000)  # tracing makes many objects, and collecting as often costs a tenth
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """A temporary folder that all test processes share."""
+    home = tmp_path_factory.getbasetemp()
+    return home.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Exports of bare checkpoints stay out of the developer's own cache."""
+def private_cache(tmp_path_factory, shared_folder):
+    """Exports of bare checkpoints and records of bases stay out of the developer's own folders."""
     home = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(platformdirs, "user_cache_path", lambda name: home / name)
+        patch.setenv("XDG_DATA_HOME", str(shared_folder / "data"))
         yield
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def trained(shared_folder):
     """A family's tiny model, trained once and validated on its own training data."""
-    home = tmp_path_factory.getbasetemp()
-    home = home.parent if "PYTEST_XDIST_WORKER" in os.environ else home
 
     @functools.cache
     def train(family):
-        tiny, out = TINY[family], home / f"tiny-{family}"
+        tiny, out = TINY[family], shared_folder / f"tiny-{family}"
         with filelock.FileLock(f"{out}.lock"):
             if out.exists():
                 return zoo.load(out)

@@ -106,7 +106,9 @@ def teach(
         # A run keeps the vocabularies that it began with, even if a newer library would learn
         # others.
         saved = open_folder(path).blueprint
-        blueprint = dataclasses.replace(blueprint, assets=saved.assets, base=saved.base)
+        # A Hub name may now stand for a newer revision. A folder is checked against the record.
+        base = blueprint.base if saved.base and saved.base.is_local else saved.base
+        blueprint = dataclasses.replace(blueprint, assets=saved.assets, base=base)
     _claim(lesson, blueprint, path, team)
 
     config = blueprint.config

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo import local_bases
 from zoo.errors import ZooError
 from zoo.manifest import Base
 
@@ -39,25 +40,31 @@ def identify(name: str) -> Base:
     path = fetch(name)
     digest = _digest(name, path)
     if _is_local(name):
-        return Base(name=str(path.resolve()), revision=digest[:12], sha256=digest)
+        base = Base(name=str(path.resolve()), revision=digest[:12], sha256=digest)
+        local_bases.remember(base, path)
+        return base
     # Both clients name the folder after the revision.
     return Base(name=name.partition("@")[0], revision=path.name, sha256=digest)
 
 
 def locate(base: Base) -> Path:
     """The folder of exactly the checkpoint that a model was trained on."""
-    if os.path.isabs(base.name) and not is_checkpoint(base.name):
-        raise ZooError(
-            f"The model's base, {base.name}, is missing. Put it back, or write where it is now "
-            'as the "name" of the "base" in model.json.'
-        )
-    path = fetch(base.name, base.revision)
-    if _digest(base.name, path) != base.sha256:
-        raise ZooError(
-            f"The model was trained on revision {base.revision} of {base.name}, but {path} holds "
-            "other weights. Restore that revision: on any other, the answers would be wrong."
-        )
-    return path
+    if base.is_local:
+        paths = [path for path in local_bases.candidates(base) if weight_files(path)]
+    else:
+        paths = [fetch(base.name, base.revision)]
+    for path in paths:
+        if _digest(base.name, path) == base.sha256:
+            if base.is_local:
+                local_bases.remember(base, path)
+            return path
+    advice = f" Set {local_bases.PATH_VARIABLE} to the folder that holds it." * base.is_local
+    if not paths:
+        raise ZooError(f"The model's base, {base.name}, is missing.{advice}")
+    raise ZooError(
+        f"The model was trained on revision {base.revision} of {base.name}, but {paths[0]} holds "
+        f"other weights. Restore that revision: on any other, the answers would be wrong.{advice}"
+    )
 
 
 def read_json(path: Path) -> Any:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from zoo.family import Blueprint, get_family
-from zoo.manifest import Figure, Manifest
+from zoo.manifest import Figure, Manifest, without_directories
 
 
 def render_card(name: str, manifest: Manifest) -> str:
@@ -28,8 +28,8 @@ def render_card(name: str, manifest: Manifest) -> str:
     ]
     if base := manifest.base:
         parts.append(
-            f"Its base is {escape(base.name)}, revision {escape(base.revision)}, whose own terms "
-            "apply too."
+            f"Its base is {escape(without_directories(base.name))}, revision "
+            f"{escape(base.revision)}, whose own terms apply too."
         )
     if manifest.metrics:
         keys = list(dict.fromkeys(key for metric in manifest.metrics for key in metric.values))

@@ -87,9 +87,12 @@ def read_description(path: Path) -> tuple[Manifest, Blueprint]:
     manifest = _read_manifest(path)
     try:
         family = get_family(manifest.family)
-        return manifest, Blueprint(family, family.config.parse(manifest.config), {}, manifest.base)
+        config = family.config.parse(manifest.config)
     except ZooError as error:
         raise ZooError(f"{path}: {error} A newer Text Zoo may have saved it.") from None
+    # Release 0.3.0 saved a base's whole path, which must not be copied into an export.
+    manifest.config = config.model_dump(mode="json", include=set(manifest.config))
+    return manifest, Blueprint(family, config, {}, manifest.base)
 
 
 def cache_home() -> Path:

@@ -10,13 +10,15 @@ import kagglehub
 import keras
 import keras_hub
 import numpy as np
+import platformdirs
 import pytest
 import safetensors.numpy
 import tokenizers
 
 import training
 import zoo
-from tests.tiny import CHECKPOINT, TINY
+from tests.bare import bare_runs
+from tests.tiny import BERT, CHECKPOINT, DATA, TINY
 from training import callbacks
 from zoo import bases
 from zoo.family import Blueprint, Graph
@@ -27,8 +29,14 @@ from zoo.models.gpt2.checkpoint import blueprint_on_base
 from zoo.weights import get_weights
 
 
+def use_machine(monkeypatch, home):
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda name: home / name)
+
+
 @pytest.fixture
-def base(tmp_path):
+def base(tmp_path, monkeypatch):
+    """A copy of the tiny checkpoint, on a machine that knows of no other."""
+    use_machine(monkeypatch, tmp_path / "machine")
     return shutil.copytree(CHECKPOINT, tmp_path / "base")
 
 
@@ -94,8 +102,42 @@ def test_adapters_are_put_on_their_own_base_only(base, tmp_path):
     with pytest.raises(zoo.ZooError, match=f"revision {folder.manifest.base.revision}.* other"):
         zoo.load(folder.path)
     shutil.rmtree(base)
-    with pytest.raises(zoo.ZooError, match="Put it back"):
+    with pytest.raises(zoo.ZooError, match=r"is missing\. Set ZOO_BASE_PATH"):
         zoo.load(folder.path)
+
+
+def test_a_base_is_found_after_the_model_moves_and_on_another_machine(base, tmp_path, monkeypatch):
+    moved = saved_on(base, tmp_path / "model", "lora").path.rename(tmp_path / "moved")
+    assert open_folder(moved).manifest.base.name == "base"
+    assert open_folder(moved).network()
+
+    use_machine(monkeypatch, tmp_path / "another")
+    elsewhere = base.rename(tmp_path / "elsewhere")
+    with pytest.raises(zoo.ZooError, match="ZOO_BASE_PATH"):
+        open_folder(moved).network()
+    monkeypatch.setenv("ZOO_BASE_PATH", os.pathsep.join(map(str, [BERT, elsewhere])))
+    assert open_folder(moved).network()
+    monkeypatch.delenv("ZOO_BASE_PATH")
+    assert open_folder(moved).network()
+
+
+def test_a_run_that_recorded_its_bases_path_resumes_without_it(base, tmp_path):
+    run = shutil.copytree(DATA / "released/gpt2", tmp_path / "run")
+    for file in (run / "model.json", run / "checkpoints/run.json"):
+        file.write_text(file.read_text().replace('"../tiny-gpt2"', json.dumps(str(base))))
+    settings = json.loads((run / "model.json").read_bytes())["config"]
+    assert open_folder(run).network()
+    assert str(tmp_path) not in open_folder(run).manifest.model_dump_json()  # as an export has it
+
+    def resume(**changes):
+        with bare_runs():
+            training.fit("gpt2", train=run / "gpt2.txt", out=run, resume=True, **settings | changes)
+
+    change_weights(namesake := shutil.copytree(base, tmp_path / "other/base"))
+    with pytest.raises(zoo.ZooError, match="other base weights"):
+        resume(base=str(namesake))
+    resume()
+    assert str(tmp_path) not in (run / "model.json").read_text()
 
 
 class Crash(keras.callbacks.Callback):
