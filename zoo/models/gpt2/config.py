@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from zoo.decoding.options import GenerateOptions
+from zoo.manifest import BaseName
 from zoo.settings import Config, Schedule, default, setting
 from zoo.text import Text
 
@@ -20,7 +21,7 @@ def _size(what: str) -> Any:
 
 
 class BackboneConfig(Config):
-    base: str = setting(
+    base: BaseName = setting(
         "hf://distilbert/distilgpt2",
         "A GPT-2 checkpoint: hf://OWNER/NAME[@REVISION], a Keras preset or a folder.",
         min_length=1,

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from zoo.manifest import BaseName
 from zoo.models.gpt2.config import FULL_TUNING_RATE
 from zoo.models.vib.columns import PAIRS
 from zoo.settings import Config, Schedule, default, setting
@@ -24,7 +25,7 @@ def _column(what: str, names: str) -> Any:
 
 
 class VibConfig(Config):
-    base: str = setting(
+    base: BaseName = setting(
         "hf://intfloat/e5-small-v2",
         "The encoder: a BERT-like checkpoint (hf://OWNER/NAME[@REVISION], a Keras preset or a "
         "folder), or a gpt2 model.",
