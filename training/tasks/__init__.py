@@ -63,6 +63,8 @@ class Curriculum:
     prepare: Callable[
         [Examples, Any, Blueprint | None], tuple[Blueprint, Callable[[keras.Model], None]]
     ]
+    # `prepare` as release 0.3.0 did it, with sensitive words kept, to resume that release's runs.
+    prepare_unredacted: Callable[[Examples, Any, Blueprint | None], Any] | None = None
     fine_tuning: Mapping[str, Any] = field(default_factory=dict)  # other defaults under --from
     inherited: Callable[[Any], Mapping[str, Any]] = lambda config: {}  # and those from its config
     # The weights of --from, with its blueprint, to weights that fit the new blueprint.
