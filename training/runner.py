@@ -102,13 +102,8 @@ def teach(
     """Begin or go on with the run in `path`, which then holds its best model so far."""
     curriculum, (blueprint, initialise) = lesson.curriculum, start
     resumed = team.from_chief((path / claims.LATEST).exists)
-    if resumed and team.workers == 1 and (path / MANIFEST).exists():
-        # A run keeps the vocabularies that it began with, even if a newer library would learn
-        # others.
-        saved = open_folder(path).blueprint
-        # A Hub name may now stand for a newer revision. A folder is checked against the record.
-        base = blueprint.base if saved.base and saved.base.is_local else saved.base
-        blueprint = dataclasses.replace(blueprint, assets=saved.assets, base=base)
+    if resumed:
+        blueprint = _as_begun(lesson, blueprint, path, team)
     _claim(lesson, blueprint, path, team)
 
     config = blueprint.config
@@ -160,9 +155,28 @@ def teach(
     return run
 
 
+def _as_begun(lesson: Lesson, blueprint: Blueprint, path: Path, team: Team) -> Blueprint:
+    """Give a resumed run the vocabularies that it began with, even if a new run would differ."""
+    if team.workers == 1 and (path / MANIFEST).exists():
+        saved = open_folder(path).blueprint
+        # A Hub name may now stand for a newer revision. A folder is checked against the record.
+        base = blueprint.base if saved.base and saved.base.is_local else saved.base
+        return dataclasses.replace(blueprint, assets=saved.assets, base=base)
+    then = team.from_chief(lambda: claims.recorded(path / claims.IDENTITY, "digests")["digests"])
+    unredacted = lesson.curriculum.prepare_unredacted
+    if unredacted and claims.changed_digests(then, _assets_digest(blueprint)):
+        source = lesson.source.blueprint if lesson.source else None
+        blueprint, _ = unredacted(lesson.examples, lesson.config, source)
+    return blueprint
+
+
+def _assets_digest(blueprint: Blueprint) -> dict[str, str]:
+    return {"vocabularies": digest(sorted(blueprint.assets.items()))}
+
+
 def _claim(lesson: Lesson, blueprint: Blueprint, path: Path, team: Team) -> None:
     """Record what the run is made from, or check it against the record."""
-    digests = {**lesson.digests, "vocabularies": digest(sorted(blueprint.assets.items()))}
+    digests = lesson.digests | _assets_digest(blueprint)
     if blueprint.base:
         digests["base weights"] = blueprint.base.sha256
     own = claims.identity(lesson.config, blueprint.config, digests)

@@ -3,6 +3,7 @@
 import array
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -83,6 +84,7 @@ CURRICULUM = Curriculum(
     texts=lambda passages: filter(str.strip, lines_of(passages)),
     unit="line",
     prepare=prepare,
+    prepare_unredacted=partial(prepare, redact=False),
     fine_tuning={"learning_rate": 1e-3, "epochs": 4},
     batches=batches,
     adapt_network=start_at_unigrams,

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,9 +13,11 @@ import keras
 import numpy as np
 import sentencepiece
 import tensorflow as tf
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from training.pretrained import Pretrained
 from training.readers.passages import Passage, lines_of
+from training.redaction import is_sensitive
 from zoo.assets import pack
 from zoo.chunks import in_chunks
 from zoo.errors import ZooError
@@ -30,15 +33,18 @@ PIECE_WORDS = 3_000_000  # SentencePiece learns from an even sample of about thi
 
 
 def prepare(
-    passages: Sequence[Passage], config: LanguageModelConfig, source: Blueprint | None
+    passages: Sequence[Passage],
+    config: LanguageModelConfig,
+    source: Blueprint | None,
+    redact: bool = True,
 ) -> tuple[Blueprint, Callable[[keras.Model], None]]:
     if source is not None:
         return replace(source, config=config), lambda network: None
     assets = {}
     if config.uses_pieces:
-        assets[t.PIECE_MODEL], vocabulary = _pieces(passages, config)
+        assets[t.PIECE_MODEL], vocabulary = _pieces(passages, config, redact)
     else:
-        vocabulary = _words(passages, config)
+        vocabulary = _words(passages, config, redact)
     assets[t.VOCABULARY] = pack(vocabulary._asdict())
     log.info("The vocabulary has %s tokens.", f"{len(vocabulary.tokens):,}")
     pretrained = None
@@ -68,12 +74,15 @@ def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
         yield ids(tf.constant(chunk)).numpy()
 
 
-def _words(passages: Sequence[Passage], config: LanguageModelConfig) -> t.Vocabulary:
+def _words(passages: Sequence[Passage], config: LanguageModelConfig, redact: bool) -> t.Vocabulary:
     counts: Counter[str] = Counter()
     for line in lines_of(passages):
         counts.update(line.split())
     attached = sum(n for word, n in counts.items() if len(word) > 1 and word[-1] in ".,")
-    if counts["."] + counts[","] > attached:
+    tokenised = counts["."] + counts[","] > attached
+    # This comes before splitting, so that the parts of an address are not counted either.
+    sensitive = sum(counts.pop(word) for word in list(counts) if redact and is_sensitive(word))
+    if tokenised:
         log.info("The corpus is already tokenised, so its words are taken as they are.")
     else:
         parts = t.split_words(tf.constant(list(counts), tf.string), lambda w: w == t.UNKNOWN_TOKEN)
@@ -86,22 +95,29 @@ def _words(passages: Sequence[Passage], config: LanguageModelConfig) -> t.Vocabu
     special = [t.END_TOKEN, t.UNKNOWN_TOKEN]
     words = [word for word, n in counts.most_common() if n >= least and word not in special]
     kept = words[: config.most_tokens - len(special)]
-    share = 1 - sum(counts[word] for word in kept) / max(counts.total(), 1)
+    share = 1 - sum(counts[word] for word in kept) / max(counts.total() + sensitive, 1)
     log.info("%.1f%% of the training words are <unk>. With tokenizer=pieces, none is.", 100 * share)
     if not kept:
         raise ZooError(f"No word occurs {least} times. Add text, or set tokenizer=pieces.")
     return t.Vocabulary([*special, *kept], unknown=1, unwritable=[1])
 
 
-def _pieces(passages: Sequence[Passage], config: LanguageModelConfig) -> tuple[bytes, t.Vocabulary]:
+def _pieces(
+    passages: Sequence[Passage], config: LanguageModelConfig, redact: bool
+) -> tuple[bytes, t.Vocabulary]:
     given = isinstance(config.tokenizer, Path)
     try:
-        model = Path(config.tokenizer).read_bytes() if given else _train_pieces(passages, config)
+        if given:
+            model = Path(config.tokenizer).read_bytes()
+        else:
+            model = _train_pieces(passages, config, redact)
         pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         pieces.id_to_piece(0)
     except (OSError, RuntimeError, IndexError) as error:
         advice = "Give words, pieces or a SentencePiece .model" if given else "Try more vocab_size"
         raise ZooError(f"tokenizer={config.tokenizer} failed: {error}. {advice}.") from None
+    if given and redact:
+        model = _without_sources(model)
     names = [pieces.id_to_piece(i) for i in range(len(pieces))]
     unwritable = [i + 1 for i in range(len(pieces)) if pieces.is_control(i) or pieces.is_unknown(i)]
     # BPEmb, for one, saw only lower case and zeros. Its file does not say so, but its pieces do.
@@ -115,11 +131,28 @@ def _pieces(passages: Sequence[Passage], config: LanguageModelConfig) -> tuple[b
     )
 
 
-def _train_pieces(passages: Sequence[Passage], config: LanguageModelConfig) -> bytes:
+def _without_sources(model: bytes) -> bytes:
+    """Remove the file paths that SentencePiece's trainer saves in a model."""
+    parsed = ModelProto.FromString(model)
+    parsed.trainer_spec.ClearField("input")
+    parsed.trainer_spec.ClearField("model_prefix")
+    parsed.normalizer_spec.ClearField("normalization_rule_tsv")
+    return parsed.SerializeToString()
+
+
+def _split_sensitive(line: str) -> str:
+    """Put spaces inside sensitive words, so that their characters are learnt but never merged."""
+    return re.sub(
+        r"\S+", lambda word: " ".join(word[0]) if is_sensitive(word[0]) else word[0], line
+    )
+
+
+def _train_pieces(passages: Sequence[Passage], config: LanguageModelConfig, redact: bool) -> bytes:
     stride = 1 + sum(each.words for each in passages) // PIECE_WORDS
+    lines = islice(filter(str.strip, lines_of(passages)), 0, None, stride)
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=islice(filter(str.strip, lines_of(passages)), 0, None, stride),
+        sentence_iterator=map(_split_sensitive, lines) if redact else lines,
         model_writer=model,
         model_type="bpe",
         vocab_size=config.most_tokens - 1,  # END is ours

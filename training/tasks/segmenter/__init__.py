@@ -1,6 +1,7 @@
 """How the segmenter learns: its examples, batches and loss."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -93,6 +94,7 @@ CURRICULUM = Curriculum(
     texts=lambda sentences: map("".join, sentences),
     unit="sentence",
     prepare=prepare,
+    prepare_unredacted=partial(prepare, redact=False),
     fine_tuning={"epochs": 4},
     batches=batches,
     objective=lambda network, config, batches: Tagging(network, config),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from training.readers.segmented import Sentence
-from zoo.assets import unpack
+from training.tasks.segmenter.training_words import pairs_within_words
 from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v
 
@@ -19,10 +19,8 @@ def augmented(
 ) -> list[Sentence]:
     """Copies of `share` of the sentences, with such tokens put between their words."""
     fold = str.maketrans(dict(v.Vocabulary.from_assets(assets).fold))
-    words = (word.translate(fold) for word in unpack(assets, v.TRAINING_WORDS))
     # A token is never put where it might belong to its neighbour, as a number before 年 does.
-    joins = {pair for word in words for pair in pairwise(word)}
-    joins |= {(left, right) for left in "a0" for right in "a0"}
+    joins = pairs_within_words(assets) | {"aa", "a0", "0a", "00"}
     chance = random.Random(seed)
     copies = []
     for sentence in chance.choices(sentences, k=int(share * len(sentences))):
@@ -33,7 +31,7 @@ def augmented(
                     [chance.choice(SYMBOLS), "a" * chance.randint(2, 9), "0" * chance.randint(1, 4)]
                 )
                 seams = (before[-1] + token[0] + word[0]).translate(fold)
-                if joins.isdisjoint(pairwise(seams)):
+                if joins.isdisjoint(map("".join, pairwise(seams))):
                     copy.append(token)
             copy.append(word)
         copies.append(tuple(copy))

@@ -1,14 +1,13 @@
 """Scoring a segmenter as the SIGHAN bakeoff does."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from training.readers.segmented import Sentence
 from training.tasks import Report, spread
-from zoo.assets import unpack
+from training.tasks.segmenter.training_words import seen_in_training
 from zoo.manifest import Figure
 from zoo.model import Predictor
-from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.config import CorpusFormat, SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
 from zoo.models.segmenter.task import UserWords
@@ -28,7 +27,7 @@ def evaluate(model: Predictor, sentences: Sequence[Sentence], options: Evaluatio
     if options.known_words:
         known = {entry.word for entry in read_dictionary(options.known_words)}
     else:
-        known = set(unpack(model.blueprint.assets, v.TRAINING_WORDS))
+        known = seen_in_training(model.blueprint.assets, chain.from_iterable(sentences))
     texts = ["".join(sentence) for sentence in sentences]
     results = model.predict(texts, user_words=options.forced_words)
     return score(sentences, [result["words"] for result in results], known, options.errors)

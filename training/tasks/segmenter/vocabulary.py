@@ -16,7 +16,8 @@ import opencc
 
 from training.pretrained import Pretrained
 from training.readers.segmented import Sentence
-from zoo.assets import pack, unpack
+from training.tasks.segmenter.training_words import add_training_words
+from zoo.assets import pack
 from zoo.errors import ZooError
 from zoo.family import Blueprint
 from zoo.models.segmenter import FAMILY
@@ -35,12 +36,14 @@ Fold = Callable[[str], str]
 
 
 def prepare(
-    sentences: Sequence[Sentence], config: SegmenterConfig, source: Blueprint | None
+    sentences: Sequence[Sentence],
+    config: SegmenterConfig,
+    source: Blueprint | None,
+    redact: bool = True,
 ) -> tuple[Blueprint, Callable[[keras.Model], None]]:
     words = {word for sentence in sentences for word in sentence}
     if source is not None:
-        words.update(unpack(source.assets, v.TRAINING_WORDS))
-        assets = {**source.assets, v.TRAINING_WORDS: pack(sorted(words))}
+        assets = add_training_words(source.assets, words, redact=redact)
         return replace(source, config=config, assets=assets), lambda network: None
 
     folds = fold_table(traditional=config.fold_traditional)
@@ -75,9 +78,9 @@ def prepare(
         chars=chars[: config.max_chars],
         bigrams=[bigram for bigram, _ in bigram_counts.most_common(config.max_bigrams)],
     )
-    assets = {v.VOCABULARY: known.to_asset(), v.TRAINING_WORDS: pack(sorted(words))}
+    assets = add_training_words({v.VOCABULARY: known.to_asset()}, words, redact=redact)
     if config.word_list:
-        assets[v.WORD_LIST] = pack(_word_groups(config.word_list, fold))
+        assets = {**assets, v.WORD_LIST: pack(_word_groups(config.word_list, fold))}
 
     def initialise(network: keras.Model) -> None:
         rows = {"char": (known.chars, v.FIRST_CHAR), "bigram": (known.bigrams, v.FIRST_BIGRAM)}
