@@ -14,7 +14,8 @@ from training.redaction import is_sensitive
 from training.tasks import get_curriculum
 from training.tasks.segmenter.augmentation import augmented
 from zoo.family import FAMILIES, get_family
-from zoo.folder import open_folder
+from zoo.folder import open_folder, shipped_names
+from zoo.notices import NOTICES, render_notices
 
 SENSITIVE = [
     "13812345678",
@@ -46,7 +47,7 @@ def test_no_file_of_a_run_or_its_export_names_a_directory(family, trained):
 def prepare(family, lines=LINES, source=None, redact=True, **settings):
     declared = get_family(family)
     curriculum, config = get_curriculum(declared), declared.config.parse(settings)
-    examples = [curriculum.example(line, config) for line in lines]
+    examples, _ = curriculum.load(lines, "utf-8", config)
     learn = curriculum.prepare if redact else curriculum.prepare_unredacted
     return learn(examples, config, source)[0]
 
@@ -120,3 +121,26 @@ def test_a_run_that_began_without_redaction_resumes(family, settings, has_model,
             (tmp_path / "model.json").unlink()
         training.fit(family, resume=True, **run, **settings)
     assert open_folder(tmp_path).blueprint.assets == assets
+
+
+OWNERS = {
+    "segmenter-zh": ["Copyright (c) 2013 Sun Junyi", "OpenCC", "Apache License"],
+    "gpt2-imdb": ["Copyright (c) 2019 OpenAI", "DistilGPT2", "Apache License"],
+    "turngpt-en": ["Copyright (c) 2019 OpenAI", "DistilGPT2", "Apache License"],
+    "vib-sentiment": ["Copyright (c) Microsoft", "Google AI Language", "Apache License"],
+}
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_shipped_model_carries_current_notices(name):
+    folder = open_folder(name)
+    file = folder.path / NOTICES
+    text = file.read_text(encoding="utf-8") if file.exists() else ""
+    assert text == render_notices(folder.blueprint)
+    assert all(owner in text for owner in OWNERS.get(name, []))
+
+
+def test_a_new_folder_and_its_export_carry_the_notices_that_apply(segmenter):
+    for directory in (segmenter.folder.path, segmenter.export_path / "assets.extra"):
+        text = (directory / NOTICES).read_text(encoding="utf-8")
+        assert "OpenCC" in text and "jieba" not in text  # it has a word list of its own

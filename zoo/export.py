@@ -16,6 +16,7 @@ from zoo.errors import ZooError
 from zoo.files import reporting_full_disk
 from zoo.folder import MANIFEST, PACKAGE, WEIGHTS, Folder, cache_home
 from zoo.manifest import Manifest
+from zoo.notices import write_notices
 from zoo.runtimes import Runtime
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,7 @@ def _add_version(folder: Folder, directory: Path, runtime: Runtime = "float32") 
     (scratch / FINGERPRINT).parent.mkdir()
     (scratch / FINGERPRINT).write_text(stamp)
     (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
+    write_notices((scratch / DESCRIPTION).parent, folder.blueprint)
     if runtime == "int8":
         _save_int8(folder, scratch / INT8)
     return scratch.rename(directory / str(max(versions(directory).values(), default=0) + 1))

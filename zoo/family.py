@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import importlib
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo.errors import unknown
 from zoo.manifest import Base
+from zoo.notices import Notice
 from zoo.settings import Config, Settings
 from zoo.weights import Weights, set_base_weights, set_weights
 
@@ -98,6 +99,8 @@ class Family:
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
     has_cores: bool = False  # its signatures call `run_core`, so it can run in int8
     read_base: Callable[[Blueprint], Weights] = lambda blueprint: {}  # of layers named base_…
+    # The notices for other people's data in a model's assets.
+    notices: Callable[[Blueprint], Iterable[Notice]] = lambda blueprint: ()
 
     def module(self, name: str) -> Any:
         return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")

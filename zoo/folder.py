@@ -19,6 +19,7 @@ from zoo.errors import ZooError, unknown
 from zoo.family import CHECKPOINT_FAMILY, Blueprint, get_family
 from zoo.files import write_atomically
 from zoo.manifest import FORMAT_VERSION, About, Manifest, Measurement
+from zoo.notices import write_notices
 from zoo.settings import explain
 from zoo.weights import Weights, read_arrays, write_arrays
 
@@ -130,6 +131,7 @@ def write_folder(path: Path, blueprint: Blueprint, weights: Weights, about: Abou
     path.mkdir(parents=True, exist_ok=True)
     for name, content in blueprint.assets.items():
         write_atomically(path / name, content)
+    write_notices(path, blueprint)
     write_arrays(path / WEIGHTS, weights)
     # Last, so that a folder with a manifest has everything the manifest names.
     write_manifest(path, blueprint, about)

@@ -3,6 +3,7 @@
 from zoo.family import Family
 from zoo.models.gpt2.checkpoint import read_base
 from zoo.models.gpt2.config import GPT2Config
+from zoo.models.gpt2.notices import find_notices
 from zoo.models.gpt2.tasks import EMBED, GENERATE, SCORE
 
 FAMILY = Family(
@@ -13,4 +14,5 @@ FAMILY = Family(
     headline="perplexity",
     has_cores=True,
     read_base=read_base,
+    notices=find_notices,
 )

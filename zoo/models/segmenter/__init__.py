@@ -2,6 +2,7 @@
 
 from zoo.family import Family
 from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.notices import find_notices
 from zoo.models.segmenter.task import SEGMENT
 
 FAMILY = Family(
@@ -10,4 +11,5 @@ FAMILY = Family(
     config=SegmenterConfig,
     tasks={"segment": SEGMENT},
     headline="f1",
+    notices=find_notices,
 )

@@ -2,6 +2,7 @@
 
 from zoo.family import Family
 from zoo.models.gpt2.checkpoint import read_base
+from zoo.models.gpt2.notices import find_notices
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.tasks import PROJECT, TURNS
 
@@ -14,4 +15,5 @@ FAMILY = Family(
     needs_tensorflow_text=lambda config: True,
     has_cores=True,
     read_base=read_base,
+    notices=find_notices,
 )

@@ -3,6 +3,7 @@
 from zoo.family import Family
 from zoo.models.vib.bases import read_base
 from zoo.models.vib.config import VibConfig
+from zoo.models.vib.notices import find_notices
 from zoo.models.vib.tasks import CLASSIFY, EMBED, adapt
 
 FAMILY = Family(
@@ -15,4 +16,5 @@ FAMILY = Family(
     needs_tensorflow_text=lambda config: True,
     has_cores=True,
     read_base=read_base,
+    notices=find_notices,
 )
