@@ -50,6 +50,12 @@ def test_a_shipped_card_says_what_its_recipe_says(name):
     assert all("<http" in credit.note for credit in about.data)
 
 
+def test_the_segmenters_card_claims_no_more_than_its_sources_grant():
+    corpus, _, vectors = open_folder("segmenter-zh").manifest.data
+    assert "for the purposes of this competition only" in corpus.note
+    assert vectors.terms == "no licence stated"
+
+
 def test_the_bakeoff_archive(tmp_path):
     gold = [f"{name}_gold.utf8" for name in ("pku_test", "cityu_test", "msr_test", "as_testing")]
     others = ["pku_test_gold.txt", "pku_training_words.utf8"]

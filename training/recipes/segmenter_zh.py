@@ -21,9 +21,10 @@ ABOUT = About(
             name="SIGHAN 2005 bakeoff, PKU training set",
             makers="Peking University",
             terms="non-commercial research only",
-            note="From <http://sighan.cs.uchicago.edu/bakeoff2005/>. Trained on a copy rebuilt "
-            "from two public derivatives, in which about 0.2% of the lines differ from the "
-            "original.",
+            note="From <http://sighan.cs.uchicago.edu/bakeoff2005/>. The bakeoff's own notice "
+            'is stricter: "The corpora have been made available by the providers for the purposes '
+            'of this competition only." Trained on a copy rebuilt from two public derivatives, in '
+            "which about 0.2% of the lines differ from the original.",
         ),
         DataCredit(
             name="jieba 0.42.1 word list",
@@ -34,8 +35,9 @@ ABOUT = About(
         DataCredit(
             name="word2vec character vectors, 50 dimensions",
             makers="the MeteorYee/LSTM-CNN-CWS project",
-            terms="Apache-2.0",
-            note="From <https://github.com/MeteorYee/LSTM-CNN-CWS>.",
+            terms="no licence stated",
+            note="From <https://github.com/MeteorYee/LSTM-CNN-CWS>, whose commit `dca0ba682290` "
+            "has no licence.",
         ),
     ],
     limits=[
