@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from zoo import local_bases
 from zoo.errors import ZooError
 from zoo.manifest import Base
 
+log = logging.getLogger(__name__)
+
 HUB, KAGGLE = "hf://", "kaggle://"
 CONFIG = "config.json"
 
@@ -19,6 +22,15 @@ CONFIG = "config.json"
 _DESCRIPTION = [CONFIG, "vocab.json", "merges.txt", "tokenizer.json", "assets/tokenizer/*"]
 _WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.weights.h5"]
 _INDEXES = ["model.safetensors.index.json", "metadata.json"]
+# Only a new model reads these. A saved one has its tokenizer in its own folder.
+TOKENIZER_FILES = (
+    "vocab.txt",
+    "sentencepiece.bpe.model",
+    "tokenizer_config.json",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "generation_config.json",
+)
 
 
 def is_checkpoint(name: str | os.PathLike[str]) -> bool:
@@ -28,10 +40,13 @@ def is_checkpoint(name: str | os.PathLike[str]) -> bool:
 def fetch(
     name: str, revision: str | None = None, *, weights: bool = True, also: Sequence[str] = ()
 ) -> Path:
-    """A checkpoint's folder, downloaded if need be. Without `weights`, it may lack them."""
+    """A checkpoint's folder, downloaded if need be. Without `weights`, it may lack them.
+
+    The files in `also` are downloaded too, but a cached checkpoint is used without them.
+    """
     if name.startswith(HUB):
-        patterns = [*_DESCRIPTION, *also, *((*_WEIGHTS, *_INDEXES) if weights else ())]
-        return _from_hub(name, revision, patterns)
+        needed = [*_DESCRIPTION, *((*_WEIGHTS, *_INDEXES) if weights else ())]
+        return _from_hub(name, revision, needed, also)
     return Path(name).expanduser() if _is_local(name) else _from_kaggle(name, revision)
 
 
@@ -95,7 +110,7 @@ def _digest(name: str, folder: Path) -> str:
     return digest.hexdigest()
 
 
-def _from_hub(name: str, revision: str | None, patterns: list[str]) -> Path:
+def _from_hub(name: str, revision: str | None, needed: list[str], also: Sequence[str]) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.utils import tqdm
 
@@ -107,33 +122,86 @@ def _from_hub(name: str, revision: str | None, patterns: list[str]) -> Path:
 
     repository, _, named = name.removeprefix(HUB).partition("@")
     revision = revision or named or "main"
-    wanted: dict[str, Any] = {"revision": revision, "allow_patterns": patterns}
     try:
-        try:
-            return Path(hub.snapshot_download(repository, tqdm_class=PatientBar, **wanted))
-        except hub.errors.HTTPError as error:
-            if isinstance(error, OSError):  # the Hub's own answer
-                raise
-            # Behind a proxy that refuses, the client does not turn to its cache by itself.
-            return Path(hub.snapshot_download(repository, local_files_only=True, **wanted))
+        return Path(
+            hub.snapshot_download(
+                repository,
+                revision=revision,
+                allow_patterns=[*needed, *also],
+                tqdm_class=PatientBar,
+            )
+        )
     except hub.errors.HFValidationError:
         raise ZooError(f"{name} is not of the form hf://OWNER/NAME[@REVISION].") from None
-    except (hub.errors.RepositoryNotFoundError, hub.errors.RevisionNotFoundError):
-        raise ZooError(
+    except (OSError, hub.errors.HTTPError) as error:
+        unknown = isinstance(error, hub.errors.RevisionNotFoundError)
+        if not unknown and (path := _from_cache(repository, revision, needed, also)):
+            return path
+        raise ZooError(_explain(error, repository, revision)) from None
+
+
+def _from_cache(
+    repository: str, revision: str, needed: list[str], also: Sequence[str]
+) -> Path | None:
+    """The cached snapshot of `revision`, if it has the `needed` files."""
+    import huggingface_hub as hub
+
+    def holds(snapshot: Path, patterns: list[str]) -> bool:
+        try:
+            hub.snapshot_download(
+                repository, revision=snapshot.name, allow_patterns=patterns, local_files_only=True
+            )
+        except OSError:
+            return False
+        return (snapshot / CONFIG).is_file()
+
+    home = Path(hub.constants.HF_HUB_CACHE) / _cache_name(repository)
+    ref = home / "refs" / revision
+    snapshots = [home / "snapshots" / (ref.read_text() if ref.is_file() else revision)]
+    if revision == "main" and not ref.is_file():
+        # A download by commit, which is how a saved model fetches its base, records no branch.
+        snapshots = sorted(
+            home.glob("snapshots/*"),
+            key=lambda path: (bool(weight_files(path)), path.stat().st_mtime),
+            reverse=True,
+        )
+    path = next((snapshot for snapshot in snapshots if holds(snapshot, needed)), None)
+    if path and not holds(path, [*also]):
+        log.warning(
+            "The cached copy of %s lacks some of its tokenizer's files, which cannot be downloaded "
+            "now. Any settings in them are not applied.",
+            repository,
+        )
+    return path
+
+
+def _cache_name(repository: str) -> str:
+    return f"models--{repository.replace('/', '--')}"
+
+
+def _explain(error: Exception, repository: str, revision: str) -> str:
+    import huggingface_hub as hub
+
+    if isinstance(error, hub.errors.GatedRepoError):  # which is a RepositoryNotFoundError too
+        return (
+            f"{repository} is a gated model. Ask for access at {hub.constants.ENDPOINT}/"
+            f"{repository}, and run `hf auth login` with the account that has it."
+        )
+    if isinstance(error, hub.errors.RepositoryNotFoundError | hub.errors.RevisionNotFoundError):
+        return (
             f"The Hugging Face Hub has no {repository} at {revision}. Check the name or, if the "
             "model is private, run `hf auth login`."
-        ) from None
-    except OSError as error:
-        files = (
-            f"--include={pattern}" for pattern in dict.fromkeys(patterns + _WEIGHTS + _INDEXES)
         )
-        command = shlex.join(["hf", "download", repository, f"--revision={revision}", *files])
-        raise ZooError(
-            f"{name} is not on this machine, and cannot be downloaded ({type(error).__name__}). "
-            f"Where there is a network, run\n\n  {command}\n\nand copy the folder "
-            f"~/.cache/huggingface/hub/models--{repository.replace('/', '--')} from there into "
-            f"{hub.constants.HF_HUB_CACHE} here."
-        ) from None
+    files = (
+        f"--include={each}" for each in (*_DESCRIPTION, *TOKENIZER_FILES, *_WEIGHTS, *_INDEXES)
+    )
+    command = shlex.join(["hf", "download", repository, f"--revision={revision}", *files])
+    return (
+        f"{HUB}{repository} is not on this machine, and cannot be downloaded "
+        f"({type(error).__name__}). Where there is a network, run\n\n  {command}\n\nand copy the "
+        f"folder ~/.cache/huggingface/hub/{_cache_name(repository)} from there into "
+        f"{hub.constants.HF_HUB_CACHE} here."
+    )
 
 
 def _from_kaggle(name: str, revision: str | None) -> Path:

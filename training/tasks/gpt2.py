@@ -55,18 +55,20 @@ def block_cuts(opens_document: np.ndarray, size: int) -> np.ndarray:
 
 
 def batches(texts: Sequence[str], blueprint: Blueprint, training: bool) -> Buckets:
-    """The documents in one run, with an end token between them, cut into blocks."""
+    """The documents in one run, each between a start and an end token, cut into blocks."""
     config: Any = blueprint.config
     tokenizer = Tokenizer(blueprint.assets)
+    # Where one token does both, it stands only once between two documents.
+    between = list(dict.fromkeys([tokenizer.end, tokenizer.start]))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def encode(chunk: tf.Tensor) -> tf.Tensor:
-        ends = tf.fill([tf.size(chunk), 1], tokenizer.end)
+        ends = tf.tile([between], [tf.size(chunk), 1])
         return tf.concat([tokenizer.ids(chunk), ends], 1).values
 
     chunks = (encode(tf.constant(chunk)).numpy() for chunk in in_chunks(texts, CHUNK_CHARACTERS))
-    ids = np.concatenate([np.array([tokenizer.end], np.int32), *chunks])
-    cuts = block_cuts(ids[:-1] == tokenizer.end, config.block_size)
+    ids = np.concatenate([np.array([tokenizer.start], np.int32), *chunks])
+    cuts = block_cuts(ids[:-1] == tokenizer.start, config.block_size)
     blocks = Sequences({"previous": ids[:-1], "target": ids[1:]}, cuts[:-1], cuts[1:])
     rows = config.batch_size * (config.accumulation_steps if training else 1)
     return Buckets({"mask": blocks}, [config.block_size], rows, config.seed)

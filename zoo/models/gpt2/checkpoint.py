@@ -1,8 +1,9 @@
 """Reading a GPT-2 checkpoint, in Hugging Face's layout or a Keras preset's.
 
-All foreign names are in this file. Only `read_weights` needs TensorFlow.
+All foreign names of sizes and weights are in this file. Only `read_weights` needs TensorFlow.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +11,17 @@ import numpy as np
 
 from zoo import bases
 from zoo.assets import pack, unpack
+from zoo.decoding.options import GenerateOptions
 from zoo.errors import ZooError
 from zoo.family import Assets, Blueprint, Family
 from zoo.models.gpt2.config import SIZES, BackboneConfig, GPT2Config
+from zoo.models.gpt2.tokenizer_settings import END_TOKEN, gpt2_settings
+from zoo.tokenizers.files import TokenizerFiles
+from zoo.tokenizers.settings import stored_settings
 from zoo.weights import Weights
 
 SHAPE = "shape.json.gz"
 VOCABULARY = "vocabulary.json.gz"
-END_TOKEN = "<|endoftext|>"
 
 # Variants that config.json can ask for, and that keras-hub would silently load as plain GPT-2.
 _PLAIN = {
@@ -50,7 +54,10 @@ class Shape(NamedTuple):
 class Vocabulary(NamedTuple):
     tokens: list[str]  # by id, in GPT-2's printable form of bytes. "" is an id without a token
     merges: list[int]  # for each merge in order, the ids of its two parts
-    end: int
+    end: int  # unless the tokenizer's settings name another
+
+    def ids(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)}
 
 
 def read_shape(config: BackboneConfig, assets: Assets) -> Shape:
@@ -63,14 +70,17 @@ def read_vocabulary(assets: Assets) -> Vocabulary:
 
 def blueprint_on_base(family: Family, config: BackboneConfig, length: str = "") -> Blueprint:
     """`length` names a setting that must fit the context. Weights are fetched last, if at all."""
-    path = bases.fetch(config.base, weights=False)
+    path = bases.fetch(config.base, weights=False, also=bases.TOKENIZER_FILES)
     described = bases.read_json(path / bases.CONFIG)
     try:
         shape = _shape(config.base, described).sized(config)
         vocabulary = read_bpe(path, shape.vocabulary, described.get("eos_token_id"))
+        settings = TokenizerFiles(path, shape.vocabulary).assets(
+            lambda files: gpt2_settings(files, vocabulary.ids(), vocabulary.end)
+        )
     except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise ZooError(f"{config.base} is not a whole GPT-2 checkpoint ({error!r}).") from None
-    assets = {SHAPE: pack(shape._asdict()), VOCABULARY: pack(vocabulary._asdict())}
+    assets = {SHAPE: pack(shape._asdict()), VOCABULARY: pack(vocabulary._asdict()), **settings}
     if length:
         check_length(config, assets, length)
     base = bases.identify(config.base) if config.pretrained else None
@@ -84,8 +94,15 @@ def check_length(config: BackboneConfig, assets: Assets, name: str) -> None:
 
 
 def open_checkpoint(family: Family, name: str) -> Blueprint:
-    """A checkpoint as it is, with no weights of its own."""
-    return blueprint_on_base(family, GPT2Config(base=name, tuning="frozen"))
+    """A checkpoint as it is, with no weights of its own and with its defaults for `generate`."""
+    settings = {"base": name, "tuning": "frozen"}
+    blueprint = blueprint_on_base(family, GPT2Config.parse(settings))
+    given = stored_settings(blueprint.assets).generation
+    known = {key: value for key, value in given.items() if key in GenerateOptions.model_fields}
+    try:
+        return replace(blueprint, config=GPT2Config.parse({**settings, "generation": known}))
+    except ZooError:  # the generator refuses them by name, and an encoder does not need them
+        return blueprint
 
 
 def _shape(name: str, described: dict[str, Any]) -> Shape:
@@ -104,7 +121,7 @@ def _shape(name: str, described: dict[str, Any]) -> Shape:
     return shape
 
 
-def read_bpe(path: Path, size: int, end: int | None) -> Vocabulary:
+def read_bpe(path: Path, size: int, end: int | list[int] | None) -> Vocabulary:
     files = (path / "vocab.json", path / "assets/tokenizer/vocabulary.json")
     if listed := next((file for file in files if file.is_file()), None):
         ids = bases.read_json(listed)
@@ -112,13 +129,14 @@ def read_bpe(path: Path, size: int, end: int | None) -> Vocabulary:
         merges = [line for line in lines if line and not line.startswith("#version")]
     else:
         whole = bases.read_json(path / "tokenizer.json")
-        ids = {**whole["model"]["vocab"], **{t["content"]: t["id"] for t in whole["added_tokens"]}}
+        added = {t["content"]: t["id"] for t in whole["added_tokens"] if t["id"] < size}
+        ids = {**whole["model"]["vocab"], **added}
         merges = whole["model"]["merges"]
     tokens = [""] * size
     for token, index in ids.items():
         tokens[index] = token
     pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
-    end = ids[END_TOKEN] if END_TOKEN in ids or end is None else end
+    end = ids.get(END_TOKEN, end if isinstance(end, int) else -1)  # -1 leaves it to the settings
     return Vocabulary(tokens, [ids[part] for pair in pairs for part in pair], end)
 
 

@@ -4,7 +4,9 @@ import keras
 import tensorflow as tf
 
 from zoo.decoding.graph import generator_signatures
+from zoo.decoding.logits import NEVER
 from zoo.decoding.options import GenerateOptions
+from zoo.errors import ZooError
 from zoo.family import Assets, Graph
 from zoo.models.gpt2.backbone import Backbone
 from zoo.models.gpt2.caching import check_room, pad_left, read_on
@@ -13,25 +15,38 @@ from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, EmbedOptions, WindowOptions
 from zoo.models.gpt2.tokens import Tokenizer
 from zoo.models.gpt2.windows import slide
 from zoo.option_tensors import Tensors, require, task_signature
+from zoo.tokenizers.settings import read_settings
 
 
 class LanguageModel:
     def __init__(self, config: GPT2Config, assets: Assets, network: keras.Model) -> None:
         self.backbone = Backbone(network.layers)
         self.tokenizer = Tokenizer(assets)
-        self.end = self.tokenizer.end
+        self.start, self.end = self.tokenizer.start, self.tokenizer.end
+        settings = read_settings(assets)
+        self.add_bos_token, self.other_ends = settings.add_bos_token, settings.other_ends
+        # Only a bare checkpoint is frozen. A trained model has its own defaults.
+        lost = sorted(settings.generation.keys() - config.generation.keys())
+        if lost and config.tuning == "frozen":
+            raise ZooError(
+                f"The generation config of {config.base} sets {', '.join(lost)}, which is not "
+                "supported. Remove that from a copy of the checkpoint, and give its folder."
+            )
         unwanted = [text.encode() for text in config.never_write]
         self.banned = [
             index
             for index, spelling in enumerate(self.tokenizer.spellings.numpy())
-            if index != self.end and (not spelling or any(text in spelling for text in unwanted))
+            if index not in (self.end, *self.other_ends)
+            and (not spelling or any(text in spelling for text in unwanted))
         ]
 
     def encode(self, text: tf.Tensor) -> Tensors:
-        """As in the reference, only an empty prompt gets a start token."""
+        """As in the reference, only an empty prompt gets a start token, unless add_bos_token."""
         ids = self.tokenizer.ids(text)
-        starts = tf.cast(ids.row_lengths() == 0, tf.int32)
-        start = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(starts)], self.end), starts)
+        starts = tf.cast((ids.row_lengths() == 0) | self.add_bos_token, tf.int32)
+        start = tf.RaggedTensor.from_row_lengths(
+            tf.fill([tf.reduce_sum(starts)], self.start), starts
+        )
         return {"history": pad_left(tf.concat([start, ids], 1))}
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -40,7 +55,13 @@ class LanguageModel:
             return self._predict(tf.maximum(history, 0), history >= 0, None)
 
     def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        return self._predict(tokens[:, None], tf.ones_like(tokens[:, None], tf.bool), state)
+        logits, state = self._predict(
+            tokens[:, None], tf.ones_like(tokens[:, None], tf.bool), state
+        )
+        if self.other_ends:  # the search knows one end token, so that one follows any other
+            ended = tf.reduce_any(tokens[:, None] == self.other_ends, 1, keepdims=True)
+            logits = tf.where(ended, tf.one_hot(self.end, self.tokenizer.size, 0.0, NEVER), logits)
+        return logits, state
 
     def _predict(
         self, tokens: tf.Tensor, real: tf.Tensor, state: Tensors | None
@@ -55,7 +76,7 @@ class LanguageModel:
     def score(self, inputs: Tensors) -> Tensors:
         ids, tokens = self.tokenizer.tokenize(inputs["text"])
         first = tf.range(tf.size(ids.values)) == tf.gather(ids.row_starts(), ids.value_rowids())
-        previous = tf.where(first, self.end, tf.pad(ids.values, [[1, 0]])[:-1])
+        previous = tf.where(first, self.start, tf.pad(ids.values, [[1, 0]])[:-1])
 
         def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
             reading = self.backbone.read(self.backbone.embedding(tf.gather(previous, held)))
@@ -74,18 +95,23 @@ class LanguageModel:
     def embed(self, inputs: Tensors) -> Tensors:
         ids, tokens = self.tokenizer.tokenize(inputs["text"])
         count, row = len(self.backbone.blocks) + 1, ids.value_rowids()
+        framed = ids
+        if self.add_bos_token:
+            framed = tf.concat([tf.fill([ids.nrows(), 1], self.start), ids], 1)
         require(
             (inputs["layer"] >= -count) & (inputs["layer"] < count),
             f"This model's layer is from {-count} to {count - 1}.",
         )
-        layers = tf.gather(inputs["layer"] % count, row)
+        layers = tf.gather(inputs["layer"] % count, framed.value_rowids())
 
         def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-            states = tf.stack(self._states(tf.gather(ids.values, held)))
+            states = tf.stack(self._states(tf.gather(framed.values, held)))
             layer = tf.cast(tf.gather(layers, tf.gather_nd(held, places)), tf.int64)
             return tf.gather_nd(states, tf.concat([layer[:, None], places], 1))
 
-        vectors = slide(ids, *self._window(inputs), read, self.backbone.size)
+        vectors = slide(framed, *self._window(inputs), read, self.backbone.size)
+        if self.add_bos_token:  # the start token is read, but is not one of the text's tokens
+            vectors = tf.gather(vectors, tf.range(tf.size(row)) + row + 1)
         shown = tf.gather(inputs["pooling"] == "none", row)
         return {
             "embedding": tf.math.unsorted_segment_mean(vectors, row, ids.nrows()),

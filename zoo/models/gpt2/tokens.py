@@ -10,6 +10,8 @@ from zoo.family import Assets
 from zoo.lookup import SHIFT, Lookup, pair, where
 from zoo.models.gpt2.checkpoint import read_vocabulary
 from zoo.models.gpt2.splitting import word_starts
+from zoo.tokenizers.added import AddedTokens
+from zoo.tokenizers.settings import read_settings
 
 # A vocabulary writes a printable byte as itself, and the others as U+0100 and on.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -21,7 +23,11 @@ _NO_MERGE = 2**30
 
 class Tokenizer(tf.Module):
     def __init__(self, assets: Assets) -> None:
-        tokens, merges, self.end = read_vocabulary(assets)
+        (tokens, merges, plain), settings = read_vocabulary(assets), read_settings(assets)
+        self.start = plain if settings.start is None else settings.start
+        self.end = plain if settings.end is None else settings.end
+        self.added = AddedTokens(settings.added_tokens)
+        self.add_prefix_space = settings.add_prefix_space
         self.size = len(tokens)
         ids = {token: index for index, token in enumerate(tokens)}
         pairs = np.array(merges, np.int64).reshape(-1, 2)
@@ -35,6 +41,9 @@ class Tokenizer(tf.Module):
         self.of_rank = tf.Variable([0, *merged], trainable=False)
         # No text has a special token's id, and no special token has a text.
         spellings = [b""] * self.size
+        for token in settings.added_tokens:
+            if not token["special"]:
+                spellings[token["id"]] = token["content"].encode()
         for index in (*singles, *merged):
             spellings[index] = bytes(BYTES[char] for char in tokens[index])
         self.spellings = tf.Variable(spellings, trainable=False)
@@ -44,6 +53,25 @@ class Tokenizer(tf.Module):
 
     def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """Each text's ids and tokens. A character goes to the token that completes it."""
+        if not self.added:
+            return self._with_prefix_space(texts)
+        pieces = self.added.split(texts)
+        ids, tokens = self._with_prefix_space(pieces.remainder())
+        count = tf.size(texts)
+        return pieces.join(ids, pieces.ids, count), pieces.join(tokens, pieces.texts, count)
+
+    def _with_prefix_space(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+        """The space is in the first id but not in its token, so the tokens join up to the text."""
+        if not self.add_prefix_space:
+            return self._byte_pairs(texts)
+        lacks = (texts != "") & (tf.strings.substr(texts, 0, 1) != " ")
+        ids, tokens = self._byte_pairs(tf.where(lacks, " " + texts, texts))
+        row = ids.value_rowids()
+        first = tf.range(tf.size(row)) == tf.gather(ids.row_starts(), row)
+        shorter = tf.strings.substr(tokens.values, tf.cast(first, tf.int32), -tf.ones_like(row))
+        return ids, tokens.with_values(tf.where(tf.gather(lacks, row), shorter, tokens.values))
+
+    def _byte_pairs(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         joined = tf.strings.reduce_join(texts)
         edges = tf.pad(tf.cumsum(tf.strings.length(texts)), [[1, 0]])
         points, offsets = tf.strings.unicode_decode_with_offsets(texts, "UTF-8")
@@ -97,5 +125,5 @@ class Tokenizer(tf.Module):
 
     def spell(self, ids: tf.Tensor) -> tf.Tensor:
         """The text of the last axis, without padding (-1). Stray bytes become U+FFFD."""
-        parts = tf.gather(self.spellings, tf.where(ids < 0, self.end, ids))
+        parts = tf.where(ids < 0, "", tf.gather(self.spellings, tf.maximum(ids, 0)))
         return tf.strings.unicode_transcode(tf.strings.reduce_join(parts, -1), "UTF-8", "UTF-8")

@@ -73,7 +73,7 @@ def encode(tokenizer: Tokenizer, text: tf.Tensor) -> Encoded:
         return tf.concat([tf.fill([words.nrows(), 1], start), rows], 1)
 
     return Encoded(
-        by_dialog(tf.where(step > last, tokenizer.size, ids), tokenizer.end),
+        by_dialog(tf.where(step > last, tokenizer.size, ids), tokenizer.start),
         by_dialog(tf.gather(speakers, word), 0),
         by_dialog(step == last, False),
         words,

@@ -15,6 +15,7 @@ from zoo.models.gpt2 import checkpoint as gpt2
 from zoo.models.gpt2.config import GPT2Config
 from zoo.models.vib import checkpoint
 from zoo.models.vib.checkpoint import Frame, Shape
+from zoo.tokenizers.settings import read_settings
 from zoo.weights import Weights
 
 ENCODER = "encoder.json.gz"
@@ -37,6 +38,16 @@ def describe(assets: Assets) -> Description:
     return Description(Frame(**found["frame"]), Shape(**found["bert"]))
 
 
+def read_frame(assets: Assets) -> Frame:
+    """The architecture's frame, with the start and end tokens of its tokenizer's settings."""
+    (first, between, last), settings = describe(assets).frame, read_settings(assets)
+    if first or settings.add_bos_token:  # plain GPT-2 has one token for the start and the end
+        first = (first or last) if settings.start is None else [settings.start]
+    if settings.end is not None:
+        between, last = [settings.end] * len(between), [settings.end]
+    return Frame(first, between, last)
+
+
 def context_length(assets: Assets) -> int:
     found = describe(assets)
     shape = found.bert or gpt2.read_shape(found.gpt2 or GPT2Config(), assets)
@@ -47,7 +58,7 @@ def open_base(name: str) -> tuple[Assets, Base | None]:
     """The assets that describe the encoder `name`, and the checkpoint that has its weights."""
     if name in shipped_names() or (Path(name).expanduser() / MANIFEST).is_file():
         return _open_gpt2(name)
-    path = bases.fetch(name, weights=False, also=checkpoint.TOKENIZER_FILES)
+    path = bases.fetch(name, weights=False, also=bases.TOKENIZER_FILES)
     kind = checkpoint.kind_of(path)
     if kind in ("gpt2", "GPT2Backbone"):
         return _open_gpt2(name if bases.is_checkpoint(name) else str(path))
@@ -59,7 +70,7 @@ def open_base(name: str) -> tuple[Assets, Base | None]:
         frame, tokenizer = checkpoint.read_tokenizer(path, shape)
     except ZooError:
         raise
-    except (OSError, LookupError, StopIteration, TypeError, ValueError) as error:
+    except (OSError, LookupError, StopIteration, TypeError, ValueError, AttributeError) as error:
         raise ZooError(f"{name} is not a whole {kind} checkpoint ({error!r}).") from None
     described = {"frame": frame._asdict(), "bert": shape._asdict()}
     return {ENCODER: pack(described), **tokenizer}, bases.identify(name)

@@ -1,6 +1,6 @@
 """Reading a BERT-like checkpoint, in Hugging Face's layout or a Keras preset's.
 
-All foreign names are in this file.
+All foreign names of sizes and weights are in this file.
 """
 
 import re
@@ -15,10 +15,15 @@ from zoo.assets import pack
 from zoo.errors import ZooError
 from zoo.family import Assets
 from zoo.models.gpt2.checkpoint import VOCABULARY, read_bpe
+from zoo.models.vib.tokenizer_settings import (
+    roberta_settings,
+    sentencepiece_settings,
+    wordpiece_settings,
+)
+from zoo.tokenizers.files import TokenizerFiles, Unsupported
 from zoo.weights import Weights, read_arrays
 
 WORDPIECES, SENTENCEPIECE = "wordpieces.json.gz", "sentencepiece.model"
-TOKENIZER_FILES = ("vocab.txt", "tokenizer_config.json", "sentencepiece.bpe.model")
 
 _PRESETS = {
     "BertBackbone": "bert",
@@ -110,14 +115,22 @@ def read_shape(name: str, path: Path) -> Shape:
 
 def read_tokenizer(path: Path, shape: Shape) -> tuple[Frame, Assets]:
     frame = Frame([0], [2, 2], [2])  # <s> and </s>
+    files = TokenizerFiles(path, shape.vocabulary)
     for name in ("sentencepiece.bpe.model", "assets/tokenizer/vocabulary.spm"):
         if (path / name).is_file():
-            return frame, {SENTENCEPIECE: (path / name).read_bytes()}
+            settings = files.assets(sentencepiece_settings)
+            return frame, {SENTENCEPIECE: (path / name).read_bytes(), **settings}
+    if isinstance(files.whole.get("model", {}).get("vocab"), list):
+        raise Unsupported("model.type", "Unigram", "needs the file sentencepiece.bpe.model")
     if kind_of(path) in _ROBERTAS:
-        return frame, {VOCABULARY: pack(read_bpe(path, shape.vocabulary, frame.last[0])._asdict())}
+        bpe = read_bpe(path, shape.vocabulary, frame.last[0])
+        settings = files.assets(lambda files: roberta_settings(files, bpe.ids()))
+        return frame, {VOCABULARY: pack(bpe._asdict()), **settings}
     pieces = _wordpieces(path)
-    first, last = (pieces["tokens"].index(token) for token in ("[CLS]", "[SEP]"))
-    return Frame([first], [last], [last]), {WORDPIECES: pack(pieces)}
+    tokens = pieces["tokens"]  # if they lack these two, the settings name others or are refused
+    first, last = (tokens.index(token) if token in tokens else -1 for token in ("[CLS]", "[SEP]"))
+    settings = files.assets(lambda files: wordpiece_settings(files, pieces, (first, last)))
+    return Frame([first], [last], [last]), {WORDPIECES: pack(pieces), **settings}
 
 
 def _wordpieces(path: Path) -> dict[str, Any]:
@@ -139,8 +152,8 @@ def _wordpieces(path: Path) -> dict[str, Any]:
         "handle_chinese_chars": options.get("tokenize_chinese_chars", True),
     }
     if "model" in whole:
-        if whole["model"].get("continuing_subword_prefix") != "##":
-            raise KeyError("a WordPiece vocabulary")
+        if (prefix := whole["model"].get("continuing_subword_prefix")) != "##":
+            raise Unsupported("model.continuing_subword_prefix", prefix)
         ids = whole["model"]["vocab"]
     else:
         listed = path / ("assets/tokenizer/vocabulary.txt" if whole else "vocab.txt")

@@ -7,9 +7,11 @@ import tensorflow_text
 
 from zoo.family import Assets
 from zoo.models.gpt2.tokens import Tokenizer
-from zoo.models.vib.bases import describe
+from zoo.models.vib.bases import read_frame
 from zoo.models.vib.checkpoint import SENTENCEPIECE, WORDPIECES
 from zoo.models.vib.wordpiece import WordPiece
+from zoo.tokenizers.added import AddedTokens
+from zoo.tokenizers.settings import read_settings
 
 
 class SentencePiece(tf.Module):
@@ -17,8 +19,20 @@ class SentencePiece(tf.Module):
 
     def __init__(self, assets: Assets) -> None:
         self.pieces = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE])
+        added = read_settings(assets).added_tokens
+        if any(token["normalized"] for token in added):
+            self.strings = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE], tf.string)
+        self.added = AddedTokens(added, self._normalize)
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self.added.ids(texts, self._ids)
+
+    def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
+        """A text's pieces spell its normal form. The bars keep the spaces at its ends."""
+        spelt = tf.strings.reduce_join(self.strings.tokenize("|" + texts + "|"), 1)
+        return tf.strings.regex_replace(tf.strings.regex_replace(spelt, r"^▁?\||\|$", ""), "▁", " ")
+
+    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         ids = self.pieces.tokenize(texts)
         return ids.with_values(tf.where(ids.values == 0, 3, ids.values + 1))
 
@@ -27,7 +41,7 @@ class Framer(tf.Module):
     def __init__(self, assets: Assets, max_length: int) -> None:
         kinds: dict[str, Any] = {WORDPIECES: WordPiece, SENTENCEPIECE: SentencePiece}
         self.tokenizer = next((kinds[name] for name in kinds if name in assets), Tokenizer)(assets)
-        self.first, self.between, self.last = describe(assets).frame
+        self.first, self.between, self.last = read_frame(assets)
         self.max_length = max_length
         self.marks_second = WORDPIECES in assets  # RoBERTa's tokenizers give no segments
 
