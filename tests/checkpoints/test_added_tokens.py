@@ -15,6 +15,7 @@ from tokenizers import normalizers, pre_tokenizers
 
 from tests.checkpoints.variants import checkpoint, edit, library_tokenizer
 from tests.tiny import EXAMPLES
+from zoo import ZooError
 from zoo.models.vib.bases import open_base
 from zoo.models.vib.tokens import Framer
 
@@ -99,6 +100,12 @@ def test_any_texts_get_the_reference_ids(both, kind, texts):
     assert ids == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
     for rows in tokens:
         assert [b"".join(row).decode() for row in rows] == texts
+
+
+def test_sentencepiece_refuses_a_normalized_token_that_ends_in_a_space(tmp_path):
+    unigram(base := checkpoint(tmp_path, "tiny-roberta", added_tokens={"zq ": 200}))
+    with pytest.raises(ZooError, match="added_tokens='zq '"):
+        Framer(open_base(str(base))[0], 64)
 
 
 def test_an_added_token_is_decoded_unless_it_is_special(both):

@@ -64,6 +64,10 @@ def roberta_settings(files: TokenizerFiles, ids: Mapping[str, int]) -> Tokenizer
 
 def sentencepiece_settings(files: TokenizerFiles) -> TokenizerSettings:
     files.check("XLMRobertaTokenizer", _SENTENCEPIECE)
+    for token in files.added:
+        # SentencePiece joins such a space with those around it, and transformers does not.
+        if token["normalized"] and token["content"] != " ".join(token["content"].split()):
+            raise Unsupported("added_tokens", token["content"], "has an outer or repeated space")
     roles = {"bos_token": "<s>", "eos_token": "</s>"}
     return _frame(files, roles, {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}, (0, 2), separators=2)
 
