@@ -28,6 +28,7 @@ from zoo.family import Blueprint
 from zoo.files import reporting_full_disk, write_atomically
 from zoo.folder import MANIFEST, open_folder, write_folder, write_manifest
 from zoo.model import Predictor
+from zoo.tokenizers.settings import TOKENIZER_SETTINGS
 from zoo.weights import read_arrays
 
 log = logging.getLogger(__name__)
@@ -163,11 +164,14 @@ def _as_begun(lesson: Lesson, blueprint: Blueprint, path: Path, team: Team) -> B
         base = blueprint.base if saved.base and saved.base.is_local else saved.base
         return dataclasses.replace(blueprint, assets=saved.assets, base=base)
     then = team.from_chief(lambda: claims.recorded(path / claims.IDENTITY, "digests")["digests"])
-    unredacted = lesson.curriculum.prepare_unredacted
-    if unredacted and claims.changed_digests(then, _assets_digest(blueprint)):
+    if not claims.changed_digests(then, _assets_digest(blueprint)):
+        return blueprint
+    # Release 0.3.0 kept sensitive words, and ignored the base's tokenizer settings.
+    if unredacted := lesson.curriculum.prepare_unredacted:
         source = lesson.source.blueprint if lesson.source else None
         blueprint, _ = unredacted(lesson.examples, lesson.config, source)
-    return blueprint
+    assets = {k: v for k, v in blueprint.assets.items() if k != TOKENIZER_SETTINGS}
+    return dataclasses.replace(blueprint, assets=assets)
 
 
 def _assets_digest(blueprint: Blueprint) -> dict[str, str]:

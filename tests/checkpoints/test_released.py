@@ -29,6 +29,8 @@ def test_a_released_run_resumes_with_the_tokenizer_that_it_began_with(family, ki
         edit(base / "tokenizer_config.json", SETTINGS[kind])
     data = json.loads((run / "answers.json").read_bytes())["data"]
     settings = json.loads((run / MANIFEST).read_bytes())["config"]
+    if family == "gpt2":  # like several workers, a run without a model has only its record to go by
+        (run / MANIFEST).unlink()
     with contextlib.chdir(run), bare_runs():
         training.fit(family, train=data, out=run, resume=True, **settings)
     assert open_folder(run).blueprint.assets == open_folder(released).blueprint.assets
