@@ -1,5 +1,4 @@
 import functools
-import gc
 import logging
 import os
 import subprocess
@@ -13,10 +12,11 @@ from hypothesis import settings
 import training
 import zoo
 from tests.tiny import TINY
+from zoo.terminal import configure_process
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-gc.set_threshold(100_000)  # tracing makes many objects, and collecting as often costs a tenth
+configure_process()  # as the command does, which makes tracing a tenth faster
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from zoo.errors import ZooError
-from zoo.terminal import show_notes
+from zoo.terminal import configure_process, show_notes
 
 COMMANDS = {
     "list": "zoo.commands:list_models",
@@ -45,4 +45,5 @@ def main() -> None:
     """Train, export and serve small text models."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
+    configure_process()
     show_notes()

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from zoo.settings import Settings
 from zoo.tables.catalogue import PREFIX
 
 NOTES = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_own_process = threading.Event()  # set in a command, and never in a program that imports zoo
 
 
 class DataName(click.Path):
@@ -62,9 +65,23 @@ def show_notes() -> None:
             logger.propagate = False
 
 
+def configure_process() -> None:
+    """Change the settings of the whole process. Only a command may, and never library code."""
+    _own_process.set()
+    # TensorFlow reads these when it is first imported.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # By itself it uses oneDNN's kernels on some makes of CPU only.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # By default, a result with a list for each word starts a search for cycles every 700 words.
+    gc.set_threshold(100_000)
+
+
 @contextmanager
 def without_native_notes() -> Iterator[None]:
-    """Hide what a library writes straight to standard error, whatever its log level."""
+    """In a command, hide what a library writes straight to standard error, at any log level."""
+    if not _own_process.is_set():
+        yield
+        return
     sys.stderr.flush()
     saved = os.dup(2)
     try:
@@ -78,6 +95,7 @@ def without_native_notes() -> Iterator[None]:
 
 def import_tensorflow_quietly() -> None:
     """Also sooner: without Keras, which running an export does not need, or a search for cycles."""
+    configure_process()
     modules: Any = sys.modules
     hidden = not modules.keys() & {"keras", "tensorflow"}
     if hidden:

@@ -1,8 +1,5 @@
 """The `segment` task: its options, and how the export's tensors become results."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -13,6 +10,8 @@ from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.dictionary import read_dictionary
 from zoo.settings import File, Settings, setting
 from zoo.text import Text, TextInput
+
+SPANS_A_SLICE = 50_000
 
 
 class UserWords(Settings):
@@ -51,20 +50,7 @@ def _segment(signatures: Signatures, texts: list[str], options: SegmentOptions) 
         user_words=tf.constant(["\n".join(map(str.strip, options.forced_words))]),
         search=tf.constant([options.mode == "search"]),
     )
-    with _without_collection():
-        return _results(outputs, options)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A list for each word would have Python search all its objects for cycles, many times."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+    return _results(outputs, options)
 
 
 def _results(outputs: dict[str, Any], options: SegmentOptions) -> list[Result]:
@@ -74,9 +60,17 @@ def _results(outputs: dict[str, Any], options: SegmentOptions) -> list[Result]:
         words = segmented.decode().split()
         if len(words) > 10_000:  # one object for each distinct word: a long text repeats most
             words = list(map({}.setdefault, words, words))
-        result = {"words": words, "spans": spans[: len(words)].tolist()}
+        result = {"words": words, "spans": _as_lists(spans[: len(words)])}
         results.append({**result, "tags": list(tags.decode())} if options.tags else result)
     return results
+
+
+def _as_lists(spans: Any) -> list[list[int]]:
+    """Convert in slices, because other threads cannot run during `tolist`."""
+    lists = spans[:SPANS_A_SLICE].tolist()
+    for start in range(SPANS_A_SLICE, len(spans), SPANS_A_SLICE):
+        lists += spans[start : start + SPANS_A_SLICE].tolist()
+    return lists
 
 
 def _show(result: Result) -> str:
@@ -93,6 +87,7 @@ SEGMENT = Task(
     cells=lambda result: {key: " ".join(result[key]) for key in ("words", "tags") if key in result},
     examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],
     max_length=20_000_000,
+    max_request=lambda options: 2_000_000,  # each can be a word, with a list for its span
     batch_rows=20_000,
     batch_cells=2_000_000,
 )
