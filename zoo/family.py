@@ -64,11 +64,16 @@ class Task:
     examples: Sequence[Any]
     length: Callable[[Any], int] = len  # in characters
     max_length: int
-    # The characters that one HTTP request may hold, if some options make each one dear.
+    # Over HTTP, a text is measured by this. A byte-level tokenizer's work follows the bytes.
+    text_size: Callable[[str], int] = len
+    # The size of all the texts in one HTTP request, which some options lower.
     max_request: Callable[[Any], float] = lambda options: math.inf
     # A call to the export holds at most this many rows, and rows times the longest row.
     batch_rows: int
     batch_cells: int
+    # Over HTTP, a call also holds at most this many tokens, read or written, in all its sequences.
+    batch_tokens: int | None = None
+    caches_new_tokens: bool = True  # if not, those that it writes take no room
 
 
 @dataclass(frozen=True)

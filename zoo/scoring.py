@@ -21,6 +21,7 @@ def score_task(options: type[Settings], *, examples: list[str]) -> Task:
         cells=lambda result: {"perplexity": result["perplexity"]},
         examples=examples,
         max_length=5_000_000,
+        max_request=lambda options: 2_000_000,
         batch_rows=128,
         batch_cells=200_000,
     )

@@ -10,6 +10,7 @@ from zoo.text import Text
 MAX_NEW_TOKENS = 2048
 MAX_SEQUENCES = 64
 MAX_SEQUENCES_A_CALL = 256  # in one call to the export, counting each row's beams or draws
+MAX_TOKENS_A_CALL = 150_000  # read or written, in all those sequences
 MAX_NGRAM = 100
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 200

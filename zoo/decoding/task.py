@@ -2,13 +2,21 @@
 
 import functools
 import math
-from collections.abc import Generator, Iterator
-from typing import Any
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from zoo.decoding.options import MAX_SEQUENCES_A_CALL, GenerateOptions
+from zoo.decoding.options import MAX_SEQUENCES_A_CALL, MAX_TOKENS_A_CALL, GenerateOptions
 from zoo.errors import ZooError
 from zoo.family import Completion, Result, Signatures, Task
 from zoo.text import TextInput
+
+
+class CallLimits(NamedTuple):
+    """What one call to the export can hold. More texts are divided among several calls."""
+
+    sequences: int
+    tokens: int
+    caches_new_tokens: bool = True
 
 
 def generate_task(
@@ -18,13 +26,16 @@ def generate_task(
     examples: list[str],
     max_length: int,
     sequences_a_call: int = MAX_SEQUENCES_A_CALL,
+    tokens_a_call: int = MAX_TOKENS_A_CALL,
+    caches_new_tokens: bool = True,
 ) -> Task:
+    limits = CallLimits(sequences_a_call, tokens_a_call, caches_new_tokens)
     return Task(
         summary=summary,
         input=TextInput,
         options=options,
-        run=functools.partial(generate, sequences_a_call=sequences_a_call),
-        complete=functools.partial(complete, sequences_a_call=sequences_a_call),
+        run=functools.partial(generate, limits=limits),
+        complete=functools.partial(complete, limits=limits),
         stream=_stream,
         show=lambda result: "\n".join(result["texts"]),
         cells=_cells,
@@ -32,6 +43,8 @@ def generate_task(
         max_length=max_length,
         batch_rows=sequences_a_call,
         batch_cells=max(max_length, 20_000),
+        batch_tokens=tokens_a_call,
+        caches_new_tokens=caches_new_tokens,
     )
 
 
@@ -41,20 +54,44 @@ def _cells(result: Result) -> dict[str, Any]:
 
 
 def generate(
-    signatures: Signatures, texts: list[str], options: GenerateOptions, sequences_a_call: int
+    signatures: Signatures, texts: list[str], options: GenerateOptions, limits: CallLimits
 ) -> list[Result]:
-    written = complete(signatures, texts, options, sequences_a_call)
+    written = complete(signatures, texts, options, limits)
     return [{"texts": each.texts, "scores": each.scores} for each in written]
 
 
 def complete(
-    signatures: Signatures, texts: list[str], options: GenerateOptions, sequences_a_call: int
+    signatures: Signatures, texts: list[str], options: GenerateOptions, limits: CallLimits
 ) -> list[Completion]:
+    import tensorflow as tf
+
     from zoo.option_tensors import task_inputs
 
-    rows = sequences_a_call // max(options.num_beams, options.num_return_sequences)
+    width = max(options.num_beams, options.num_return_sequences)
+    rows = min(len(texts), limits.sequences // width)
+    if rows > 1:
+        new = options.max_new_tokens if limits.caches_new_tokens else 0
+        room = limits.tokens // (rows * width) - new
+        length = prompt_tokens(signatures, tf.constant(texts), room) + new
+        rows = min(rows, limits.tokens // (width * max(length, 1)))
+    rows = max(rows, 1)
     calls = (task_inputs(texts[i : i + rows], options) for i in range(0, len(texts), rows))
     return [each for inputs in calls for each in _completions(signatures["generate"](**inputs))]
+
+
+def prompt_tokens(signatures: Signatures, text: Any, room: int) -> int:
+    """The tokens in the longest of `text`. Its bytes stand in for them if they fit in `room`."""
+    texts = text.numpy()
+    estimate = max(map(len, texts)) + 2  # a start token, and a space or an end token
+    if estimate <= room and all(each.isascii() for each in texts):  # other text may be expanded
+        return estimate
+    return prompt_length(signatures["encode"](text=text))
+
+
+def prompt_length(frame: Mapping[str, Any]) -> int:
+    """The padded length of the encoded prompt in `frame`, or 0 if it has none."""
+    shapes = (value.shape for name, value in frame.items() if name.startswith("prompt_"))
+    return max((shape[1] for shape in shapes if len(shape) > 1), default=0)
 
 
 def _completions(outputs: dict[str, Any]) -> Iterator[Completion]:

@@ -11,6 +11,7 @@ from zoo.settings import Settings, setting
 from zoo.text import TextInput
 
 SEQUENCES_A_CALL = 64  # with a full context, distilgpt2's cache takes 38 MB for each
+TOKENS_A_CALL = 5400  # in all the sequences: a step holds several copies of their cache
 
 
 class WindowOptions(Settings):
@@ -32,8 +33,12 @@ class EmbedOptions(WindowOptions):
     )
 
 
+def utf8_size(text: str) -> int:
+    return len(text.encode())
+
+
 def _max_request(options: WindowOptions) -> float:
-    """A short stride reads each token many times, and a vector a token is 4 KB a character."""
+    """A short stride reads each token many times, and a vector a token is up to 16 KB a byte."""
     passes = (options.window or 1024) / options.stride if options.stride else 2
     most = 2_000_000 / max(passes, 2)
     return min(most, 20_000) if getattr(options, "pooling", "") == "none" else most
@@ -47,7 +52,11 @@ def _embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> l
         return [{"embedding": vector} for vector in outputs["embedding"].numpy().tolist()]
     columns = (outputs[name].numpy() for name in ("tokens", "token_embeddings", "count"))
     return [
-        {"tokens": [t.decode() for t in tokens[:count]], "embedding": vectors[:count].tolist()}
+        {
+            "tokens": [token.decode() for token in tokens[:count]],
+            # One at a time, because other threads cannot run during `tolist`.
+            "embedding": [vector.tolist() for vector in vectors[:count]],
+        }
         for tokens, vectors, count in zip(*columns, strict=True)
     ]
 
@@ -63,6 +72,7 @@ GENERATE = generate_task(
     examples=["I saw this film last night, and", "The best thing about this movie is"],
     max_length=20_000,
     sequences_a_call=SEQUENCES_A_CALL,
+    tokens_a_call=TOKENS_A_CALL,
 )
 
 SCORE = score_task(
@@ -72,7 +82,7 @@ SCORE = score_task(
         "The acting is superb, but the teapot makes no soup.",
     ],
 )
-SCORE = replace(SCORE, max_request=_max_request)
+SCORE = replace(SCORE, text_size=utf8_size, max_request=_max_request)
 
 EMBED = Task(
     summary="Give a text's vector: the mean of its tokens' hidden states.",
@@ -83,7 +93,9 @@ EMBED = Task(
     cells=dict,
     examples=["A quiet film about a loud family."],
     max_length=200_000,
+    text_size=utf8_size,
     max_request=_max_request,
     batch_rows=128,
     batch_cells=50_000,
+    batch_tokens=60_000,  # each one's vector is kept until the mean is taken
 )

@@ -21,6 +21,8 @@ FAMILY = Family(
             DescribeOptions,
             examples=["Pedro Vantar", "Mira Okonkwo", "TK-4410"],
             max_length=MAX_SOURCE,
+            tokens_a_call=65_536,  # each beam has its own copy of the encoded title
+            caches_new_tokens=False,
         )
     },
     headline="bits_per_char",

@@ -1,12 +1,14 @@
 """TurnGPT's tasks and their options."""
 
+import math
+import unicodedata
 from collections import Counter
 from typing import Any
 
 from zoo.decoding.options import MAX_SEQUENCES, GenerateOptions
-from zoo.decoding.task import generate
+from zoo.decoding.task import CallLimits, generate
 from zoo.family import Result, Signatures, Task
-from zoo.models.gpt2.tasks import SEQUENCES_A_CALL
+from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, TOKENS_A_CALL, utf8_size
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
 from zoo.settings import Settings, default, setting
 
@@ -73,7 +75,8 @@ def _project(
 ) -> list[Result]:
     drawing = GenerateOptions(do_sample=True, **options.model_dump())
     results = []
-    for drawn in generate(signatures, ["\n".join(d) for d in dialogs], drawing, SEQUENCES_A_CALL):
+    limits = CallLimits(SEQUENCES_A_CALL, TOKENS_A_CALL)
+    for drawn in generate(signatures, ["\n".join(d) for d in dialogs], drawing, limits):
         texts = drawn["texts"]
         left = Counter(
             len(t.split()) if t.endswith("\n") else options.max_new_tokens for t in texts
@@ -96,6 +99,8 @@ _SHARED: dict[str, Any] = {
     "input": DialogInput,
     "structured": True,
     "length": lambda dialog: sum(len(turn) + 1 for turn in dialog),
+    # The model reads normalised text, in which one character can become 33 bytes.
+    "text_size": lambda text: utf8_size(unicodedata.normalize("NFKD", text)),
     "max_length": 1_000_000,
     "batch_rows": SEQUENCES_A_CALL,
     "batch_cells": 200_000,
@@ -114,6 +119,7 @@ TURNS = Task(
         {"turns": ["How can I help?", "I would like to book a table for two please"]},
         {"turns": ["Where are you flying to?", "Well, I was thinking of going to"]},
     ],
+    max_request=lambda options: math.inf if options.last_only else 4_000_000,
     **_SHARED,
 )
 
@@ -124,5 +130,6 @@ PROJECT = Task(
     show=lambda result: " ".join(f"{n}:{p:.2f}" for n, p in result["words_left"].items() if p),
     cells=dict,
     examples=[{"turns": ["How can I help?", "I would like to book a table"]}],
+    batch_tokens=TOKENS_A_CALL,
     **_SHARED,
 )
