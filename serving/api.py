@@ -6,9 +6,10 @@ from typing import Any
 from flask import Blueprint, Response, abort, g
 from pydantic import BaseModel
 
-from serving.bodies import check_characters, check_size, read_body
+from serving.bodies import check_characters, check_size, input_size, read_body
 from serving.calls import Call, event_stream, served_models
 from serving.registry import Served
+from serving.responses import json_response
 from zoo import ZooError
 from zoo.family import Task
 from zoo.model import check_inputs
@@ -61,7 +62,7 @@ def _entry(served: Served) -> dict[str, Any]:
 
 
 @routes.post("/api/<name>/<task_name>")
-def run(name: str, task_name: str) -> dict[str, Any] | Response:
+def run(name: str, task_name: str) -> Response:
     call = Call(name)
     try:
         task = call.version.blueprint.task(task_name)
@@ -75,9 +76,9 @@ def run(name: str, task_name: str) -> dict[str, Any] | Response:
     options = task.options.parse(body.options, strict=True)
     check_size(len(body.inputs), dict(options))
     inputs = check_inputs(task, body.inputs)
-    check_characters(task, [(sum(map(task.length, inputs)), options)])
+    check_characters(task, [input_size(task, item) for item in inputs], task.max_request(options))
     if not body.stream:
-        return {"results": call.run(task, task.run, inputs, options)}
+        return json_response({"results": call.run(task, task.run, inputs, options)})
     if not task.stream or len(inputs) != 1:
         raise ZooError("stream takes a task that generates text, and exactly one input.")
     return event_stream({"text": piece} for piece in call.stream(task, inputs[0], options))

@@ -55,7 +55,9 @@ def create_app(
     app.after_request(monitoring.record)
     app.after_request(_add_headers)
     app.teardown_request(calls.release)
-    app.register_error_handler(Exception, lambda error: errors.answer(error, request.path))
+    app.register_error_handler(
+        Exception, lambda e: errors.answer(e, errors.is_openai_client(request))
+    )
     registry.watch(before_loading)
     return app
 

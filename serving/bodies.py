@@ -3,20 +3,23 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import pydantic_core
 from flask import abort, request
 from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from serving.costs import width_of
 from zoo import ZooError
 from zoo.errors import unknown
 from zoo.family import Task
 from zoo.settings import explain
 
 MAX_BODY_BYTES = 16 * 2**20
+MAX_VALUES = 1_000_000  # parsed, a value can take 40 times its bytes
 MAX_NESTING = 200  # the parser's own
 SEARCHED_BYTES = 4 * 2**20  # in a larger body, a fault is given by its line and column
 MAX_INPUTS = 20_000
@@ -34,6 +37,8 @@ def read_body(shape: type[Body], *, infinite: bool = False) -> Body:
         data = request.get_data()
     except RequestEntityTooLarge:
         abort(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB. Split it.")
+    if len(data) > MAX_VALUES and _count_values(data) > MAX_VALUES:
+        abort(413, f"The body has over {MAX_VALUES:,} JSON values. Split it.")
     try:
         value = pydantic_core.from_json(data, allow_inf_nan=infinite)
     except ValueError as error:
@@ -43,12 +48,19 @@ def read_body(shape: type[Body], *, infinite: bool = False) -> Body:
     if not isinstance(value, dict):
         raise ZooError("The body must be a JSON object.")
     for name in value:  # here, because pydantic would build an error for each
-        if name not in shape.model_fields:
+        if name not in shape.model_fields and shape.model_config.get("extra") == "forbid":
             raise unknown("field", name, shape.model_fields)
     try:
         return shape.model_validate(value, strict=True)
     except ValidationError as error:
         raise ZooError(explain(error)) from None
+
+
+def _count_values(data: bytes) -> int:
+    """Count the commas and opening brackets outside strings, without building the values."""
+    codes = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    outside = ~np.logical_xor.accumulate(codes == ord('"'))
+    return sum(int(np.count_nonzero(outside & (codes == mark))) for mark in b",[{")
 
 
 def _culprit(data: bytes) -> str | None:
@@ -78,19 +90,26 @@ def _fault(value: Any) -> str | None:
     return None
 
 
-def check_characters(task: Task, sizes: Iterable[tuple[int, Any]]) -> None:
-    """`sizes` has counts of characters, each with the options under which they are read."""
-    limits = [(size, task.max_request(options)) for size, options in sizes]
-    if sum(size / limit for size, limit in limits) > 1:
-        most = min(limit for _, limit in limits)
-        abort(413, f"With these options, a request can have {most:,.0f} characters. Split it.")
+def input_size(task: Task, item: Any) -> int:
+    """The size of a checked input's texts, as the task measures them."""
+    if task.text_size is len:
+        return task.length(item)
+    return sum(map(task.text_size, [item] if isinstance(item, str) else item))
+
+
+def check_characters(task: Task, sizes: Sequence[int], most: float) -> None:
+    """`sizes` has each input's size, and `most` is the limit on their sum."""
+    unit = "characters" if task.text_size is len else "bytes of text"
+    if max(sizes, default=0) > task.max_length:
+        abort(413, f"An input can have {task.max_length:,} {unit}. Split it.")
+    if sum(sizes) > most:
+        abort(413, f"With these options, a request can have {most:,.0f} {unit}. Split it.")
 
 
 def check_size(inputs: int, options: Mapping[str, Any]) -> None:
     if inputs > MAX_INPUTS:
         abort(413, f"A request can have at most {MAX_INPUTS:,} inputs. Split it.")
-    width = max(options.get("num_beams", 1), options.get("num_return_sequences", 1))
-    tokens = options.get("max_new_tokens", 0) * width
+    tokens = options.get("max_new_tokens", 0) * width_of(options)
     product = "max_new_tokens times num_beams or num_return_sequences"
     if tokens > MAX_TOKENS_AN_INPUT:
         abort(413, f"{product} is {tokens:,}, and the limit is {MAX_TOKENS_AN_INPUT:,}.")

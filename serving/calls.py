@@ -4,12 +4,16 @@ import itertools
 import json
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from flask import Response, abort, current_app, g, request
 from werkzeug.exceptions import ServiceUnavailable
 
 from serving import errors
+from serving.bodies import input_size
+from serving.costs import LimitedSignatures, estimate_cost
 from serving.lanes import Job
 from serving.registry import Served
 from serving.versions import Version
@@ -47,35 +51,40 @@ class Call:
         self.served = find_model(name)
         self.version = find_version(self.served)
         self._client_left = request.environ.get("waitress.client_disconnected", lambda: False)
+        self._batch_rows = current_app.extensions["metrics"].batch_rows.labels(name)
         if not self.served.lanes.enter():
             raise ServiceUnavailable(f"The queue of {name} is full. Try again.", retry_after=1)
         g.lanes = self.served.lanes
 
     def wait_for(self, lane: str, job: Job) -> list[Any]:
-        job.abandoned = self._client_left
+        job.abandoned, job.cancellable = self._client_left, self.version.cancellable
         return self.served.lanes.run(lane, job)
 
     def run(
         self, task: Task, function: Callable[..., list[Any]], inputs: list[Any], options: Settings
     ) -> list[Any]:
         """`function` is one of the task's. A large request queues anew for each of its batches."""
-        signatures, name = self.version.signatures, self.served.name
-        sizes = current_app.extensions["metrics"].batch_rows.labels(name)
+        task = replace(task, length=partial(input_size, task))
+        signatures = LimitedSignatures(self.version.signatures, task)
 
         def together(items: list[Any]) -> list[Any]:
-            sizes.observe(len(items))
+            self._batch_rows.observe(len(items))
             with graph_errors():
                 return in_batches(task, items, lambda batch: function(signatures, batch, options))
 
         key = self.version, function, options.model_dump()
-        return in_batches(
-            task,
-            inputs,
-            lambda batch: self.wait_for(task.summary, Job(together, batch, key, task.batch_rows)),
-        )
+
+        def queued(batch: list[Any]) -> list[Any]:
+            lengths = list(map(task.length, batch))
+            # Jobs are joined only as far as one call can hold them.
+            rows = min(task.batch_rows, task.batch_cells // max(*lengths, 1))
+            cost = estimate_cost(task, len(batch), sum(lengths), options)
+            return self.wait_for(task.summary, Job(together, batch, key, rows, cost))
+
+        return in_batches(task, inputs, queued)
 
     def stream(self, task: Task, item: Any, options: Settings) -> Generator[str, None, Completion]:
-        """Streams take turns, a piece each."""
+        """Streams take turns, a piece each. The first piece also costs reading the prompt."""
         assert task.stream
         pieces = task.stream(self.version.signatures, item, options)
 
@@ -86,10 +95,14 @@ class Call:
             except StopIteration as stop:
                 return [stop.value]
 
+        cost = input_size(task, item)
         with closing(pieces):  # an error's traceback would keep its tensors until a collection
-            while isinstance(piece := self.wait_for("streams", Job(advance, [item]))[0], str):
+            while True:
+                (piece,) = self.wait_for("streams", Job(advance, [item], cost=cost))
+                if not isinstance(piece, str):
+                    return piece
                 yield piece
-        return piece
+                cost = 0
 
 
 def release(error: BaseException | None = None) -> None:
@@ -100,14 +113,14 @@ def release(error: BaseException | None = None) -> None:
 def event_stream(events: Iterator[Any]) -> Response:
     """Server-sent events. The first is made now, so that a refusal still gets its status."""
     first = list(itertools.islice(events, 1))
-    lanes, path = g.pop("lanes"), request.path
+    lanes, openai = g.pop("lanes"), errors.is_openai_client(request)
 
     def lines() -> Iterator[str]:
         try:
             for event in itertools.chain(first, events):
                 yield f"data: {json.dumps(event)}\n\n"
         except Exception as error:  # too late for a status
-            yield f"data: {json.dumps(errors.answer(error, path)[0])}\n\n"
+            yield f"data: {json.dumps(errors.answer(error, openai)[0])}\n\n"
         else:
             yield "data: [DONE]\n\n"
 

@@ -4,6 +4,7 @@ import logging
 import traceback
 from typing import Any
 
+from flask import Request
 from werkzeug.exceptions import HTTPException
 
 from zoo import ZooError
@@ -13,7 +14,14 @@ log = logging.getLogger(__name__)
 OPENAI_PATHS = ("/v1/completions", "/v1/models", "/v1/chat/completions", "/v1/embeddings")
 
 
-def answer(error: Exception, path: str) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
+def is_openai_client(request: Request) -> bool:
+    """On the path that both APIs have, OpenAI's libraries are known by their headers."""
+    shared = request.endpoint == "tf_serving.status" and "/versions/" not in request.path
+    named = "openai" in request.user_agent.string.lower() or "X-Stainless-Lang" in request.headers
+    return request.path in OPENAI_PATHS or (shared and named)
+
+
+def answer(error: Exception, openai: bool) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
     headers = []
     if isinstance(error, HTTPException):
         message, status = error.description or error.name, error.code or 500
@@ -24,7 +32,7 @@ def answer(error: Exception, path: str) -> tuple[dict[str, Any], int, list[tuple
         place = "".join(traceback.format_tb(error.__traceback__))
         log.error("A request failed with %s:\n%s", type(error).__name__, place)
         message, status = "The server failed on this request. Its log says where.", 500
-    if path not in OPENAI_PATHS:
+    if not openai:
         return {"error": message}, status, headers
     kind = "server_error" if status >= 500 else "invalid_request_error"
     return (

@@ -1,9 +1,11 @@
 """A model's queues. Each has a thread that runs whatever has gathered as one batch."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +14,11 @@ from werkzeug.exceptions import ClientDisconnected
 # After a batch, a lane may pause once for each request in it, up to MOST_PAUSES times.
 PAUSE_SECONDS, MOST_PAUSES = 0.002, 15
 BUSY = 0.75  # of a core
+# Jobs up to SMALL_COST share a lane. Each further lane takes jobs up to COST_RATIO times as costly.
+SMALL_COST, COST_RATIO = 512, 4
+CHECK_SECONDS = 0.1  # how often a waiting request looks whether its client has left
+
+Cancel = Callable[[], None]
 
 
 @dataclass(eq=False)
@@ -21,18 +28,21 @@ class Job:
     # Jobs with equal keys can share a call of `run`, of up to `rows` items. None shares with none.
     key: Any = None
     rows: int = 1
+    cost: float = 0
     abandoned: Callable[[], bool] = lambda: False
+    # The engine's way to stop `run`: it runs inside this block, whose value cancels it.
+    cancellable: Callable[[], AbstractContextManager[Cancel]] = lambda: nullcontext(lambda: None)
     future: Future[list[Any]] = field(default_factory=Future)
 
 
 class Lanes:
-    """Separate lanes keep a long job from holding up other kinds of work."""
+    """A job waits only for jobs of its own kind and of about its own cost."""
 
     def __init__(self, queue_size: int) -> None:
         self.queue_size = queue_size
         self.requests = 0  # being answered or waiting
         self._lock = threading.Lock()
-        self._lanes: dict[str, _Lane] = {}
+        self._lanes: dict[tuple[str, int], _Lane] = {}
 
     def enter(self) -> bool:
         """Take a place for a request, if one is free."""
@@ -46,10 +56,15 @@ class Lanes:
             self.requests -= 1
 
     def run(self, name: str, job: Job) -> list[Any]:
+        key = name, math.ceil(math.log(max(job.cost / SMALL_COST, 1), COST_RATIO))
         with self._lock:
-            if name not in self._lanes:
-                self._lanes[name] = _Lane()
-        self._lanes[name].add(job)
+            lane = self._lanes[key] = self._lanes.get(key) or _Lane()
+        lane.add(job)
+        while not job.future.done():
+            with suppress(TimeoutError):
+                return job.future.result(CHECK_SECONDS)
+            if job.abandoned():
+                lane.drop(job)
         return job.future.result()
 
 
@@ -58,6 +73,7 @@ class _Lane:
 
     def __init__(self) -> None:
         self.waiting: list[Job] = []
+        self.running: tuple[list[Job], Cancel] | None = None
         self.changed = threading.Condition()
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -66,11 +82,21 @@ class _Lane:
             self.waiting.append(job)
             self.changed.notify()
 
+    def drop(self, job: Job) -> None:
+        """Give up an abandoned job. One that is running stops once its whole batch is abandoned."""
+        with self.changed:
+            if job in self.waiting:
+                self.waiting.remove(job)
+                job.future.set_exception(ClientDisconnected())
+            running = self.running
+        if running and all(each.abandoned() for each in running[0]):
+            running[1]()
+
     def _work(self) -> None:
         while True:
             batch = self._next_batch()
             answered, rows = len(batch), batch[0].rows
-            _answer(batch)
+            self._answer(batch)
             del batch  # or an idle lane would keep a replaced version in memory
             if answered > 1:
                 self._linger(answered, rows)
@@ -105,18 +131,25 @@ class _Lane:
             self.waiting = [job for job in self.waiting if job not in batch]
             return batch
 
+    def _answer(self, jobs: list[Job]) -> None:
+        try:
+            results = iter(self._run(jobs))
+        except Exception as error:
+            if len(jobs) == 1:
+                jobs[0].future.set_exception(ClientDisconnected() if jobs[0].abandoned() else error)
+            else:  # by halves, until the job at fault is alone
+                self._answer(jobs[: len(jobs) // 2])
+                self._answer(jobs[len(jobs) // 2 :])
+        else:
+            for job in jobs:
+                job.future.set_result([next(results) for _ in job.items])
 
-def _answer(jobs: list[Job]) -> None:
-    try:
+    def _run(self, jobs: list[Job]) -> list[Any]:
         if any(job.abandoned() for job in jobs):
             raise ClientDisconnected
-        results = iter(jobs[0].run([item for job in jobs for item in job.items]))
-    except Exception as error:
-        if len(jobs) == 1:
-            jobs[0].future.set_exception(error)
-        else:  # by halves, until the job at fault is alone
-            _answer(jobs[: len(jobs) // 2])
-            _answer(jobs[len(jobs) // 2 :])
-    else:
-        for job in jobs:
-            job.future.set_result([next(results) for _ in job.items])
+        with jobs[0].cancellable() as cancel:
+            self.running = jobs, cancel
+            try:
+                return jobs[0].run([item for job in jobs for item in job.items])
+            finally:
+                self.running = None

@@ -8,12 +8,14 @@ from typing import Annotated, Any
 from flask import Blueprint, Response
 from pydantic import BaseModel, Field
 
-from serving.bodies import check_size, read_body
+from serving.bodies import MAX_BODY_BYTES, check_characters, check_size, read_body
 from serving.calls import Call, event_stream, served_models
+from serving.responses import json_response
+from serving.versions import Version
 from zoo import ZooError
 from zoo.decoding.options import MAX_NEW_TOKENS, MAX_SEQUENCES, MAX_STOP_LENGTH, MAX_STOP_STRINGS
 from zoo.family import Blueprint as Model
-from zoo.family import Completion, Task
+from zoo.family import Completion, Signatures, Task
 from zoo.model import check_inputs
 
 routes = Blueprint("openai", __name__)
@@ -24,13 +26,14 @@ Stop = Annotated[str, Field(min_length=1, max_length=MAX_STOP_LENGTH)]
 
 
 class StreamOptions(BaseModel, extra="forbid"):
-    include_usage: bool = False
+    include_usage: bool | None = None
+    include_obfuscation: bool | None = Field(None, description="Only false.")
 
 
 class CompletionRequest(BaseModel, extra="forbid"):
     model: str
     prompt: str | Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
-    max_tokens: int | None = Field(None, ge=1, le=MAX_NEW_TOKENS)
+    max_tokens: int | None = Field(None, ge=0, le=MAX_NEW_TOKENS)
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
     n: int | None = Field(None, ge=1, le=MAX_SEQUENCES)
@@ -59,6 +62,7 @@ class CompletionRequest(BaseModel, extra="forbid"):
         asked = {
             **{name: getattr(self, name) for name in names},
             "logprobs": self.logprobs is not None,
+            "include_obfuscation": self.stream_options and self.stream_options.include_obfuscation,
             "best_of": self.best_of not in (None, self.n or 1),
             "n above 1 in a stream": self.stream and self.n not in (None, 1),
             "stream_options without stream": self.stream_options and not self.stream,
@@ -72,7 +76,7 @@ class CompletionRequest(BaseModel, extra="forbid"):
         sample = temperature >= LOWEST_TEMPERATURE and self.top_p != 0
         drawing = {"temperature": temperature, "top_p": self.top_p or 1.0, "top_k": self.top_k}
         options = {
-            "max_new_tokens": self.max_tokens or 16,
+            "max_new_tokens": 16 if self.max_tokens is None else max(self.max_tokens, 1),
             "do_sample": sample,
             **(drawing if sample else {}),
             "num_beams": 1,
@@ -89,10 +93,15 @@ def generating_task(blueprint: Model) -> Task | None:
     return next((task for task in blueprint.tasks.values() if task.complete), None)
 
 
+def model_object(name: str, version: Version | None) -> dict[str, Any]:
+    created = version.created if version else 0
+    return {"id": name, "object": "model", "created": created, "owned_by": "text-zoo"}
+
+
 @routes.get("/v1/models")
 def models() -> dict[str, Any]:
     listed = [
-        {"id": name, "object": "model", "created": version.created, "owned_by": "text-zoo"}
+        model_object(name, version)
         for name, served in served_models().items()
         if (version := served.current) and generating_task(version.blueprint)
     ]
@@ -100,7 +109,7 @@ def models() -> dict[str, Any]:
 
 
 @routes.post("/v1/completions")
-def completions() -> dict[str, Any] | Response:
+def completions() -> Response:
     body = read_body(CompletionRequest)
     body.refuse_unsupported()
     call = Call(body.model)
@@ -111,16 +120,21 @@ def completions() -> dict[str, Any] | Response:
     prompts = body.prompt if isinstance(body.prompt, list) else [body.prompt or ""]
     check_size(len(prompts), {**dict(options), "num_return_sequences": body.n or 1})
     prompts = check_inputs(task, prompts, "prompt")
-    head = {
+    if body.echo:  # each choice repeats its prompt
+        check_characters(task, list(map(len, prompts)), MAX_BODY_BYTES // (body.n or 1))
+    head: dict[str, Any] = {
         "id": f"cmpl-{uuid.uuid4().hex}",
         "object": "text_completion",
         "created": int(time.time()),
         "model": body.model,
     }
     if body.stream:
+        if body.stream_options and body.stream_options.include_usage:
+            head["usage"] = None  # until the last chunk
         return event_stream(head | chunk for chunk in _chunks(call, task, prompts, options, body))
 
-    written = call.run(task, task.complete, prompts, options)
+    complete = _count_only if body.max_tokens == 0 else task.complete
+    written = call.run(task, complete, prompts, options)
     copies = 1 if options.do_sample else body.n or 1  # greedy texts would all be the same
     choices: list[dict[str, Any]] = []
     for prompt, each in zip(prompts, written, strict=True):
@@ -128,18 +142,31 @@ def completions() -> dict[str, Any] | Response:
             shown = before_stop(text, options.stop_strings)
             reason = "stop" if ended or shown != text else "length"
             choices.append(_choice(len(choices), prompt * bool(body.echo) + shown, reason))
-    return {**head, "choices": choices, "usage": _usage(written, copies)}
+    return json_response({**head, "choices": choices, "usage": _usage(written, copies)})
+
+
+def _count_only(signatures: Signatures, prompts: list[str], options: Any) -> list[Completion]:
+    """Write nothing, as `max_tokens=0` asks, and count each prompt's tokens."""
+    import tensorflow as tf
+
+    prompt = signatures["encode"](text=tf.constant(prompts))
+    sizes = (prompt["prompt_history"].numpy() >= 0).sum(1)
+    sizes = prompt["prompt_size"].numpy() if "prompt_size" in prompt else sizes
+    n = options.num_return_sequences
+    return [Completion([""] * n, [0.0] * n, [0] * n, [False] * n, int(size)) for size in sizes]
 
 
 def _chunks(
     call: Call, task: Task, prompts: list[str], options: Any, body: CompletionRequest
 ) -> Iterator[dict[str, Any]]:
+    def stream(prompt: str) -> Generator[str, None, Completion]:
+        if body.max_tokens == 0:
+            return call.run(task, _count_only, [prompt], options)[0]
+        return (yield from call.stream(task, prompt, options))
+
     written, stops = [], options.stop_strings
     for index, prompt in enumerate(prompts):
-        pieces, echo = (
-            without_stop(call.stream(task, prompt, options), stops),
-            prompt * bool(body.echo),
-        )
+        pieces, echo = without_stop(stream(prompt), stops), prompt * bool(body.echo)
         try:
             while True:
                 yield {"choices": [_choice(index, echo + next(pieces), None)]}

@@ -122,4 +122,5 @@ def _predict(name: str, signature: Any) -> Schema:
     named = {"signature_name": {"const": name}}
     required, optional = ({}, named) if name == "serving_default" else (named, {})
     forms = ({"instances": rows}, {"inputs": _closed(columns, {})})
-    return {"anyOf": [_closed(required | form, optional) for form in forms]}
+    ignored = {"additionalProperties": True}
+    return {"anyOf": [_closed(required | form, optional) | ignored for form in forms]}

@@ -8,8 +8,7 @@ from flask import abort
 
 from zoo import ZooError
 
-# Dense outputs are padded to the longest row, so this bounds the size of an answer.
-MAX_ROWS_TIMES_LONGEST = 20_000_000
+MAX_CHARACTERS = 2_000_000  # in one input's distinct strings
 
 _JSON_TYPES = {"O": (str, dict), "b": (bool,), "i": (int,), "f": (int, float)}  # by NumPy's kind
 
@@ -27,8 +26,8 @@ def from_json(name: str, values: Any, spec: Any, max_length: int) -> Any:
         longest = max(map(len, array.flat), default=0)
         if longest > max_length:
             raise ZooError(f"{name} has {longest:,} characters, and the limit is {max_length:,}.")
-        if array.size * longest > MAX_ROWS_TIMES_LONGEST:
-            abort(413, f"{name}: rows times the longest row is over {MAX_ROWS_TIMES_LONGEST:,}.")
+        if sum(map(len, set(array.flat))) > MAX_CHARACTERS:
+            abort(413, f"{name} has over {MAX_CHARACTERS:,} characters. Split the request.")
     try:
         return tf.constant(np.array(array.tolist(), spec.dtype.as_numpy_dtype), spec.dtype)
     except OverflowError:
@@ -44,9 +43,3 @@ def _text(name: str, value: str | dict[str, Any]) -> str:
     except (ValueError, TypeError):
         pass
     raise ZooError(f'{name} takes strings, or {{"b64": …}} with UTF-8 text.')
-
-
-def to_json(array: np.ndarray) -> Any:
-    if array.dtype == object:
-        array = np.vectorize(bytes.decode, otypes=[object])(array)
-    return array.tolist()

@@ -2,21 +2,29 @@
 
 from typing import Any, NoReturn
 
-from flask import Blueprint, abort
+from flask import Blueprint, Response, abort, request
 from pydantic import BaseModel
 
 from serving.bodies import check_characters, check_size, read_body
 from serving.calls import Call, find_model, find_version
+from serving.costs import LimitedSignatures, estimate_cost
+from serving.errors import is_openai_client
 from serving.lanes import Job
-from serving.tensors import from_json, to_json
+from serving.openai_api import model_object
+from serving.responses import json_response
+from serving.tensors import from_json
 from serving.versions import Version
 from zoo import ZooError
 from zoo.decoding.options import MAX_NEW_TOKENS, MAX_NGRAM, MAX_SEQUENCES
 from zoo.errors import unknown
+from zoo.family import Task
 from zoo.model import graph_errors
+from zoo.settings import Settings
 
 routes = Blueprint("tf_serving", __name__, url_prefix="/v1/models")
 
+MAX_ROWS_TIMES_LONGEST = 2_000_000  # dense outputs are padded to the longest row
+MAX_ANSWER_VALUES = 20_000_000
 WORK = {
     "max_new_tokens": MAX_NEW_TOKENS,
     "num_beams": MAX_SEQUENCES,
@@ -25,7 +33,7 @@ WORK = {
 }
 
 
-class PredictRequest(BaseModel, extra="forbid"):
+class PredictRequest(BaseModel, extra="ignore"):  # as TensorFlow Serving does
     signature_name: str = ""
     instances: list[Any] | None = None
     inputs: Any = None
@@ -43,6 +51,9 @@ def status(name: str, number: int | None = None) -> dict[str, Any]:
     if number is not None and number not in states:
         abort(404, f"{name} has no version {number}.")
     return {
+        # OpenAI's API has the same path. Only its clients get its fields, because a strict parser
+        # of TensorFlow Serving's answer refuses unknown ones.
+        **(model_object(name, current) if is_openai_client(request) else {}),
         "model_version_status": [
             {
                 "version": str(each),
@@ -51,7 +62,7 @@ def status(name: str, number: int | None = None) -> dict[str, Any]:
             }
             for each, (state, error) in sorted(states.items(), reverse=True)
             if number in (None, each)
-        ]
+        ],
     }
 
 
@@ -75,20 +86,26 @@ def other_method(name: str, method: str, number: int | None = None) -> NoReturn:
 
 @routes.post("/<name>:predict")
 @routes.post("/<name>/versions/<int:number>:predict")
-def predict(name: str, number: int | None = None) -> dict[str, Any]:
+def predict(name: str, number: int | None = None) -> Response:
     call = Call(name)
     _check_number(name, call.version, number)
     body = read_body(PredictRequest, infinite=True)
     signatures, signature_name = call.version.signatures, body.signature_name or "serving_default"
     if signature_name not in signatures:
         raise unknown("signature", signature_name, signatures)
-    signature: Any = signatures[signature_name]
-    tensors = _tensors(body, signature_name, call.version)
+    task = _task_of(call.version, signature_name)
+    signature = LimitedSignatures(signatures, task)[signature_name]
+    tensors = _tensors(body, signature_name, call.version, task)
+    cost = _checked_cost(task, tensors)
     # Alone, because beside other rows its outputs would be padded further.
-    job = Job(lambda _: [_call(signature, tensors)], [tensors])
+    job = Job(lambda _: [_call(signature, tensors)], [tensors], cost=cost)
     (answer,) = call.wait_for(f":predict {signature_name}", job)
-    outputs = {key: to_json(value.numpy()) for key, value in answer.items()}
+    if sum(value.shape.num_elements() for value in answer.values()) > MAX_ANSWER_VALUES:
+        abort(413, f"The answer would have over {MAX_ANSWER_VALUES:,} values. Split the request.")
+    return json_response(_arranged(body, {key: value.numpy() for key, value in answer.items()}))
 
+
+def _arranged(body: PredictRequest, outputs: dict[str, Any]) -> dict[str, Any]:
     if len(outputs) == 1:  # TensorFlow Serving leaves a lone output unnamed
         return {"outputs" if body.instances is None else "predictions": outputs.popitem()[1]}
     if body.instances is None:
@@ -104,7 +121,16 @@ def _check_number(name: str, version: Version, number: int | None) -> None:
         abort(404, f"{name} is served at version {version.number}, not {number}.")
 
 
-def _tensors(body: PredictRequest, name: str, version: Version) -> dict[str, Any]:
+def _task_of(version: Version, name: str) -> Task:
+    """The task whose limits hold for a signature."""
+    signature: Any = version.signatures[name]
+    tasks, inputs = version.blueprint.tasks, signature.structured_input_signature[1]
+    if inputs.keys() & {"max_new_tokens", "search_tokens"}:
+        return next(t for t in tasks.values() if "max_new_tokens" in t.options.model_fields)
+    return tasks.get(name) or version.blueprint.task()
+
+
+def _tensors(body: PredictRequest, name: str, version: Version, task: Task) -> dict[str, Any]:
     signature: Any = version.signatures[name]
     specs = signature.structured_input_signature[1]
     if (body.instances is None) == (body.inputs is None):
@@ -115,9 +141,7 @@ def _tensors(body: PredictRequest, name: str, version: Version) -> dict[str, Any
         check_size(len(body.instances), {})
         rows = [_named(row, specs) for row in body.instances]
         columns = {key: [row[key] for row in rows] for key in specs}
-    tasks = version.blueprint.tasks
-    task = tasks.get(name) or version.blueprint.task()
-    most = max(each.batch_rows for each in tasks.values())
+    most = max(each.batch_rows for each in version.blueprint.tasks.values())
     if any(isinstance(column, list) and len(column) > most for column in columns.values()):
         abort(413, f"This model takes at most {most:,} rows in a request. Split it.")
     tensors = {
@@ -131,19 +155,30 @@ def _tensors(body: PredictRequest, name: str, version: Version) -> dict[str, Any
         if value > (bound := WORK[key]):
             raise ZooError(f"{key} must be at most {bound}.")
     check_size(sizes.pop(), work)
-    if name in tasks and "text" in tensors:
-        given = [key for key in columns if key in task.options.model_fields]
-        check_characters(
-            task,
-            (
-                (
-                    len(text.decode()),
-                    task.options.model_construct(**{k: columns[k][i] for k in given}),
-                )
-                for i, text in enumerate(tensors["text"].numpy())
-            ),
-        )
     return tensors
+
+
+def _checked_cost(task: Task, tensors: dict[str, Any]) -> float:
+    """Refuse texts that are too long. Every row counts as the longest, with the dearest options."""
+    arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
+    rows = len(next(iter(arrays.values())))
+    given = {
+        key: [value.decode() if isinstance(value, bytes) else value for value in array.tolist()]
+        for key, array in arrays.items()
+        if key in task.options.model_fields and array.ndim == 1
+    }
+    choices = dict.fromkeys(zip(*given.values(), strict=True)) or [()]
+    options: list[Settings] = [
+        task.options.model_construct(**dict(zip(given, each, strict=True))) for each in choices
+    ]
+    texts = (text for key in ("text", "text_pair") for text in arrays.pop(key, ()))
+    longest = max((task.text_size(text.decode()) for text in texts), default=0)
+    most = min(MAX_ROWS_TIMES_LONGEST, *map(task.max_request, options))
+    if rows * longest > most:
+        abort(413, f"With these options, rows times the longest row can be {most:,.0f}. Split it.")
+    check_characters(task, [longest], most)
+    others = sum(sum(map(len, a.flat)) if a.dtype == object else a.size for a in arrays.values())
+    return others + max(estimate_cost(task, rows, rows * longest, each) for each in options)
 
 
 def _named(value: Any, specs: dict[str, Any]) -> dict[str, Any]:

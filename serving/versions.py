@@ -2,6 +2,8 @@
 
 import functools
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from zoo.folder import MANIFEST, read_description
 from zoo.manifest import Manifest
 from zoo.model import Predictor
 from zoo.runtimes import Runtime
+from zoo.tensorflow_internals import cancellable
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,10 @@ class Version:
     @property
     def signatures(self) -> Signatures:
         return self.loaded.signatures
+
+    def cancellable(self) -> AbstractContextManager[Callable[[], None]]:
+        """Signatures that are called in this block can be stopped by calling its value."""
+        return cancellable()
 
     @functools.cached_property
     def signature_defs(self) -> dict[str, Any]:

@@ -84,6 +84,11 @@ def test_a_bad_request_gets_a_message(client, url, body, status, message):
     assert re.search(message, reply.json["error"])
 
 
+def test_predict_ignores_unknown_keys_as_tensorflow_serving_does(client):
+    reply = client.post(PREDICT, json={"instances": TEXTS, "trace_id": 7})
+    assert reply.json == client.post(PREDICT, json={"instances": TEXTS}).json
+
+
 def test_a_large_body_is_refused(client):
     reply = client.post(API, data=b" " * (bodies.MAX_BODY_BYTES + 1))
     assert (reply.status_code, "16 MiB" in reply.json["error"]) == (413, True)

@@ -34,13 +34,14 @@ def held(app, name, task):
         pool.submit(served.lanes.run, lane, Job(lambda _: [begun.set() or gate.wait()], [0]))
         begun.wait()
         try:
-            yield pool, lambda: served.lanes._lanes[lane].waiting
+            yield pool, lambda: served.lanes._lanes[lane, 0].waiting
         finally:
             gate.set()
 
 
-def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained):
+def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, monkeypatch):
     model = trained("gpt2")
+    monkeypatch.setattr(lanes, "SMALL_COST", 10_000)  # so that all of them share a lane
     app, options = create_app([model]), {"max_new_tokens": 5, "do_sample": True, "seed": 1}
 
     def together(bodies):
@@ -96,7 +97,8 @@ def test_a_full_queue_says_when_to_retry_and_holds_up_no_other_model(trained):
     app = create_app([trained("seq2seq"), trained("segmenter")], queue_size=2)
 
     def post(path):
-        return app.test_client().post(f"/api/{path}", json={"inputs": ["Pedro"]})
+        body = {"inputs": ["Pedro"], "options": {"max_new_tokens": 5} if "seq" in path else {}}
+        return app.test_client().post(f"/api/{path}", json=body)
 
     with held(app, "tiny-seq2seq", "generate") as (pool, waiting):
         replies = [pool.submit(post, "tiny-seq2seq/generate") for _ in range(2)]

@@ -113,3 +113,33 @@ def test_a_streams_work_ends_when_its_client_leaves(noticed_by, client, zoo_app,
     with client.completions.create(model="tiny-gpt2", prompt="V", stream=True) as stream:
         assert next(stream).choices[0].text == "x"
     wait_until(lambda: closed.is_set() and served.lanes.requests == 0)
+
+
+@pytest.mark.parametrize("name", ["tiny-gpt2", "tiny-seq2seq", "tiny-lstm-lm"])
+def test_max_tokens_0_writes_nothing_and_counts_the_prompt(client, name):
+    asked = {"model": name, "prompt": ["Version 1", "V"], "echo": True}
+    read = client.completions.create(**asked, max_tokens=1).usage.prompt_tokens
+    done = client.completions.create(**asked, max_tokens=0, n=2)
+    assert [c.text for c in done.choices] == ["Version 1", "Version 1", "V", "V"]
+    assert {c.finish_reason for c in done.choices} == {"length"}
+    assert (done.usage.prompt_tokens, done.usage.completion_tokens) == (read, 0)
+    chunks = client.completions.create(**asked, max_tokens=0, stream=True)
+    assert [chunk.choices[0].text for chunk in chunks] == asked["prompt"]
+
+
+def test_usage_is_null_until_the_last_chunk_and_obfuscation_can_be_declined(client):
+    asked = {"model": "tiny-gpt2", "prompt": "V", "max_tokens": 2, "stream": True}
+    options = {"include_usage": True, "include_obfuscation": False}
+    *chunks, last = client.completions.create(**asked, stream_options=options)
+    assert all(chunk.to_dict()["usage"] is None for chunk in chunks) and last.usage.total_tokens
+    assert not any("usage" in chunk.to_dict() for chunk in client.completions.create(**asked))
+    with pytest.raises(openai.BadRequestError, match="include_obfuscation is not supported"):
+        client.completions.create(**asked, stream_options={"include_obfuscation": True})
+
+
+def test_a_model_can_be_retrieved(client):
+    listed = client.models.list().data[0]
+    assert listed.to_dict().items() <= client.models.retrieve(listed.id).to_dict().items()
+    with pytest.raises(openai.NotFoundError) as caught:
+        client.models.retrieve("davinci")
+    assert "Unknown model" in caught.value.body["message"]
