@@ -17,7 +17,8 @@ setup(
     ],
     package_dir={"zoo.saved_models": "saved_models"},
     package_data={
-        "zoo": ["py.typed", "licenses/*.txt"],
+        "zoo": ["py.typed"],
+        "zoo.storage": ["licenses/*.txt"],
         # One level only: the numbered exports stay out, and are built on first use.
         "zoo.saved_models": ["*/*"],
         "training": ["configs/*.toml"],

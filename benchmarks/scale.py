@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 from benchmarks.processes import peak_megabytes
-from zoo.card import table
+from zoo.storage.card import table
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 STEPS = 5

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from benchmarks.processes import run_python
-from zoo.files import read_lines
+from zoo.io.files import read_lines
 
 
 @click.command(help=__doc__)

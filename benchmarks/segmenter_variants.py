@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import training
-from zoo.card import table
+from zoo.storage.card import table
 
 
 @click.command(help=__doc__)

@@ -20,9 +20,9 @@ from typing import Any
 import click
 import requests
 
-from zoo.card import table
-from zoo.export import current_export
-from zoo.folder import open_folder, shipped_names
+from zoo.export.saved_model import current_export
+from zoo.storage.card import table
+from zoo.storage.folder import open_folder, shipped_names
 
 SWAPPED = ("segmenter-zh", "vib-sentiment")
 NEW_TOKENS = 20

@@ -12,11 +12,11 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from scipy.special import expit
 
-from training import metrics
 from training.recipes.turngpt_en import TESTS, read
 from training.tasks.turngpt.scoring import figures, last_words
-from zoo.layers import LSTM
+from zoo.layers.lstm import LSTM
 from zoo.models.turngpt.words import normalise
 
 VOCABULARY, UNITS, STEPS, LANES, EPOCHS = 10_000, 128, 64, 32, 2
@@ -77,7 +77,7 @@ def lstm(train: Words) -> Predict:
     model.compile(keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True))
     labels = cut(train.ends, STEPS)[..., None]
     model.fit(inputs(train, STEPS), labels, batch_size=LANES, epochs=EPOCHS, verbose=0)
-    return lambda text: metrics.sigmoid(
+    return lambda text: expit(
         model.predict(inputs(text, 1024), verbose=0).ravel()[: len(text.ends)]
     )
 

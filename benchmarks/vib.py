@@ -21,11 +21,11 @@ import click
 import filelock
 
 import training
-from training.readers.labelled import Labelled, read_labelled
-from zoo.card import table
-from zoo.files import write_atomically
+from training.data.readers.labelled import Labelled, read_labelled
+from zoo.cli.terminal import set_option
+from zoo.io.files import write_atomically
 from zoo.models.vib.config import VibConfig
-from zoo.terminal import set_option
+from zoo.storage.card import table
 
 SEEDS = (0, 1, 2)
 TEST_EXAMPLES, LONG_TEST_EXAMPLES = 1000, 500

@@ -6,10 +6,11 @@ from functools import partial
 from flask import Flask, Response, request
 from flask.json.provider import DefaultJSONProvider
 
-from serving import access, api, calls, errors, monitoring, openai_api, openapi, tf_serving
+from serving import access, calls, errors
 from serving.bodies import MAX_BODY_BYTES
 from serving.registry import ModelOrName, Registry
-from zoo.runtimes import Runtime
+from serving.routes import api, monitoring, openai_api, openapi, tf_serving
+from zoo.runtime.options import Runtime
 
 QUEUE_SIZE = 64
 HEADERS = {

@@ -14,9 +14,9 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from serving.costs import width_of
 from zoo import ZooError
-from zoo.errors import unknown
+from zoo.errors import unknown_name
 from zoo.family import Task
-from zoo.settings import explain
+from zoo.settings import validation_message
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_VALUES = 1_000_000  # parsed, a value can take 40 times its bytes
@@ -49,11 +49,11 @@ def read_body(shape: type[Body], *, infinite: bool = False) -> Body:
         raise ZooError("The body must be a JSON object.")
     for name in value:  # here, because pydantic would build an error for each
         if name not in shape.model_fields and shape.model_config.get("extra") == "forbid":
-            raise unknown("field", name, shape.model_fields)
+            raise unknown_name("field", name, shape.model_fields)
     try:
         return shape.model_validate(value, strict=True)
     except ValidationError as error:
-        raise ZooError(explain(error)) from None
+        raise ZooError(validation_message(error)) from None
 
 
 def _count_values(data: bytes) -> int:

@@ -12,14 +12,15 @@ from flask import Response, abort, current_app, g, request
 from werkzeug.exceptions import ServiceUnavailable
 
 from serving import errors
+from serving.batching import Job
 from serving.bodies import input_size
 from serving.costs import LimitedSignatures, estimate_cost
-from serving.lanes import Job
 from serving.registry import Served
 from serving.versions import Version
-from zoo.errors import unknown
+from zoo.errors import unknown_name
 from zoo.family import Completion, Task
-from zoo.model import graph_errors, in_batches
+from zoo.model import translate_graph_errors
+from zoo.runtime.batching import in_batches
 from zoo.settings import Settings
 
 
@@ -29,7 +30,7 @@ def served_models() -> dict[str, Served]:
 
 def find_model(name: str) -> Served:
     if name not in served_models():
-        abort(404, str(unknown("model", name, served_models())))
+        abort(404, str(unknown_name("model", name, served_models())))
     g.model = name
     return served_models()[name]
 
@@ -52,13 +53,13 @@ class Call:
         self.version = find_version(self.served)
         self._client_left = request.environ.get("waitress.client_disconnected", lambda: False)
         self._batch_rows = current_app.extensions["metrics"].batch_rows.labels(name)
-        if not self.served.lanes.enter():
+        if not self.served.batcher.enter():
             raise ServiceUnavailable(f"The queue of {name} is full. Try again.", retry_after=1)
-        g.lanes = self.served.lanes
+        g.batcher = self.served.batcher
 
-    def wait_for(self, lane: str, job: Job) -> list[Any]:
+    def wait_for(self, queue: str, job: Job) -> list[Any]:
         job.abandoned, job.cancellable = self._client_left, self.version.cancellable
-        return self.served.lanes.run(lane, job)
+        return self.served.batcher.run(queue, job)
 
     def run(
         self, task: Task, function: Callable[..., list[Any]], inputs: list[Any], options: Settings
@@ -69,7 +70,7 @@ class Call:
 
         def together(items: list[Any]) -> list[Any]:
             self._batch_rows.observe(len(items))
-            with graph_errors():
+            with translate_graph_errors():
                 return in_batches(task, items, lambda batch: function(signatures, batch, options))
 
         key = self.version, function, options.model_dump()
@@ -90,7 +91,7 @@ class Call:
 
         def advance(_: list[Any]) -> list[Any]:
             try:
-                with graph_errors():
+                with translate_graph_errors():
                     return [next(pieces)]
             except StopIteration as stop:
                 return [stop.value]
@@ -106,14 +107,14 @@ class Call:
 
 
 def release(error: BaseException | None = None) -> None:
-    if lanes := g.pop("lanes", None):
-        lanes.leave()
+    if batcher := g.pop("batcher", None):
+        batcher.leave()
 
 
 def event_stream(events: Iterator[Any]) -> Response:
     """Server-sent events. The first is made now, so that a refusal still gets its status."""
     first = list(itertools.islice(events, 1))
-    lanes, openai = g.pop("lanes"), errors.is_openai_client(request)
+    batcher, openai = g.pop("batcher"), errors.is_openai_client(request)
 
     def lines() -> Iterator[str]:
         try:
@@ -126,5 +127,5 @@ def event_stream(events: Iterator[Any]) -> Response:
 
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     response = Response(lines(), mimetype="text/event-stream", headers=headers)
-    response.call_on_close(lanes.leave)
+    response.call_on_close(batcher.leave)
     return response

@@ -12,12 +12,12 @@ import click
 
 from serving.access import is_loopback
 from serving.app import QUEUE_SIZE, create_app
-from serving.monitoring import log_requests_to
+from serving.routes.monitoring import log_requests_to
 from serving.server import Server
 from zoo import ZooError
-from zoo.folder import shipped_names
-from zoo.runtimes import RuntimeOptions
-from zoo.terminal import import_tensorflow_quietly, set_option
+from zoo.cli.terminal import import_tensorflow_quietly, set_option
+from zoo.runtime.options import RuntimeOptions
+from zoo.storage.folder import shipped_names
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,30 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from serving.lanes import Lanes
+from serving.batching import DynamicBatcher
 from serving.versions import Version, load_version
 from zoo import Model, ZooError
-from zoo.bases import is_checkpoint
-from zoo.errors import unknown
-from zoo.export import DESCRIPTION, add_int8, export_home, is_current, matching_exports, versions
-from zoo.family import Blueprint
-from zoo.folder import MANIFEST, WEIGHTS, open_folder, path_of, read_description, shipped_names
-from zoo.manifest import Manifest
-from zoo.runtimes import Runtime
+from zoo.errors import unknown_name
+from zoo.export.saved_model import (
+    DESCRIPTION,
+    add_int8,
+    export_home,
+    is_current,
+    matching_exports,
+    versions,
+)
+from zoo.family import ModelSpec
+from zoo.runtime.options import Runtime
+from zoo.storage.folder import (
+    MANIFEST,
+    WEIGHTS,
+    open_folder,
+    path_of,
+    read_description,
+    shipped_names,
+)
+from zoo.storage.manifest import Manifest
+from zoo.storage.pretrained.bases import is_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +47,12 @@ class Served:
     """A name, and the version that answers under it. A request holds on to the one it found."""
 
     def __init__(self, source: ModelOrName, queue_size: int, runtime: Runtime) -> None:
-        self.lanes, self.runtime = Lanes(queue_size), runtime
+        self.batcher, self.runtime = DynamicBatcher(queue_size), runtime
         self.error = ""  # why it could not load
         self.past: dict[int, str] = {}  # other versions, each with its error if it had one
         self.current: Version | None = None
         self.retired: weakref.WeakSet[object] = weakref.WeakSet()  # exports still in memory
-        self._described: tuple[Manifest, Blueprint] | None = None
+        self._described: tuple[Manifest, ModelSpec] | None = None
         self._seen: dict[Path, object] = {}
         self._tried_at = -RETRY_SECONDS
         if isinstance(source, Model):
@@ -52,7 +66,7 @@ class Served:
         elif os.sep in str(source):
             raise ZooError(f"There is no folder {source}.")
         else:
-            raise unknown("model", str(source), shipped_names())
+            raise unknown_name("model", str(source), shipped_names())
         self._describe()
 
     @property
@@ -60,13 +74,13 @@ class Served:
         return "available" if self.current else "failed" if self.error else "loading"
 
     @property
-    def described(self) -> tuple[Manifest, Blueprint] | None:
+    def described(self) -> tuple[Manifest, ModelSpec] | None:
         """A run's folder gets its figures after its export, so the card is the folder's."""
         if (current := self.current) is None:
             return self._described
         if (in_folder := self._described) and in_folder[0].config == current.manifest.config:
-            return in_folder[0], current.blueprint
-        return current.manifest, current.blueprint
+            return in_folder[0], current.spec
+        return current.manifest, current.spec
 
     @property
     def size(self) -> tuple[bool, int]:
@@ -124,7 +138,7 @@ class Served:
         """Build the int8 runtime if it is wanted, and the export's own weights are at hand."""
         if self.runtime == "int8" and (self.homes[0] / MANIFEST).exists():
             folder = open_folder(self.homes[0])
-            if folder.blueprint.family.has_cores and is_current(folder, path):
+            if folder.spec.family.has_cores and is_current(folder, path):
                 add_int8(folder, path)
                 self._seen[path] = _stamp(path)
 

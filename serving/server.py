@@ -21,7 +21,7 @@ STALLED_SECONDS = 10  # at the end, a client that neither sends nor reads is giv
 class Server:
     def __init__(self, app: Flask, host: str, port: int) -> None:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a line a waiting request
-        places = sum(each.lanes.queue_size for each in app.extensions["registry"].models.values())
+        places = sum(each.batcher.queue_size for each in app.extensions["registry"].models.values())
         self.sockets: dict[int, Any] = {}
         try:
             waitress.create_server(

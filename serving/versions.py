@@ -9,26 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from zoo import Model, ZooError
-from zoo.export import DESCRIPTION, INT8, load_export
-from zoo.family import Blueprint, Signatures, Task
-from zoo.folder import MANIFEST, read_description
-from zoo.manifest import Manifest
+from zoo.export.saved_model import DESCRIPTION, INT8, load_export
+from zoo.family import ModelSpec, Signatures, Task
 from zoo.model import Predictor
-from zoo.runtimes import Runtime
-from zoo.tensorflow_internals import cancellable
+from zoo.runtime.options import Runtime
+from zoo.runtime.tensorflow_internals import cancellable
+from zoo.storage.folder import MANIFEST, read_description
+from zoo.storage.manifest import Manifest
 
 
 @dataclass(frozen=True, eq=False)
 class Version:
     path: Path
     manifest: Manifest
-    blueprint: Blueprint
+    spec: ModelSpec
     loaded: Any  # has the signatures, and owns their variables
     created: int = field(default_factory=lambda: int(time.time()))
 
     @classmethod
     def of(cls, model: Model) -> "Version":
-        return cls(model.export_path, model.folder.manifest, model.blueprint, model)
+        return cls(model.export_path, model.folder.manifest, model.spec, model)
 
     @property
     def number(self) -> int:
@@ -60,14 +60,14 @@ def load_version(path: Path, runtime: Runtime) -> Version:
     described = next((p for p in (path / DESCRIPTION, path.parent / MANIFEST) if p.is_file()), None)
     if described is None:
         raise ZooError(f"{path} has no {DESCRIPTION}. Write it anew with `zoo export`.")
-    manifest, blueprint = read_description(described)
-    runtime = runtime if blueprint.family.has_cores else "float32"
+    manifest, spec = read_description(described)
+    runtime = runtime if spec.family.has_cores else "float32"
     if runtime == "int8" and not (path / INT8).exists():
         raise ZooError("it has no int8 runtime. Write it anew with `zoo export --quantize int8`.")
-    version = Version(path, manifest, blueprint, load_export(manifest, path, runtime))
+    version = Version(path, manifest, spec, load_export(manifest, path, runtime))
     _ = version.signature_defs  # now, because the files may be deleted while it serves
-    model = Predictor(blueprint, version.signatures)
-    for name, task in blueprint.tasks.items():
+    model = Predictor(spec, version.signatures)
+    for name, task in spec.tasks.items():
         for options in _trials(task):
             model.predict(task.examples[:1], name, **options)
         if task.stream:

@@ -5,7 +5,8 @@ from unittest import mock
 
 import keras
 
-from training import monitors, runner
+from training import runner
+from training.callbacks import monitors
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from hypothesis import settings
 import training
 import zoo
 from tests.tiny import TINY
-from zoo.terminal import configure_process
+from zoo.cli.terminal import configure_process
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -16,14 +16,13 @@ import training
 import zoo
 from serving import create_app
 from tests.tiny import TINY
-from training.pipelines import training_stream
-from training.tasks import get_curriculum
-from zoo import answering
-from zoo.cli import main
+from training.data.pipelines import training_stream
+from training.tasks.base import get_training_task
+from zoo.cli import main, prediction
 from zoo.family import FAMILIES, get_family
-from zoo.lora import merge_adapters
+from zoo.layers.lora import merge_adapters
 from zoo.model import Predictor
-from zoo.weights import get_weights
+from zoo.storage.weights import get_weights
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 
@@ -36,13 +35,13 @@ def assert_same(left, right):
 
 
 def test_two_steps_move_every_trainable_weight(family, trained):
-    blueprint = trained(family).blueprint
-    curriculum = get_curriculum(blueprint.family)
-    examples, _ = curriculum.load(TINY[family].data, "utf-8", blueprint.config)
-    network = blueprint.network()
-    batches = curriculum.batches(examples, blueprint, True)
-    config = blueprint.config.model_copy(update={"weight_decay": 0})
-    objective = curriculum.objective(network, config, batches)
+    spec = trained(family).spec
+    task = get_training_task(spec.family)
+    examples, _ = task.load(TINY[family].data, "utf-8", spec.config)
+    network = spec.network()
+    batches = task.batches(examples, spec, True)
+    config = spec.config.model_copy(update={"weight_decay": 0})
+    objective = task.objective(network, config, batches)
     objective.set_up()
     before = get_weights(network)
     for batch in training_stream(batches, step=0).take(2):  # half of an adapter starts at zero
@@ -53,10 +52,10 @@ def test_two_steps_move_every_trainable_weight(family, trained):
 
 
 def test_a_tiny_set_can_be_overfitted(family, trained):
-    curriculum, tiny = get_curriculum(get_family(family)), TINY[family]
-    metric = curriculum.metric(trained(family).blueprint.config)
+    task, tiny = get_training_task(get_family(family)), TINY[family]
+    metric = task.metric(trained(family).spec.config)
     value = training.evaluate(trained(family), tiny.data).values[metric]
-    assert value >= tiny.overfitted if curriculum.higher_is_better else value <= tiny.overfitted
+    assert value >= tiny.overfitted if task.higher_is_better else value <= tiny.overfitted
 
 
 def test_a_result_is_the_same_alone_and_in_a_padded_batch(family, trained):
@@ -86,7 +85,7 @@ def test_a_copied_folder_without_its_export_gives_the_same_answers(family, train
 
 def test_the_export_answers_as_the_keras_network_does(family, trained):
     model, inputs = trained(family), TINY[family].inputs
-    live = Predictor(model.blueprint, model.blueprint.graph(model.network).signatures)
+    live = Predictor(model.spec, model.spec.graph(model.network).signatures)
     assert_same(live.predict(inputs), model.predict(inputs))
 
 
@@ -138,7 +137,7 @@ def test_http_equals_python(family, trained):
 def test_the_command_line_equals_python(family, trained):
     model, text = trained(family), TINY[family].inputs[0]
     arguments = ["predict", str(model.folder.path), text, "--json"]
-    with mock.patch.object(answering, "Model", return_value=model):  # spares loading it again
+    with mock.patch.object(prediction, "Model", return_value=model):  # spares loading it again
         printed = CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
     assert_same([json.loads(printed)], model.predict([text]))
 

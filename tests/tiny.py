@@ -16,7 +16,7 @@ class Tiny:
     settings: dict
     inputs: list  # of different lengths
     empty: object
-    overfitted: float  # what the curriculum's metric reaches on the training data itself
+    overfitted: float  # what the task's metric reaches on the training data itself
 
 
 TINY = {

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 import zoo  # noqa: F401  (quietens TensorFlow before anything here imports it)
 
 if TYPE_CHECKING:
-    from training.evaluation import evaluate, explain
+    from training.evaluation.api import evaluate, explain
     from training.runner import fit
-    from training.spaces import Range
-    from training.tuning import tune
+    from training.tuning.search import tune
+    from training.tuning.spaces import Range
 
 __all__ = ["Range", "evaluate", "explain", "fit", "tune"]
 
 _HOMES = {
-    "evaluate": "training.evaluation",
-    "explain": "training.evaluation",
+    "evaluate": "training.evaluation.api",
+    "explain": "training.evaluation.api",
     "fit": "training.runner",
-    "Range": "training.spaces",
-    "tune": "training.tuning",
+    "Range": "training.tuning.spaces",
+    "tune": "training.tuning.search",
 }
 
 

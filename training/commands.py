@@ -10,15 +10,8 @@ from typing import Any
 import click
 
 import training
-from training.spaces import DEFAULT_TRIALS, read_space
-from zoo.card import format_value
-from zoo.family import get_family
-from zoo.files import Lines
-from zoo.folder import open_folder
-from zoo.inputs import read_inputs, typed_inputs
-from zoo.runtimes import read_with_runtime, runtime_help
-from zoo.settings import Settings
-from zoo.terminal import (
+from training.tuning.spaces import DEFAULT_TRIALS, read_space
+from zoo.cli.terminal import (
     NOTES,
     DataName,
     SettingsHelp,
@@ -28,6 +21,13 @@ from zoo.terminal import (
     json_option,
     set_option,
 )
+from zoo.family import get_family
+from zoo.inputs import read_inputs, typed_inputs
+from zoo.io.files import LineReader
+from zoo.runtime.options import read_with_runtime, runtime_help
+from zoo.settings import Settings
+from zoo.storage.card import format_value
+from zoo.storage.folder import open_folder
 
 DATA = DataName(exists=True, readable=True, path_type=Path)
 
@@ -98,15 +98,15 @@ def _detail(value: Any) -> str:
 
 
 def _evaluation_options(model: str) -> type[Settings]:
-    family = open_folder(model).blueprint.family
+    family = open_folder(model).spec.family
     import_tensorflow_quietly()
-    from training.tasks import get_curriculum
+    from training.tasks.base import get_training_task
 
-    return get_curriculum(family).evaluation_options
+    return get_training_task(family).evaluation_options
 
 
 def _evaluation_help(model: str) -> dict[str, type[Settings]]:
-    return {model: _evaluation_options(model), **runtime_help(open_folder(model).blueprint.family)}
+    return {model: _evaluation_options(model), **runtime_help(open_folder(model).spec.family)}
 
 
 @click.command(cls=SettingsHelp, settings=_evaluation_help)
@@ -179,9 +179,9 @@ def explain(
 
     --set takes the settings of `zoo evaluate` that say how to read --data.
     """
-    task = open_folder(model).blueprint.task()
+    task = open_folder(model).spec.task()
     inputs = typed_inputs(task, texts)
-    inputs += read_inputs(task, Lines(source, encoding)) if source else []
+    inputs += read_inputs(task, LineReader(source, encoding)) if source else []
     if len(inputs) > 1 or not (inputs or data):
         raise click.UsageError("Give one input, as TEXT or in --input FILE, or give --data.")
     options = _evaluation_options(model).read_assignments(assignments)

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterator, Mapping
 
-from training.tasks import get_curriculum
-from zoo.card import table
+from training.tasks.base import get_training_task
 from zoo.family import FAMILIES, get_family
-from zoo.runtimes import RuntimeOptions
+from zoo.runtime.options import RuntimeOptions
 from zoo.settings import Config, Settings
+from zoo.storage.card import table
 
 INTRODUCTION = """\
 # Settings
@@ -30,21 +30,21 @@ def _sections() -> Iterator[str]:
     yield _table(RuntimeOptions)
     common = {name: default for name, default, _ in Config.reference()}
     for family in map(get_family, FAMILIES):
-        curriculum = get_curriculum(family)
+        task = get_training_task(family)
         yield f"## `{family.name}`"
         yield "### Training"
         yield _table(family.config, leave_out=set(common))
         own = {k: v for k, v, _ in family.config.reference() if common.get(k, v) != v}
         yield f"Its own defaults for the common settings: {_listed(own)}."
         kept = ", ".join(f"`{name}`" for name in family.config.structural())
-        yield f"`--from` keeps {kept}, and defaults to {_listed(curriculum.fine_tuning)}."
-        for name, task in family.tasks.items():
-            if task.options.model_fields:
+        yield f"`--from` keeps {kept}, and defaults to {_listed(task.fine_tuning_defaults)}."
+        for name, each in family.tasks.items():
+            if each.options.model_fields:
                 yield f"### Task `{name}`"
-                yield _table(task.options)
-        if curriculum.evaluation_options.model_fields:
+                yield _table(each.options)
+        if task.evaluation_options.model_fields:
             yield "### Evaluation"
-            yield _table(curriculum.evaluation_options)
+            yield _table(task.evaluation_options)
 
 
 def _listed(values: Mapping[str, object]) -> str:

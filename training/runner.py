@@ -5,7 +5,7 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,33 @@ from typing import Any
 import keras
 
 import zoo
-from training import callbacks as steering
-from training import claims, monitors, pipelines
-from training.evaluation import measurement
-from training.lesson import Lesson, Place, choose, digest, read_lesson
-from training.loop import run_epochs
-from training.plots import draw_network
-from training.readers.sources import Data
-from training.run import Run
-from training.survey import survey
-from training.team import Team, gather_team
-from zoo.card import format_value
-from zoo.family import Blueprint
-from zoo.files import reporting_full_disk, write_atomically
-from zoo.folder import MANIFEST, open_folder, write_folder, write_manifest
+from training.callbacks import control, monitors
+from training.callbacks.plots import draw_network
+from training.data import pipelines
+from training.data.report import data_report
+from training.data.sources import Data
+from training.data.training_data import (
+    PathLike,
+    TrainingData,
+    choose_config,
+    digest,
+    read_training_data,
+)
+from training.engine import run_directory
+from training.engine.cluster import Cluster, current_cluster
+from training.engine.loop import run_epochs
+from training.engine.run import Run
+from training.engine.seeding import seeded
+from training.evaluation.api import measurement
+from zoo.family import ModelSpec
+from zoo.io.files import reporting_full_disk, write_atomically
 from zoo.model import Predictor
-from zoo.tokenizers.settings import TOKENIZER_SETTINGS
-from zoo.weights import read_arrays
+from zoo.storage.card import format_value
+from zoo.storage.folder import MANIFEST, open_folder, write_folder, write_manifest
+from zoo.storage.weights import read_arrays
 
 log = logging.getLogger(__name__)
 
-Start = tuple[Blueprint, Callable[[keras.Model], None]]
 RESUME = "run the same command with --resume"
 
 
@@ -41,10 +47,10 @@ def fit(
     family: str,
     *,
     train: Data,
-    out: Place,
+    out: PathLike,
     valid: Data | None = None,
-    from_model: Place | None = None,
-    config: Place | None = None,
+    from_model: PathLike | None = None,
+    config: PathLike | None = None,
     encoding: str = "utf-8",
     max_minutes: float | None = None,
     resume: bool = False,
@@ -59,24 +65,26 @@ def fit(
     chief get None.
     """
     deadline, path = deadline_in(max_minutes), Path(out).expanduser()
-    chosen = choose(family, from_model, config, settings)
-    team = gather_team()
-    with team.reporting_losses(), reporting_full_disk(path, RESUME), ExitStack() as held:
-        team.from_chief(lambda: claims.check_free(path))
-        team.from_chief(lambda: claims.check_destination(path, resume=resume))
-        lesson = read_lesson(*chosen, train=train, valid=valid, encoding=encoding)
-        team.from_chief(
-            lambda: claims.check_same(path, lesson.config, lesson.digests, settled=False)
+    chosen = choose_config(family, from_model, config, settings)
+    cluster = current_cluster()
+    with cluster.reporting_lost_workers(), reporting_full_disk(path, RESUME), ExitStack() as stack:
+        cluster.run_on_chief(lambda: run_directory.check_free(path))
+        cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
+        data = read_training_data(*chosen, train=train, valid=valid, encoding=encoding)
+        cluster.run_on_chief(
+            lambda: run_directory.check_same(path, data.config, data.digests, settled=False)
         )
-        survey(lesson.curriculum, lesson.examples, lesson.held)
-        start = prepare(lesson)
-        team.from_chief(lambda: held.enter_context(claims.hold(path)))
-        team.from_chief(lambda: claims.check_destination(path, resume=resume))
-        run = teach(lesson, start, path, team, deadline, callbacks, monitors.Board(path / "logs"))
+        data_report(data.task, data.examples, data.validation)
+        spec = data.create_spec()
+        cluster.run_on_chief(lambda: stack.enter_context(run_directory.locked(path)))
+        cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
+        run = train_run(
+            data, spec, path, cluster, deadline, callbacks, monitors.LogSettings(path / "logs")
+        )
         if not run.finished:
             log.info("Paused after step %d. To go on, %s.", run.step, RESUME)
         models: list[zoo.Model] = []
-        team.from_chief(lambda: models.append(finish(lesson, path)))
+        cluster.run_on_chief(lambda: models.append(finish(data, path)))
     return models[0] if models else None
 
 
@@ -86,126 +94,120 @@ def deadline_in(minutes: float | None) -> float:
     return time.monotonic() + 60 * (math.inf if minutes is None else minutes)
 
 
-def prepare(lesson: Lesson) -> Start:
-    source = lesson.source.blueprint if lesson.source else None
-    return lesson.curriculum.prepare(lesson.examples, lesson.config, source)
-
-
-def teach(
-    lesson: Lesson,
-    start: Start,
+def train_run(
+    data: TrainingData,
+    spec: ModelSpec,
     path: Path,
-    team: Team,
+    cluster: Cluster,
     deadline: float,
     callbacks: Sequence[keras.callbacks.Callback],
-    board: monitors.Board,
+    board: monitors.LogSettings,
 ) -> Run:
     """Begin or go on with the run in `path`, which then holds its best model so far."""
-    curriculum, (blueprint, initialise) = lesson.curriculum, start
-    resumed = team.from_chief((path / claims.LATEST).exists)
+    task = data.task
+    resumed = cluster.run_on_chief((path / run_directory.LATEST).exists)
     if resumed:
-        blueprint = _as_begun(lesson, blueprint, path, team)
-    _claim(lesson, blueprint, path, team)
+        spec = _as_begun(data, spec, path, cluster)
+    _claim(data, spec, path, cluster)
 
-    config = blueprint.config
-    keras.utils.set_random_seed(config.seed)
-    source, carried = lesson.source, None
+    config = spec.config
+    source, carried = data.source, None
     if source and not resumed:  # a checkpoint has the weights
-        carried = curriculum.carry_over(source.weights(), source.blueprint, blueprint)
-    with team.strategy.scope():
-        network = blueprint.network(carried)
-    if not (source or resumed):
-        initialise(network)
-    batches, held = (
-        curriculum.precompute(network, config, curriculum.batches(examples, blueprint, training))
-        for examples, training in ((lesson.examples, True), (lesson.held, False))
+        carried = task.transfer_weights(source.weights(), source.spec, spec)
+    with cluster.strategy.scope(), seeded(config.seed):
+        network = spec.network(carried)
+    batches, validation = (
+        task.precompute(network, config, task.batches(examples, spec, training))
+        for examples, training in ((data.examples, True), (data.validation, False))
     )
     if not (source or resumed):
-        curriculum.adapt_network(network, config, batches)
-    with team.strategy.scope():
-        objective = curriculum.objective(network, config, batches)
+        task.initialize(network, spec, data.examples, batches)
+    with cluster.strategy.scope(), seeded(config.seed):
+        objective = task.objective(network, config, batches)
         objective.set_up()
     steps = pipelines.steps_per_epoch(batches, config)
     if steps >= 2 * batches.steps:
         log.info("The data is small, so an epoch passes over it %d times.", steps // batches.steps)
-    if team.replicas > 1:
-        log.info("%d devices share each batch%s.", team.replicas, ", without XLA" * config.xla)
+    if cluster.replicas > 1:
+        log.info("%d devices share each batch%s.", cluster.replicas, ", without XLA" * config.xla)
 
-    metric = f"val_{curriculum.metric(config)}"
-    run = Run(path, config, steps, metric, curriculum.higher_is_better, team)
+    metric = f"val_{task.metric(config)}"
+    run = Run(path, config, steps, metric, task.higher_is_better, cluster)
     run.restore(objective)
-    publish = functools.partial(write_folder, path, blueprint, about=lesson.about)
+    publish = functools.partial(write_folder, path, spec, about=data.about)
     if not run.finished:
-        live = Predictor(blueprint, blueprint.graph(network).signatures)
-        validate = functools.partial(curriculum.validate, network, live, lesson.held)
-        shared = [steering.Schedule(run), steering.TaskMetrics(run, validate)]
-        checkpoints = steering.Checkpoints(run, publish)
-        if team.is_chief:
+        live = Predictor(spec, spec.graph(network).signatures)
+        shared = [
+            control.LearningRateSchedule(run),
+            control.TaskMetrics(run, task, live, data.validation),
+        ]
+        checkpoints = control.Checkpoints(run, publish)
+        if cluster.is_chief:
             write_atomically(path / "network.png", draw_network(network))
-            samples = functools.partial(curriculum.samples, live, lesson.held)
+            samples = functools.partial(task.samples, live, data.validation)
             shared += [monitors.TensorBoard(run, board, samples), checkpoints]
-            shared += [monitors.History(run)]
+            shared += [monitors.CSVLog(run)]
         else:
             shared += [checkpoints]
-        bar, pauses = monitors.ProgressBar(run, deadline), steering.Pauses(checkpoints, deadline)
+        bar, pauses = (
+            monitors.ProgressBar(run, deadline),
+            control.GracefulStop(checkpoints, deadline),
+        )
         with bar.bar, pauses.listening():
-            run_epochs(objective, run, batches, held, [*shared, bar, *callbacks, pauses])
-    if run.finished and team.is_chief:
-        publish(read_arrays(path / claims.BEST))
+            run_epochs(objective, run, batches, validation, [*shared, bar, *callbacks, pauses])
+    if run.finished and cluster.is_chief:
+        publish(read_arrays(path / run_directory.BEST))
         monitors.write_history(run)
     return run
 
 
-def _as_begun(lesson: Lesson, blueprint: Blueprint, path: Path, team: Team) -> Blueprint:
+def _as_begun(data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster) -> ModelSpec:
     """Give a resumed run the vocabularies that it began with, even if a new run would differ."""
-    if team.workers == 1 and (path / MANIFEST).exists():
-        saved = open_folder(path).blueprint
+    if cluster.workers == 1 and (path / MANIFEST).exists():
+        saved = open_folder(path).spec
         # A Hub name may now stand for a newer revision. A folder is checked against the record.
-        base = blueprint.base if saved.base and saved.base.is_local else saved.base
-        return dataclasses.replace(blueprint, assets=saved.assets, base=base)
-    then = team.from_chief(lambda: claims.recorded(path / claims.IDENTITY, "digests")["digests"])
-    if not claims.changed_digests(then, _assets_digest(blueprint)):
-        return blueprint
-    # Release 0.3.0 kept sensitive words, and ignored the base's tokenizer settings.
-    if unredacted := lesson.curriculum.prepare_unredacted:
-        source = lesson.source.blueprint if lesson.source else None
-        blueprint, _ = unredacted(lesson.examples, lesson.config, source)
-    assets = {k: v for k, v in blueprint.assets.items() if k != TOKENIZER_SETTINGS}
-    return dataclasses.replace(blueprint, assets=assets)
+        base = spec.base if saved.base and saved.base.is_local else saved.base
+        return dataclasses.replace(spec, assets=saved.assets, base=base)
+    then = cluster.run_on_chief(
+        lambda: run_directory.read_record(path / run_directory.IDENTITY, "digests")["digests"]
+    )
+    if not run_directory.changed_digests(then, _assets_digest(spec)):
+        return spec
+    return data.task.legacy_spec(spec, data.examples, data.source.spec if data.source else None)
 
 
-def _assets_digest(blueprint: Blueprint) -> dict[str, str]:
-    return {"vocabularies": digest(sorted(blueprint.assets.items()))}
+def _assets_digest(spec: ModelSpec) -> dict[str, str]:
+    return {"vocabularies": digest(sorted(spec.assets.items()))}
 
 
-def _claim(lesson: Lesson, blueprint: Blueprint, path: Path, team: Team) -> None:
+def _claim(data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster) -> None:
     """Record what the run is made from, or check it against the record."""
-    digests = lesson.digests | _assets_digest(blueprint)
-    if blueprint.base:
-        digests["base weights"] = blueprint.base.sha256
-    own = claims.identity(lesson.config, blueprint.config, digests)
-    chiefs = team.from_chief(lambda: own)
-    if team.any(own != chiefs)[0]:
+    digests = data.digests | _assets_digest(spec)
+    if spec.base:
+        digests["base weights"] = spec.base.sha256
+    own = run_directory.identity(data.config, spec.config, digests)
+    chiefs = cluster.run_on_chief(lambda: own)
+    if cluster.any(own != chiefs)[0]:
         raise zoo.ZooError("The workers differ in data or settings. Give them all the same.")
 
     def keep() -> None:
-        claims.check_same(path, blueprint.config, digests, settled=True)
-        claims.sweep(path)
-        if not claims.has_progress(path):
-            claims.record(path / claims.IDENTITY, own)
+        run_directory.check_same(path, spec.config, digests, settled=True)
+        run_directory.remove_scratch_files(path)
+        if not run_directory.has_progress(path):
+            run_directory.write_record(path / run_directory.IDENTITY, own)
 
-    team.from_chief(keep)
+    cluster.run_on_chief(keep)
 
 
-def finish(lesson: Lesson, path: Path) -> zoo.Model:
+def finish(data: TrainingData, path: Path) -> zoo.Model:
     """Export the model in `path`, and put the export's validation figures in its card."""
-    curriculum, model = lesson.curriculum, zoo.load(path)
-    report = curriculum.evaluate(model, lesson.held, curriculum.evaluation_options())
-    metrics = [measurement(model, lesson.held_name, report)]
-    write_manifest(path, model.blueprint, lesson.about, metrics)
+    task, model = data.task, zoo.load(path)
+    report = task.evaluate(model, data.validation, task.evaluation_options())
+    metrics = [measurement(model, data.validation_name, report)]
+    write_manifest(path, model.spec, data.about, metrics)
     report.draw(path)
     model.folder = open_folder(path)
-    metric = curriculum.metric(model.blueprint.config)
+    metric = task.metric(model.spec.config)
     value = format_value(report.values[metric])
     log.info("Saved the best model in %s: validation %s %s.", path, metric, value)
     return model

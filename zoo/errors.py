@@ -8,7 +8,7 @@ class ZooError(ValueError):
     """A mistake in data, settings or a request. The message says what to change."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> ZooError:
     """An error for a name that does not exist, offering the nearest one that does."""
     name, names = name[:200], list(known)
     if nearest := difflib.get_close_matches(name, names, n=1):

@@ -8,13 +8,15 @@ import math
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
-from zoo.errors import unknown
-from zoo.manifest import Base
-from zoo.notices import Notice
+from typing_extensions import TypeVar
+
+from zoo.errors import unknown_name
 from zoo.settings import Config, Settings
-from zoo.weights import Weights, set_base_weights, set_weights
+from zoo.storage.manifest import Base
+from zoo.storage.notices import Notice
+from zoo.storage.weights import Weights, set_base_weights, set_weights
 
 if TYPE_CHECKING:
     import keras
@@ -35,6 +37,7 @@ CHECKPOINT_FAMILY = "gpt2"  # which opens a checkpoint that no one here has trai
 Assets = Mapping[str, bytes]
 Signatures = Mapping[str, Callable[..., dict[str, Any]]]
 Result = dict[str, Any]
+ConfigT = TypeVar("ConfigT", bound=Config, default=Any, covariant=True)
 
 
 class Completion(NamedTuple):
@@ -97,26 +100,26 @@ class Graph:
 class Family:
     name: str
     summary: str
-    config: type[Config]
+    config: type[Any]  # a subclass of Config
     tasks: Mapping[str, Task]  # the first is the default
     adapt: Callable[[Task, Any], Task] = lambda task, config: task  # if inputs follow the config
     headline: str  # the metric that `zoo list` shows
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
     has_cores: bool = False  # its signatures call `run_core`, so it can run in int8
-    read_base: Callable[[Blueprint], Weights] = lambda blueprint: {}  # of layers named base_…
+    read_base: Callable[[ModelSpec], Weights] = lambda spec: {}  # of layers named base_…
     # The notices for other people's data in a model's assets.
-    notices: Callable[[Blueprint], Iterable[Notice]] = lambda blueprint: ()
+    notices: Callable[[ModelSpec], Iterable[Notice]] = lambda spec: ()
 
     def module(self, name: str) -> Any:
         return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec(Generic[ConfigT]):
     """A model without weights of its own. Only building from it imports TensorFlow."""
 
     family: Family
-    config: Config
+    config: ConfigT
     assets: Assets
     base: Base | None = None
 
@@ -135,7 +138,7 @@ class Blueprint:
         if name is None:
             return next(iter(self.tasks.values()))
         if name not in self.tasks:
-            raise unknown("task", name, self.tasks)
+            raise unknown_name("task", name, self.tasks)
         return self.tasks[name]
 
     def network(self, weights: Weights | None = None) -> keras.Model:
@@ -153,5 +156,5 @@ class Blueprint:
 
 def get_family(name: str) -> Family:
     if name not in FAMILIES:
-        raise unknown("family", name, FAMILIES)
+        raise unknown_name("family", name, FAMILIES)
     return importlib.import_module(f"zoo.models.{FAMILIES[name]}").FAMILY

@@ -10,14 +10,15 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from zoo.columns import HEADER_ADVICE, find_column, holds_ids, listed
-from zoo.errors import ZooError, unknown
+from zoo.errors import ZooError, unknown_name
 from zoo.family import Task
-from zoo.files import Lines, kind_of
+from zoo.io import json_values
+from zoo.io.columns import HEADER_ADVICE, find_column, holds_ids, quote_names
+from zoo.io.files import LineReader, file_suffix
+from zoo.io.grid import SAMPLE_ROWS, Grid, Row
+from zoo.io.tables import grid_of
 from zoo.notes import note
-from zoo.settings import explain
-from zoo.tables import grid_of, json_values
-from zoo.tables.grid import SAMPLE_ROWS, Grid, Row
+from zoo.settings import validation_message
 
 _OPENS_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{])')  # and not "[laughs] well"
 
@@ -34,7 +35,7 @@ def check_input(task: Task, item: Any, where: str) -> Any:
     try:
         checked = _adapter(task.input).validate_python(item)
     except ValidationError as error:
-        raise ZooError(f"{where}: {explain(error)}") from None
+        raise ZooError(f"{where}: {validation_message(error)}") from None
     if (length := task.length(checked)) > task.max_length:
         raise ZooError(
             f"{where} has {length:,} characters, and the limit is {task.max_length:,}. Split it."
@@ -46,8 +47,8 @@ def typed_inputs(task: Task, texts: Sequence[str]) -> list[Any]:
     return [typed_input(task, text, f"TEXT {number}") for number, text in enumerate(texts, 1)]
 
 
-def read_inputs(task: Task, lines: Lines) -> Iterator[Any]:
-    if kind_of(lines.path) in json_values.KINDS:
+def read_inputs(task: Task, lines: LineReader) -> Iterator[Any]:
+    if file_suffix(lines.path) in json_values.KINDS:
         unit, values = json_values.read_values(lines.path, lines)
         return (check_input(task, item, f"{lines.path}, {unit} {n}") for n, item in values)
     return (typed_input(task, line, f"{lines.path}, line {n}") for n, line in enumerate(lines, 1))
@@ -105,7 +106,7 @@ def input_places(
         raise ZooError(f"For this model, give {how}.")
     for name in named:
         if not find_column(names, [name]):
-            raise unknown("column", name, names)
+            raise unknown_name("column", name, names)
     for choice in [named] if named else choices:
         if len(found := [c for name in choice if (c := find_column(names, [name]))]) == wanted:
             if repeated := [name for name in found if names.count(name) > 1]:
@@ -113,7 +114,7 @@ def input_places(
             note(source, f"answering the column {' and '.join(map(repr, found))}.")
             return [columns.index(name) for name in found]
     advice = f" {HEADER_ADVICE}" * (option == "--column")
-    raise ZooError(f"{source}: give {how}. There are: {listed(names)}.{advice}")
+    raise ZooError(f"{source}: give {how}. There are: {quote_names(names)}.{advice}")
 
 
 def leading_columns(source: str, grid: Grid, count: int) -> list[str]:

@@ -5,29 +5,28 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from zoo.errors import ZooError
-from zoo.export import current_export, load_export
-from zoo.family import Blueprint, Result, Signatures, Task, get_family
-from zoo.folder import Folder, open_folder
+from zoo.export.saved_model import current_export, load_export
+from zoo.family import ModelSpec, Result, Signatures, Task, get_family
 from zoo.inputs import check_input, check_inputs, dataframe_inputs, is_dataframe
-from zoo.runtimes import Runtime, RuntimeOptions, check_runtime, split_runtime
+from zoo.runtime.batching import in_batches
+from zoo.runtime.options import Runtime, RuntimeOptions, check_runtime, split_runtime
 from zoo.settings import Settings
+from zoo.storage.folder import ModelFolder, open_folder
 
 if TYPE_CHECKING:
     import keras
-
-T = TypeVar("T")
 
 
 class Predictor:
     """Runs a family's tasks on a set of signatures: an export's, or a network's in training."""
 
-    def __init__(self, blueprint: Blueprint, signatures: Signatures) -> None:
-        self.blueprint = blueprint
+    def __init__(self, spec: ModelSpec, signatures: Signatures) -> None:
+        self.spec = spec
         self.signatures = signatures
 
     def predict(
@@ -37,43 +36,41 @@ class Predictor:
 
         A DataFrame's inputs are its rows. `column` names the column to read, or two for pairs.
         """
-        declared = self.blueprint.task(task)
+        declared = self.spec.task(task)
         if is_dataframe(inputs):
             column = options.pop("column", ())
             named = list(map(str, column if isinstance(column, list | tuple) else [column]))
-            inputs = dataframe_inputs(
-                declared, inputs, named, self.blueprint.config.input_columns()
-            )
+            inputs = dataframe_inputs(declared, inputs, named, self.spec.config.input_columns())
         return self.run(declared, inputs, declared.options.parse(options))
 
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
         checked = check_inputs(task, inputs)
-        with graph_errors():
+        with translate_graph_errors():
             return in_batches(
                 task, checked, lambda batch: task.run(self.signatures, batch, options)
             )
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
         """A generated text for one input, piece by piece. Work stops when iteration does."""
-        declared = self.blueprint.task(task)
+        declared = self.spec.task(task)
         if declared.stream is None:
             raise ZooError("Only a task that generates text can be streamed.")
         checked = check_input(declared, item, "The input")
-        with graph_errors():
+        with translate_graph_errors():
             yield from declared.stream(self.signatures, checked, declared.options.parse(options))
 
 
 class Model(Predictor):
     """A trained model. Each of its tasks is a method, and all of them call its export."""
 
-    def __init__(self, folder: Folder, runtime: Runtime = "float32") -> None:
-        check_runtime(folder.blueprint.family, runtime)
+    def __init__(self, folder: ModelFolder, runtime: Runtime = "float32") -> None:
+        check_runtime(folder.spec.family, runtime)
         self.folder, self.runtime = folder, runtime
         self.name = folder.name
         self.export_path = current_export(folder, runtime)
         self._export = load_export(folder.manifest, self.export_path, runtime)  # owns the variables
         self._others: dict[Runtime, Model] = {}
-        super().__init__(folder.blueprint, self._export.signatures)
+        super().__init__(folder.spec, self._export.signatures)
 
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
@@ -97,13 +94,13 @@ class Model(Predictor):
         return self.folder.network()
 
     def __getattr__(self, name: str) -> Callable[..., list[Result]]:
-        tasks = self.blueprint.family.tasks if "blueprint" in vars(self) else {}
+        tasks = self.spec.family.tasks if "blueprint" in vars(self) else {}
         if name not in tasks:
             raise AttributeError(f"The model has no {name!r}. Its tasks: {', '.join(tasks)}.")
         return functools.partial(self.predict, task=name)
 
     def __repr__(self) -> str:
-        return f"<zoo.Model {self.name}: {', '.join(self.blueprint.family.tasks)}>"
+        return f"<zoo.Model {self.name}: {', '.join(self.spec.family.tasks)}>"
 
 
 def load(model: str | os.PathLike[str], *, runtime: Runtime = "float32") -> Model:
@@ -114,32 +111,11 @@ def load(model: str | os.PathLike[str], *, runtime: Runtime = "float32") -> Mode
 def build(family: str, **settings: Any) -> keras.Model:
     """An untrained network, with vocabularies as large as its settings allow."""
     declared = get_family(family)
-    return Blueprint(declared, declared.config.parse(settings), {}).network()
-
-
-def in_batches(task: Task, inputs: Sequence[Any], run: Callable[[list[Any]], list[T]]) -> list[T]:
-    """What `run` gives for each input, calling it on batches of the task's size."""
-    results: dict[int, T] = {}
-    for batch in _batches(task, [task.length(item) for item in inputs]):
-        results.update(zip(batch, run([inputs[i] for i in batch]), strict=True))
-    return [results[i] for i in range(len(inputs))]
-
-
-def _batches(task: Task, lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Indices grouped by length, so that one long input does not pad many short ones."""
-    batch: list[int] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        rows = len(batch) + 1
-        if batch and (rows > task.batch_rows or rows * lengths[index] > task.batch_cells):
-            yield batch
-            batch = []
-        batch.append(index)
-    if batch:
-        yield batch
+    return ModelSpec(declared, declared.config.parse(settings), {}).network()
 
 
 @contextmanager
-def graph_errors() -> Iterator[None]:
+def translate_graph_errors() -> Iterator[None]:
     """Report a failed `tf.Assert`, which is how a graph refuses its input, as a user's mistake."""
     import tensorflow as tf
 

@@ -11,12 +11,12 @@ log = logging.getLogger(__name__)
 _gathered: ContextVar[dict[str, list[str]] | None] = ContextVar("gathered", default=None)
 
 
-def some(names: Sequence[object], most: int = 5) -> str:
+def abbreviate(names: Sequence[object], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more
 
 
-def counted(**counts: int) -> str:
+def format_counts(**counts: int) -> str:
     """counted(line=1, word=2) is "1 line, 2 words"."""
     return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
@@ -29,7 +29,7 @@ def note(source: str, text: str) -> None:
 
 
 @contextmanager
-def silence() -> Iterator[None]:
+def suppress_notes() -> Iterator[None]:
     """Without the notes, of work that is done a second time. Warnings still show."""
     loggers = [logging.getLogger(name) for name in ("zoo", "training")]
     levels = [logger.level for logger in loggers]
@@ -43,7 +43,7 @@ def silence() -> Iterator[None]:
 
 
 @contextmanager
-def gathering() -> Iterator[None]:
+def merge_notes() -> Iterator[None]:
     gathered: dict[str, list[str]] = defaultdict(list)
     token = _gathered.set(gathered)
     try:
@@ -51,4 +51,4 @@ def gathering() -> Iterator[None]:
     finally:
         _gathered.reset(token)
     for text, sources in gathered.items():
-        note(some(sources, 3), text)
+        note(abbreviate(sources, 3), text)

@@ -18,8 +18,8 @@ from pydantic import (
     create_model,
 )
 
-from zoo.columns import TEXT_NAMES
-from zoo.errors import ZooError, unknown
+from zoo.errors import ZooError, unknown_name
+from zoo.io.columns import TEXT_NAMES
 
 # Saved by name alone: a model folder gets shared, and its maker's directories should not be.
 File = Annotated[Path, PlainSerializer(lambda path: path.name, when_used="json")]
@@ -42,11 +42,11 @@ class Settings(BaseModel):
         """Validate `values`. Unless `strict`, "3" may stand for 3."""
         for name in values:
             if name not in cls.model_fields:
-                raise unknown("setting", name, cls.model_fields)
+                raise unknown_name("setting", name, cls.model_fields)
         try:
             return cls.model_validate(dict(values), strict=strict)
         except ValidationError as error:
-            raise ZooError(explain(error)) from None
+            raise ZooError(validation_message(error)) from None
 
     @classmethod
     def with_defaults(cls, values: Mapping[str, Any]) -> type[Self]:
@@ -77,7 +77,7 @@ class Settings(BaseModel):
             if not equals:
                 raise ZooError(f"--set takes KEY=VALUE, but got {assignment!r}.")
             if name not in cls.model_fields:
-                raise unknown("setting", name, cls.model_fields)
+                raise unknown_name("setting", name, cls.model_fields)
             values[name] = cls._read_value(name, text)
         return values
 
@@ -127,7 +127,7 @@ def _types(annotation: Any) -> Iterator[Any]:
         yield from _types(argument)
 
 
-def explain(error: ValidationError) -> str:
+def validation_message(error: ValidationError) -> str:
     """Pydantic's first complaint, as one sentence that names the field."""
     first = error.errors()[0]
     if first["type"] == "value_error":

@@ -21,7 +21,7 @@ from typing import Any
 import click
 
 from benchmarks.processes import peak_megabytes
-from zoo.card import table
+from zoo.storage.card import table
 
 HERE = Path(__file__).parent
 

@@ -19,6 +19,7 @@ import zoo
 from benchmarks.processes import run_python
 from benchmarks.speed import shared
 from benchmarks.speed.shared import Referee
+from zoo.storage.folder import open_folder
 
 CLIENTS, SERVER_SECONDS = 16, 3
 TURN_DIALOGS = 300
@@ -32,7 +33,7 @@ def segment(referee: Referee, data: Path, scratch: Path) -> None:
 def generate(referee: Referee, data: Path, scratch: Path, runtime: Any, tokens: str) -> None:
     model = zoo.load(f"hf://{shared.BASE}", runtime=runtime)
     scores = [p for result in model.score(shared.reviews(data)) for p in result["log_probs"]]
-    task: Any = model.blueprint.task()
+    task: Any = model.spec.task()
     options = task.options(max_new_tokens=int(tokens))
     (count,) = task.complete(model.signatures, [shared.PROMPT], options)[0].new_tokens
 
@@ -64,8 +65,7 @@ def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
     """It also saves its batches and first weights, for the peer."""
     import keras
 
-    from training.lesson import choose, read_lesson
-    from training.runner import prepare
+    from training.data.training_data import choose_config, read_training_data
 
     settings: dict[str, Any] = {"schedule": "constant", "warmup": 0, "patience": None}
     settings |= {"epochs": 1000, "steps_per_epoch": shared.STEPS_A_ROUND}
@@ -78,14 +78,13 @@ def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
         corpus, valid = data / "wikitext2/wiki.train.tokens", scratch / "valid.txt"
         with (data / "wikitext2/wiki.valid.tokens").open(encoding="utf-8") as file:
             valid.write_text("".join(islice(file, 150)), encoding="utf-8")
-    chosen = choose(family, None, None, settings)
-    lesson = read_lesson(*chosen, train=corpus, valid=valid, encoding="utf-8")
-    blueprint, initialise = prepare(lesson)
-    batched = lesson.curriculum.batches(lesson.examples, blueprint, True)
+    chosen = choose_config(family, None, None, settings)
+    corpus_data = read_training_data(*chosen, train=corpus, valid=valid, encoding="utf-8")
+    spec = corpus_data.create_spec()
+    batched = corpus_data.task.batches(corpus_data.examples, spec, True)
     batches = list(batched.one_pass(0))
-    held = list(lesson.curriculum.batches(lesson.held, blueprint, False).one_pass(None))
-    initialise(network := blueprint.network())
-    lesson.curriculum.adapt_network(network, blueprint.config, batched)
+    held = list(corpus_data.task.batches(corpus_data.validation, spec, False).one_pass(None))
+    corpus_data.task.initialize(network := spec.network(), spec, corpus_data.examples, batched)
     weights = {weight.path: weight.numpy() for weight in network.weights}
     np.save(scratch / f"{family}.npy", np.array([batches, held, weights], object))
     amounts = [int(batch["mask"].sum()) for batch in batches]
@@ -109,9 +108,9 @@ def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
 
 def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str) -> None:
     """The clients run on the same cores as the server."""
-    code = "import serving.lanes as lanes, zoo.cli\n"
+    code = "import serving.batching as batching, zoo.cli\n"
     if batching == "off":
-        code += "lanes.Job.key = property(lambda job: None, lambda job, key: None)\n"
+        code += "batching.Job.key = property(lambda job: None, lambda job, key: None)\n"
     argv = [sys.executable, "-c", code + "zoo.cli.main()", "serve", model, "--port", "0"]
     log = scratch / f"{model}-{batching}.log"
     with log.open("w") as file:
@@ -121,7 +120,7 @@ def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str
             raise SystemExit(log.read_text())
         time.sleep(0.2)
     port = int(log.read_text().partition("Serving on ")[2].split()[0].rpartition(":")[2])
-    name, task = next(iter(zoo.folder.open_folder(model).blueprint.tasks.items()))
+    name, task = next(iter(open_folder(model).spec.tasks.items()))
     bodies = [json.dumps({"inputs": [text]}).encode() for text in task.examples]
 
     def client(end: float) -> int:

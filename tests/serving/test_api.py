@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from serving import bodies, create_app, lanes
+from serving import batching, bodies, create_app
 from zoo import ZooError
 
 API = "/api/tiny-segmenter/segment"
@@ -108,7 +108,7 @@ def test_two_models_cannot_share_a_name(segmenter):
 
 def test_a_generators_options_are_columns_of_its_signature(trained):
     model = trained("seq2seq")
-    options = model.blueprint.task().options(seed=3, do_sample=True).model_dump()
+    options = model.spec.task().options(seed=3, do_sample=True).model_dump()
     client, url = create_app([model]).test_client(), f"/v1/models/{model.name}:predict"
 
     def post(**changes):
@@ -202,7 +202,9 @@ def test_the_log_and_the_metrics_hold_no_users_text(segmenter, caplog, monkeypat
     with caplog.at_level(logging.INFO, "serving"):
         for url in (API, f"{API}?secret", "/secret", "/api/secret/x", "/api/tiny-segmenter/secret"):
             client.post(url, json={"inputs": ["secret"]})
-        monkeypatch.setattr(lanes.Lanes, "run", lambda self, name, job: {}[job.items[0]])
+        monkeypatch.setattr(
+            batching.DynamicBatcher, "run", lambda self, name, job: {}[job.items[0]]
+        )
         failed = client.post(API, json={"inputs": ["secret"]})
     metrics = client.get("/metrics").text
     assert failed.status_code == 500 and "KeyError" in caplog.text

@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from serving import create_app, lanes
-from serving.lanes import Job
+from serving import batching, create_app
+from serving.batching import Job
 from tests.serving.conftest import wait_until
 from tests.test_contract import assert_same
 
@@ -29,19 +29,19 @@ def held(app, name, task):
         app.extensions["registry"].models[name],
         *(threading.Event() for _ in "ab"),
     )
-    lane = served.current.blueprint.task(task).summary
+    queue = served.current.spec.task(task).summary
     with ThreadPoolExecutor(16) as pool:
-        pool.submit(served.lanes.run, lane, Job(lambda _: [begun.set() or gate.wait()], [0]))
+        pool.submit(served.batcher.run, queue, Job(lambda _: [begun.set() or gate.wait()], [0]))
         begun.wait()
         try:
-            yield pool, lambda: served.lanes._lanes[lane, 0].waiting
+            yield pool, lambda: served.batcher._queues[queue, 0].waiting
         finally:
             gate.set()
 
 
 def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, monkeypatch):
     model = trained("gpt2")
-    monkeypatch.setattr(lanes, "SMALL_COST", 10_000)  # so that all of them share a lane
+    monkeypatch.setattr(batching, "SMALL_COST", 10_000)  # so that all of them share a lane
     app, options = create_app([model]), {"max_new_tokens": 5, "do_sample": True, "seed": 1}
 
     def together(bodies):
@@ -65,15 +65,15 @@ def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, monkey
 
 
 def test_a_lane_waits_for_a_batchs_clients_until_they_are_back_or_fill_the_next(monkeypatch):
-    monkeypatch.setattr(lanes, "PAUSE_SECONDS", 600)
-    lane, sizes = lanes._Lane(), []
+    monkeypatch.setattr(batching, "PAUSE_SECONDS", 600)
+    queue, sizes = batching._Queue(), []
 
     def ask(*requests):
-        wait_until(lambda: lane.changed._waiters)
+        wait_until(lambda: queue.changed._waiters)
         jobs = [Job(lambda got: sizes.append(len(got)) or got, r, "key", 4) for r in requests]
-        with lane.changed:  # so that they arrive together
+        with queue.changed:  # so that they arrive together
             for job in jobs:
-                lane.add(job)
+                queue.add(job)
         return lambda seconds=60: [job.future.result(seconds) for job in jobs]
 
     assert ask([1])() + ask([2])() == [[1], [2]]  # alone, none waits
@@ -87,9 +87,9 @@ def test_a_lane_waits_for_a_batchs_clients_until_they_are_back_or_fill_the_next(
 @pytest.mark.parametrize(("load", "pauses"), [(0.1, 1), (1.0, 5)])
 def test_a_lane_waits_only_while_the_process_is_busy(load, pauses, monkeypatch):
     readings = itertools.count()
-    clock = SimpleNamespace(process_time=lambda: next(readings) * load * lanes.PAUSE_SECONDS)
-    monkeypatch.setattr(lanes, "time", clock)
-    lanes._Lane()._linger(answered=5, rows=9)
+    clock = SimpleNamespace(process_time=lambda: next(readings) * load * batching.PAUSE_SECONDS)
+    monkeypatch.setattr(batching, "time", clock)
+    batching._Queue()._linger(answered=5, rows=9)
     assert next(readings) == 2 * pauses
 
 

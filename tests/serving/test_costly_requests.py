@@ -15,8 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from werkzeug.exceptions import ClientDisconnected
 
-from serving import bodies, responses, tf_serving
-from serving.lanes import Job, Lanes, _Lane
+from serving import bodies, responses
+from serving.batching import DynamicBatcher, Job, _Queue
+from serving.routes import tf_serving
 from serving.versions import Version
 from tests.serving.conftest import wait_until
 from tests.test_contract import assert_same
@@ -123,11 +124,11 @@ def test_a_running_graph_stops_when_its_client_leaves(zoo_app, address, monkeypa
         assert stopped.wait(60)
     finally:
         running.assign(False)
-    wait_until(lambda: zoo_app.extensions["registry"].models["tiny-lstm-lm"].lanes.requests == 0)
+    wait_until(lambda: zoo_app.extensions["registry"].models["tiny-lstm-lm"].batcher.requests == 0)
 
 
 def test_a_batch_is_cancelled_only_once_all_of_its_clients_have_left():
-    lane, cancelled, left = _Lane(), threading.Event(), set()
+    queue, cancelled, left = _Queue(), threading.Event(), set()
 
     @contextmanager
     def cancellable():
@@ -138,24 +139,24 @@ def test_a_batch_is_cancelled_only_once_all_of_its_clients_have_left():
         raise RuntimeError
 
     jobs = [Job(run, [n], "key", 2, 0, lambda n=n: n in left, cancellable) for n in range(2)]
-    with lane.changed:  # so that they arrive together
+    with queue.changed:  # so that they arrive together
         for job in jobs:
-            lane.add(job)
-    wait_until(lambda: lane.running)
+            queue.add(job)
+    wait_until(lambda: queue.running)
     for number, job in enumerate(jobs):
         assert not cancelled.is_set()
         left.add(number)
-        lane.drop(job)
+        queue.drop(job)
     assert all(isinstance(job.future.exception(60), ClientDisconnected) for job in jobs)
 
 
 def test_an_abandoned_job_leaves_the_queue_before_its_turn():
-    lanes, begun, gate = Lanes(2), threading.Event(), threading.Event()
+    batcher, begun, gate = DynamicBatcher(2), threading.Event(), threading.Event()
     with ThreadPoolExecutor(2) as pool:
         try:
-            pool.submit(lanes.run, "task", Job(lambda _: [begun.set() or gate.wait()], [0]))
+            pool.submit(batcher.run, "task", Job(lambda _: [begun.set() or gate.wait()], [0]))
             assert begun.wait(60)
-            waiting = pool.submit(lanes.run, "task", Job(list, [0], abandoned=lambda: True))
+            waiting = pool.submit(batcher.run, "task", Job(list, [0], abandoned=lambda: True))
             assert isinstance(waiting.exception(60), ClientDisconnected)
         finally:
             gate.set()
@@ -198,7 +199,7 @@ def test_the_answer_of_predict_is_limited(zoo_app, monkeypatch):
 def test_long_prompts_are_divided_among_calls_and_not_refused(zoo_app, trained, monkeypatch):
     model, rows = trained("gpt2"), []
     prompts, options = ["Version 1 adds", "V", "你"] * 2, GenerateOptions(max_new_tokens=20)
-    tasks = zoo_app.extensions["registry"].models["tiny-gpt2"].current.blueprint.tasks
+    tasks = zoo_app.extensions["registry"].models["tiny-gpt2"].current.spec.tasks
 
     def run(*args):
         return generate(*args, CallLimits(sequences=64, tokens=70))

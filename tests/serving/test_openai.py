@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from waitress.channel import HTTPChannel
 
-from serving.openai_api import without_stop
+from serving.routes.openai_api import without_stop
 from tests.serving.conftest import wait_until
 
 PROMPT = "Rain will spread from"
@@ -105,14 +105,14 @@ def test_a_streams_work_ends_when_its_client_leaves(noticed_by, client, zoo_app,
         finally:
             closed.set()
 
-    tasks = served.current.blueprint.tasks
+    tasks = served.current.spec.tasks
     monkeypatch.setitem(tasks, "generate", dataclasses.replace(tasks["generate"], stream=endless))
     # Which of them finds out first is otherwise a matter of chance.
     answers = itertools.chain([False], itertools.repeat(noticed_by == "the lane"))
     monkeypatch.setattr(HTTPChannel, "check_client_disconnected", lambda _: next(answers))
     with client.completions.create(model="tiny-gpt2", prompt="V", stream=True) as stream:
         assert next(stream).choices[0].text == "x"
-    wait_until(lambda: closed.is_set() and served.lanes.requests == 0)
+    wait_until(lambda: closed.is_set() and served.batcher.requests == 0)
 
 
 @pytest.mark.parametrize("name", ["tiny-gpt2", "tiny-seq2seq", "tiny-lstm-lm"])

@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from tests.serving.conftest import wait_until
-from zoo.export import export
-from zoo.folder import open_folder
-from zoo.weights import write_arrays
+from zoo.export.saved_model import export
+from zoo.storage.folder import open_folder
+from zoo.storage.weights import write_arrays
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from zoo.errors import ZooError
-from zoo.files import atomic_path
-from zoo.tables.grid import COLLECTED, FORMULA
+from zoo.io.files import atomic_path
+from zoo.io.grid import COLLECTED, FORMULA
 
 if TYPE_CHECKING:
     from training.collect.pages import Page

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import mwparserfromhell
 
-from training.cleaning import first_sentence, strip_citations, tidy
 from training.collect.variants import resolve_variants
+from training.data.cleaning import first_sentence, strip_citations, tidy
 
 # English names work on every wiki. A site's own are added from its namespace list.
 CATEGORY, FILE, MEDIA = 14, 6, -2

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
+from zoo.cli.terminal import import_tensorflow_quietly, show_notes
 from zoo.errors import ZooError
-from zoo.terminal import import_tensorflow_quietly, show_notes
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 

@@ -8,10 +8,10 @@ import click
 import training
 from training.commands import DATA
 from training.recipes import published, recipe
-from training.shipping import ship
+from training.recipes.shipping import ship
 from zoo.errors import ZooError
-from zoo.manifest import About, DataCredit
 from zoo.models.gpt2.config import GPT2Config
+from zoo.storage.manifest import CardText, DataCredit
 
 UNLABELLED, LABELLED, HELD_OUT = 8_000, 5_000, 200
 VALIDATION_REVIEWS = 40
@@ -22,7 +22,7 @@ IMDB = DataCredit(
     terms="no licence stated; citation asked",
     note="Random samples of <https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz>.",
 )
-ABOUT = About(
+ABOUT = CardText(
     summary="distilgpt2 with adapters that make it write and score English film reviews.",
     terms="no licence stated; cite Maas et al. 2011",
     data=[IMDB],
@@ -47,11 +47,11 @@ ABOUT = About(
 
 def read(data: Sequence[Path]) -> tuple[list[str], Path | list[str]]:
     """The reviews to learn from, and those to measure on."""
-    from training.tasks.gpt2 import CURRICULUM
+    from training.tasks.gpt2 import TASK
 
     *reviews, last = data
     if reviews:
-        return list(dict.fromkeys(CURRICULUM.load(reviews, "utf-8", GPT2Config())[0])), last
+        return list(dict.fromkeys(TASK().load(reviews, "utf-8", GPT2Config())[0])), last
     if not (folder := Path(last)).is_dir():
         raise ZooError(f"Give the aclImdb folder, or REVIEWS... HELD_OUT, but got only {last}.")
     unlabelled = [text for text, _ in published.imdb_reviews(folder, "train", "unsup")]

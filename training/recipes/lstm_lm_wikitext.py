@@ -6,10 +6,10 @@ import click
 
 import training
 from training.recipes import FOLDER, find, published, recipe
-from training.shipping import ship
-from zoo.manifest import About, DataCredit
+from training.recipes.shipping import ship
+from zoo.storage.manifest import CardText, DataCredit
 
-ABOUT = About(
+ABOUT = CardText(
     summary="A word-level language model of English Wikipedia, which continues and scores text.",
     terms="CC BY-SA 3.0",
     data=[

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from zoo.errors import ZooError
-from zoo.files import read_lines
+from zoo.io.files import read_lines
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog, merge
 
@@ -60,18 +60,18 @@ def training_files(corpus: str) -> str:
 
 
 def dialogs(folder: Path, corpus: str, split: str) -> list[Dialog]:
-    from training.tasks.turngpt import CURRICULUM
+    from training.tasks.turngpt import TASK
 
     pattern, valid = DIALOGS[corpus]
     paths = files(folder, pattern.format(valid if split == "valid" else split))
     if corpus == "switchboard":
         return [_call(path) for path in paths]
-    found = list(CURRICULUM.load(paths, "utf-8", TurnConfig())[0])
+    found = list(TASK().load(paths, "utf-8", TurnConfig())[0])
     if valid is None:
         return seeded_split(found)[split]
     if (corpus, split) == ("dailydialog", "train"):  # it repeats some of the held-out dialogs
-        held = {*dialogs(folder, corpus, "valid"), *dialogs(folder, corpus, "test")}
-        return [dialog for dialog in found if dialog not in held]
+        validation = {*dialogs(folder, corpus, "valid"), *dialogs(folder, corpus, "test")}
+        return [dialog for dialog in found if dialog not in validation]
     return found
 
 

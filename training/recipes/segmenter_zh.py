@@ -6,10 +6,10 @@ import click
 
 import training
 from training.recipes import FOLDER, find, recipe
-from training.shipping import ship
-from zoo.manifest import About, DataCredit
+from training.recipes.shipping import ship
+from zoo.storage.manifest import CardText, DataCredit
 
-ABOUT = About(
+ABOUT = CardText(
     summary=(
         "Splits Chinese text, simplified or traditional, into words by Peking University's "
         "standard. Beside its training corpus it uses an outside word list (jieba's) and "

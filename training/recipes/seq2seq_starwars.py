@@ -7,11 +7,11 @@ import click
 
 import training
 from training.recipes import find, published, recipe
-from training.shipping import ship
-from zoo.manifest import About, DataCredit
+from training.recipes.shipping import ship
 from zoo.models.seq2seq.config import Seq2SeqConfig
+from zoo.storage.manifest import CardText, DataCredit
 
-ABOUT = About(
+ABOUT = CardText(
     summary="Writes the first sentence of a Star Wars encyclopaedia's article for any name.",
     terms="CC BY-SA",
     data=[
@@ -45,11 +45,11 @@ ABOUT = About(
 
 def read(data: Path) -> list[Any]:
     """The three splits: a folder's files, or one table's pairs."""
-    from training.tasks.seq2seq import CURRICULUM
+    from training.tasks.seq2seq import TASK
 
     if data.is_dir():
         return [find(data, f"{split}.csv") for split in published.SPLITS]
-    pairs = CURRICULUM.load(data, "utf-8", Seq2SeqConfig())[0]
+    pairs = TASK().load(data, "utf-8", Seq2SeqConfig())[0]
     splits = published.seeded_split(pair.source for pair in pairs)
     titles = (set(splits[split]) for split in published.SPLITS)
     return [[pair for pair in pairs if pair.source in chosen] for chosen in titles]

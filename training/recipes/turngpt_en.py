@@ -9,12 +9,12 @@ import click
 
 import training
 from training.recipes import FOLDER, find, published, recipe
+from training.recipes.shipping import ship
 from training.recipes.spoken_numbers import spell_numbers
-from training.shipping import ship
 from zoo.errors import ZooError
-from zoo.manifest import About, DataCredit
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
+from zoo.storage.manifest import CardText, DataCredit
 
 log = logging.getLogger("training.recipes")  # __name__ is __main__
 
@@ -27,7 +27,7 @@ SPELT_SHARE = 0.4
 TURNS_A_PART = 60
 
 GOOGLE = "https://github.com/google-research-datasets"
-ABOUT = About(
+ABOUT = CardText(
     summary="Tells from an English transcript whether the speaker has finished their turn.",
     terms="CC BY-NC-SA: non-commercial",
     data=[
@@ -92,7 +92,7 @@ ABOUT = About(
 
 
 def read(data: Path, corpus: str, split: str) -> list[Dialog]:
-    from training.tasks.turngpt import CURRICULUM
+    from training.tasks.turngpt import TASK
 
     folder = data / corpus
     # DailyDialog's own train.zip may still lie beside what it held.
@@ -104,7 +104,7 @@ def read(data: Path, corpus: str, split: str) -> list[Dialog]:
             f"{folder} has neither {published.training_files(corpus)} nor a {split} file. "
             "Unpack the corpus there, with any archives inside it."
         )
-    return list(CURRICULUM.load(find(folder, f"{split}.*"), "utf-8", TurnConfig())[0])
+    return list(TASK().load(find(folder, f"{split}.*"), "utf-8", TurnConfig())[0])
 
 
 def shuffled(data: Path, corpus: str, split: str) -> Iterator[Dialog]:

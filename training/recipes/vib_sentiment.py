@@ -9,13 +9,13 @@ import click
 import training
 from training.recipes import FOLDER, find, published, recipe
 from training.recipes.gpt2_imdb import IMDB
-from training.shipping import ship
-from zoo.manifest import About, DataCredit
+from training.recipes.shipping import ship
 from zoo.models.vib.config import VibConfig
+from zoo.storage.manifest import CardText, DataCredit
 
 REVIEWS, PHRASES, TEST_REVIEWS = 2_500, 12_000, 2_000
 
-ABOUT = About(
+ABOUT = CardText(
     summary="Tells whether an English sentence or review is negative (`neg`) or positive (`pos`).",
     terms="research use",
     data=[
@@ -46,7 +46,7 @@ ABOUT = About(
 
 def read(sst2: Path, imdb: Path) -> tuple[list[Any], dict[str, Any]]:
     """The examples to learn from, and the data of each test."""
-    from training.readers.labelled import read_labelled
+    from training.data.readers.labelled import read_labelled
 
     def sample(path: Path, size: int) -> list[Any]:
         return random.Random(0).sample(read_labelled(path, "utf-8", VibConfig()), size)

@@ -20,13 +20,13 @@ from zoo.decoding.options import (
     GenerateOptions,
 )
 from zoo.decoding.stops import cut_at_stop, has_stop
-from zoo.option_tensors import (
+from zoo.export.signatures import (
     Tensors,
     check_bounds,
+    graph_assert,
     named_signature,
     option_specs,
     option_tensors,
-    require,
 )
 
 
@@ -167,17 +167,17 @@ def generator_signatures(
 def _check(declared: type[GenerateOptions], options: Tensors, sequences_a_call: int) -> None:
     check_bounds(declared, options)
     sample, beams, stops = options["do_sample"], options["num_beams"], options["stop_strings"]
-    require(
+    graph_assert(
         tf.size(beams) * tf.reduce_max(tf.maximum(beams, options["num_return_sequences"]))
         <= sequences_a_call,
         f"Rows times beams or returned sequences can be at most {sequences_a_call}.",
     )
-    require(~sample | (beams == 1), "do_sample and num_beams above 1 exclude each other.")
-    require(
+    graph_assert(~sample | (beams == 1), "do_sample and num_beams above 1 exclude each other.")
+    graph_assert(
         sample | (options["num_return_sequences"] <= beams),
         "num_return_sequences needs do_sample, or at least that many num_beams.",
     )
-    require(
+    graph_assert(
         (tf.shape(stops)[1] <= MAX_STOP_STRINGS)
         & (tf.strings.length(stops, "UTF8_CHAR") <= MAX_STOP_LENGTH),
         f"stop_strings takes up to {MAX_STOP_STRINGS} strings of {MAX_STOP_LENGTH} characters.",

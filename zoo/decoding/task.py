@@ -65,7 +65,7 @@ def complete(
 ) -> list[Completion]:
     import tensorflow as tf
 
-    from zoo.option_tensors import task_inputs
+    from zoo.export.signatures import task_inputs
 
     width = max(options.num_beams, options.num_return_sequences)
     rows = min(len(texts), limits.sequences // width)
@@ -108,7 +108,7 @@ def _completions(outputs: dict[str, Any]) -> Iterator[Completion]:
 def _stream(
     signatures: Signatures, text: str, options: GenerateOptions
 ) -> Generator[str, None, Completion]:
-    from zoo.option_tensors import task_inputs
+    from zoo.export.signatures import task_inputs
 
     if options.num_beams > 1 or options.num_return_sequences > 1:
         raise ZooError("A stream is one text: num_beams and num_return_sequences must be 1.")

@@ -1,0 +1,1 @@
+"""One folder for each family: its settings, network, signatures and tasks."""

@@ -1,1 +1,1 @@
-"""What the tokenizers of pretrained checkpoints share."""
+"""Tokenizers and look-up tables that run inside a TensorFlow graph."""

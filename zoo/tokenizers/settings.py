@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple, TypedDict
 
-from zoo.assets import pack, unpack
 from zoo.errors import ZooError
 from zoo.family import Assets
+from zoo.storage.assets import pack, unpack
 
 # A file of its own, so that a model or a run that was saved without it keeps its token ids.
 TOKENIZER_SETTINGS = "tokenizer_settings.json.gz"

@@ -4,15 +4,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training import softmax
-from training.objective import Loss, Objective, masked_mean
-from training.pipelines import ROW, Batch, Lanes
-from training.team import pooled
+from training.data.pipelines import ROW, Batch, BpttBatches
+from training.engine import softmax
+from training.engine.cluster import sum_over_replicas
+from training.engine.objective import Loss, Objective, masked_mean
 from zoo.models.lstm_lm.config import LanguageModelConfig
-from zoo.models.lstm_lm.network import first_state, read
+from zoo.models.lstm_lm.network import forward, initial_state
 
 
-def start_at_unigrams(network: keras.Model, config: LanguageModelConfig, lanes: Lanes) -> None:
+def start_at_unigrams(network: keras.Model, lanes: BpttBatches) -> None:
     """Otherwise the LSTMs saturate in order to act as a bias."""
     bias = network.get_layer("output").bias
     counts = softmax.count_tokens(lanes.ids, bias.shape[0]) + 1
@@ -23,7 +23,9 @@ class NextToken(Objective):
     terms = ("tokens",)
     settings: LanguageModelConfig
 
-    def __init__(self, network: keras.Model, settings: LanguageModelConfig, lanes: Lanes) -> None:
+    def __init__(
+        self, network: keras.Model, settings: LanguageModelConfig, lanes: BpttBatches
+    ) -> None:
         super().__init__(network, settings)
         self.seeds = keras.random.SeedGenerator()
         size = network.get_layer("embedding").input_dim
@@ -33,20 +35,20 @@ class NextToken(Objective):
         self.carried = {
             f"{phase}_{name}": self.add_weight(zeros.shape, "zeros", trainable=False)
             for phase in ("training", "validation")
-            for name, zeros in first_state(settings, settings.batch_size).items()
+            for name, zeros in initial_state(settings, settings.batch_size).items()
         }
 
-    def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
+    def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
         phase = "training_" if training else "validation_"
         carried = {k.removeprefix(phase): v for k, v in self.carried.items() if k.startswith(phase)}
         fresh, lanes = batch["fresh"][:, None], tf.maximum(batch[ROW], 0)
         state = {name: tf.where(fresh, 0.0, tf.gather(v, lanes)) for name, v in carried.items()}
         layers = {layer.name: layer for layer in self.network.layers}
-        hidden, state = read(layers, self.settings, batch["previous"], state, training=training)
+        hidden, state = forward(layers, self.settings, batch["previous"], state, training=training)
         for name, variable in carried.items():
             # Every replica holds all the lanes, so a checkpoint suits any number of devices.
             own = tf.math.unsorted_segment_sum(state[name], batch[ROW], self.settings.batch_size)
-            variable.assign(pooled(tf.stop_gradient(own)))
+            variable.assign(sum_over_replicas(tf.stop_gradient(own)))
 
         hidden = tf.reshape(hidden, [-1, self.settings.embedding_dim])
         targets = tf.reshape(batch["target"], [-1])

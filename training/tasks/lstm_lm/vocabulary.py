@@ -4,27 +4,23 @@ import io
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import keras
 import numpy as np
 import sentencepiece
 import tensorflow as tf
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-from training.pretrained import Pretrained
-from training.readers.passages import Passage, lines_of
-from training.redaction import is_sensitive
-from zoo.assets import pack
-from zoo.chunks import in_chunks
+from training.data.readers.passages import Passage, lines_of
+from training.data.redaction import is_sensitive
 from zoo.errors import ZooError
-from zoo.family import Assets, Blueprint
-from zoo.models.lstm_lm import FAMILY
+from zoo.family import Assets
+from zoo.io.chunks import chunked
 from zoo.models.lstm_lm import tokens as t
 from zoo.models.lstm_lm.config import LanguageModelConfig
+from zoo.storage.assets import pack
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +28,8 @@ ENCODE_CHARACTERS = 200_000
 PIECE_WORDS = 3_000_000  # SentencePiece learns from an even sample of about this many
 
 
-def prepare(
-    passages: Sequence[Passage],
-    config: LanguageModelConfig,
-    source: Blueprint | None,
-    redact: bool = True,
-) -> tuple[Blueprint, Callable[[keras.Model], None]]:
-    if source is not None:
-        return replace(source, config=config), lambda network: None
+def learn_assets(passages: Sequence[Passage], config: LanguageModelConfig, redact: bool) -> Assets:
+    """Learn the vocabulary. With `redact`, it holds no address, URL or long number."""
     assets = {}
     if config.uses_pieces:
         assets[t.PIECE_MODEL], vocabulary = _pieces(passages, config, redact)
@@ -47,19 +37,7 @@ def prepare(
         vocabulary = _words(passages, config, redact)
     assets[t.VOCABULARY] = pack(vocabulary._asdict())
     log.info("The vocabulary has %s tokens.", f"{len(vocabulary.tokens):,}")
-    pretrained = None
-    if config.vectors:
-        # Vectors such as GloVe's are lower case, and then serve the capitalised words too.
-        wanted = {form for token in vocabulary.tokens for form in (token, token.lower())}
-        pretrained = Pretrained.read(config.vectors, wanted.__contains__)
-        config = pretrained.sized(config, "embedding_dim")
-
-    def initialise(network: keras.Model) -> None:
-        if pretrained:
-            keys = [k if k in pretrained.vectors else k.lower() for k in vocabulary.tokens]
-            pretrained.put(network.get_layer("embedding"), keys)
-
-    return Blueprint(FAMILY, config, assets), initialise
+    return assets
 
 
 def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
@@ -70,7 +48,7 @@ def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
     def ids(lines: tf.Tensor) -> tf.Tensor:
         return tokenizer.lines(lines)[0].values
 
-    for chunk in in_chunks(lines_of(passages), ENCODE_CHARACTERS):
+    for chunk in chunked(lines_of(passages), ENCODE_CHARACTERS):
         yield ids(tf.constant(chunk)).numpy()
 
 

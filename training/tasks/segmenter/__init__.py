@@ -1,110 +1,110 @@
-"""How the segmenter learns: its examples, batches and loss."""
+"""Training and scoring the segmenter."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
-import tensorflow as tf
 
-from training.objective import Loss, Objective, masked_mean
-from training.pipelines import Batch, Buckets, Sequences
-from training.readers.segmented import Sentence, as_line, assemble, read_segmented
-from training.tasks import Curriculum
-from training.tasks.segmenter.augmentation import augmented
-from training.tasks.segmenter.scoring import EvaluationOptions, evaluate, samples
-from training.tasks.segmenter.vocabulary import prepare
-from zoo.family import Blueprint
-from zoo.models.segmenter.characters import code_points
+from training.data.embeddings import PretrainedVectors
+from training.data.pipelines import BucketedBatches
+from training.data.readers.segmented import (
+    Sentence,
+    read_segmented,
+    sentences_from_items,
+)
+from training.engine.objective import Objective
+from training.evaluation.report import Report
+from training.tasks.base import TrainingTask
+from training.tasks.segmenter import scoring
+from training.tasks.segmenter.objective import Tagging, tagged_batches
+from training.tasks.segmenter.training_words import add_training_words
+from training.tasks.segmenter.vocabulary import learn_assets
+from zoo.family import ModelSpec
+from zoo.model import Predictor
+from zoo.models.segmenter import FAMILY
 from zoo.models.segmenter.config import SegmenterConfig
-from zoo.models.segmenter.features import Features
-from zoo.models.segmenter.network import TAGS
-from zoo.models.segmenter.windows import windows
-from zoo.notes import counted
+from zoo.models.segmenter.vocabulary import FIRST_BIGRAM, FIRST_CHAR, Vocabulary
+from zoo.notes import format_counts
 
-ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
+Spec = ModelSpec[SegmenterConfig]
 
 
-def describe(sentences: Sequence[Sentence]) -> str:
-    words = sum(map(len, sentences))
-    chars = sum(len(word) for sentence in sentences for word in sentence)
-    return counted(sentence=len(sentences), word=words, character=chars)
+class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, BucketedBatches]):
+    """An example is a sentence, as a tuple of its words."""
 
-
-def _tags(sentence: Sentence) -> str:
-    return "".join("S" if len(word) == 1 else f"B{'I' * (len(word) - 2)}E" for word in sentence)
-
-
-def batches(sentences: Sequence[Sentence], blueprint: Blueprint, training: bool) -> Buckets:
-    config: Any = blueprint.config
-    if training:
-        sentences = [
-            *sentences,
-            *augmented(sentences, blueprint.assets, config.augment, config.seed),
-        ]
-    features = Features(blueprint.assets)
-    to_ids = str.maketrans({tag: index for index, tag in enumerate(TAGS)})
-    chunks = []
-    for first in range(0, len(sentences), ENCODE_SENTENCES):
-        some = sentences[first : first + ENCODE_SENTENCES]
-        points = code_points("".join("".join(sentence) + " " for sentence in some))
-        tags = code_points("".join(_tags(sentence) + "S" for sentence in some).translate(to_ids))
-        inputs = {name: column.numpy() for name, column in features(tf.constant(points)).items()}
-        if "words" in inputs:  # three quarters of all, and each below BANDS * PARTS_OF_SPEECH
-            inputs["words"] = inputs["words"].astype(np.int16)
-        chunks.append({**inputs, "tags": tags, "space": points == ord(" ")})
-    columns = {name: np.concatenate([c.pop(name) for c in chunks]) for name in list(chunks[0])}
-    parts = windows(columns.pop("space"), size=config.window, margin=0)
-    sequences = Sequences(columns, parts.start.numpy(), parts.end.numpy())
-    widths = [config.window * eighths // 8 for eighths in (2, 4, 5, 6, 7, 8)]
-    return Buckets({"mask": sequences}, widths, config.batch_size, config.seed)
-
-
-class Tagging(Objective):
-    terms = ("tags",)
-    settings: SegmenterConfig
-
-    def __init__(self, network: keras.Model, settings: SegmenterConfig) -> None:
-        super().__init__(network, settings)
-        self.seeds = keras.random.SeedGenerator()
-
-    def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        inputs = {name: batch[name] for name in self.network.input}
-        if training:
-            # Other domains are full of unknown characters and bigrams, so practise on some.
-            for name, share, unknown in (
-                ("chars", self.settings.char_dropout, batch["unknown"]),
-                ("bigrams", self.settings.bigram_dropout, 0),
-            ):
-                hidden = keras.random.uniform(tf.shape(inputs[name]), seed=self.seeds) < share
-                inputs[name] = tf.where(hidden, unknown, inputs[name])
-        logits = self.network(inputs, training=training)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["tags"], logits)
-        return {"tags": masked_mean(losses, batch["mask"])}
-
-
-CURRICULUM = Curriculum(
-    read=lambda path, encoding, config: read_segmented(
-        path, encoding, config.corpus_format, config.text_column, config.header
-    ),
-    example=lambda item, config: as_line(item, config.corpus_format, config.text_column),
-    assemble=assemble,
-    describe=describe,
-    texts=lambda sentences: map("".join, sentences),
-    unit="sentence",
-    prepare=prepare,
-    prepare_unredacted=partial(prepare, redact=False),
-    fine_tuning={"epochs": 4},
-    batches=batches,
-    objective=lambda network, config, batches: Tagging(network, config),
-    evaluate=evaluate,
-    evaluation_options=EvaluationOptions,
-    metric=lambda config: "f1",
-    higher_is_better=True,
-    method=(
+    unit = "sentence"
+    fine_tuning_defaults = {"epochs": 4}
+    evaluation_options = scoring.EvaluationOptions
+    evaluation_method = (
         "The export segments each sentence with its spaces removed. A word counts as right when "
         "its span matches a gold word's. Out of vocabulary (oov) means not in the training corpus."
-    ),
-    samples=samples,
-)
+    )
+    vectors: Mapping[str, PretrainedVectors] = {}  # read by `create_spec`, for `initialize`
+
+    def read_file(self, path: Path, encoding: str, config: SegmenterConfig) -> list[Sentence]:
+        return read_segmented(
+            path, encoding, config.corpus_format, config.text_column, config.header
+        )
+
+    def read_items(self, items: Sequence[Any], config: SegmenterConfig) -> list[Sentence]:
+        return sentences_from_items(items, config.corpus_format, config.text_column)
+
+    def describe(self, sentences: Sequence[Sentence]) -> str:
+        words = sum(map(len, sentences))
+        chars = sum(len(word) for sentence in sentences for word in sentence)
+        return format_counts(sentence=len(sentences), word=words, character=chars)
+
+    def texts(self, sentences: Sequence[Sentence]) -> Iterable[str]:
+        return map("".join, sentences)
+
+    def create_spec(self, sentences: Sequence[Sentence], config: SegmenterConfig) -> Spec:
+        assets, self.vectors = learn_assets(sentences, config)
+        for name, vectors in self.vectors.items():
+            config = vectors.with_size(config, f"{name}_dim")
+        return self.extend_spec(sentences, config, ModelSpec(FAMILY, config, assets))
+
+    def extend_spec(
+        self, sentences: Sequence[Sentence], config: SegmenterConfig, source: Spec
+    ) -> Spec:
+        assets = add_training_words(source.assets, chain.from_iterable(sentences), redact=True)
+        return replace(source, config=config, assets=assets)
+
+    def legacy_spec(self, spec: Spec, sentences: Sequence[Sentence], source: Spec | None) -> Spec:
+        learnt = source.assets if source else learn_assets(sentences, spec.config)[0]
+        assets = add_training_words(learnt, chain.from_iterable(sentences), redact=False)
+        return replace(spec, assets=assets)
+
+    def batches(self, sentences: Sequence[Sentence], spec: Spec, training: bool) -> BucketedBatches:
+        return tagged_batches(sentences, spec, training)
+
+    def initialize(
+        self,
+        network: keras.Model,
+        spec: Spec,
+        sentences: Sequence[Sentence],
+        batches: BucketedBatches,
+    ) -> None:
+        known = Vocabulary.from_assets(spec.assets)
+        rows = {"char": (known.chars, FIRST_CHAR), "bigram": (known.bigrams, FIRST_BIGRAM)}
+        for name, vectors in self.vectors.items():
+            vectors.copy_into(network.get_layer(f"{name}_embedding"), *rows[name])
+
+    def objective(
+        self, network: keras.Model, config: SegmenterConfig, batches: BucketedBatches
+    ) -> Objective:
+        return Tagging(network, config)
+
+    def metric(self, config: SegmenterConfig) -> str:
+        return "f1"
+
+    def evaluate(self, model: Predictor, sentences: Sequence[Sentence], options: Any) -> Report:
+        return scoring.evaluate(model, sentences, options)
+
+    def samples(self, model: Predictor, sentences: Sequence[Sentence]) -> list[dict[str, str]]:
+        return scoring.samples(model, sentences)
+
+
+TASK = SegmenterTask

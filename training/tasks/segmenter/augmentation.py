@@ -5,7 +5,7 @@ import string
 from collections.abc import Sequence
 from itertools import pairwise
 
-from training.readers.segmented import Sentence
+from training.data.readers.segmented import Sentence
 from training.tasks.segmenter.training_words import pairs_within_words
 from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v

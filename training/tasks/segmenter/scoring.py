@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 
-from training.readers.segmented import Sentence
-from training.tasks import Report, spread
+from training.data.readers.segmented import Sentence
+from training.evaluation.report import Report
+from training.tasks.base import pick_samples
 from training.tasks.segmenter.training_words import seen_in_training
-from zoo.manifest import Figure
 from zoo.model import Predictor
 from zoo.models.segmenter.config import CorpusFormat, SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
-from zoo.models.segmenter.task import UserWords
+from zoo.models.segmenter.tasks import UserWords
 from zoo.settings import File, TableOptions, default, setting
+from zoo.storage.manifest import MetricValue
 
 
 class EvaluationOptions(UserWords, TableOptions):
@@ -27,7 +28,7 @@ def evaluate(model: Predictor, sentences: Sequence[Sentence], options: Evaluatio
     if options.known_words:
         known = {entry.word for entry in read_dictionary(options.known_words)}
     else:
-        known = seen_in_training(model.blueprint.assets, chain.from_iterable(sentences))
+        known = seen_in_training(model.spec.assets, chain.from_iterable(sentences))
     texts = ["".join(sentence) for sentence in sentences]
     results = model.predict(texts, user_words=options.forced_words)
     return score(sentences, [result["words"] for result in results], known, options.errors)
@@ -49,7 +50,7 @@ def score(
             new_right += span in spans and word not in known
         if errors:
             details += [{"sentence": number, **error} for error in _errors(sentence, answer)]
-    values: dict[str, Figure] = {
+    values: dict[str, MetricValue] = {
         "f1": 2 * right / (gold + predicted),
         "precision": right / predicted,
         "recall": right / gold,
@@ -78,7 +79,7 @@ def _errors(sentence: Sentence, answer: Sequence[str]) -> Iterator[dict[str, str
 
 
 def samples(model: Predictor, sentences: Sequence[Sentence]) -> list[dict[str, str]]:
-    gold = [sentence[:40] for sentence in spread(sentences)]
+    gold = [sentence[:40] for sentence in pick_samples(sentences)]
     results = model.predict(["".join(sentence) for sentence in gold])
     return [
         {"gold": " / ".join(sentence), "predicted": " / ".join(result["words"])}

@@ -9,10 +9,10 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
-from training.redaction import is_sensitive
-from zoo.assets import pack, unpack
+from training.data.redaction import is_sensitive
 from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v
+from zoo.storage.assets import pack, unpack
 
 REDACTED_WORDS = "redacted_words.json.gz"
 WORDS_PER_FALSE_MATCH = 1000

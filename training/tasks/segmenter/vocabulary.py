@@ -7,23 +7,19 @@ import math
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-import keras
 import opencc
 
-from training.pretrained import Pretrained
-from training.readers.segmented import Sentence
-from training.tasks.segmenter.training_words import add_training_words
-from zoo.assets import pack
+from training.data.embeddings import PretrainedVectors
+from training.data.readers.segmented import Sentence
 from zoo.errors import ZooError
-from zoo.family import Blueprint
-from zoo.models.segmenter import FAMILY
+from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
+from zoo.storage.assets import pack
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +31,10 @@ _LOOK_ALIKES = dict(zip("「」『』｢｣‧•・○─━⋯", "“”‘’
 Fold = Callable[[str], str]
 
 
-def prepare(
-    sentences: Sequence[Sentence],
-    config: SegmenterConfig,
-    source: Blueprint | None,
-    redact: bool = True,
-) -> tuple[Blueprint, Callable[[keras.Model], None]]:
-    words = {word for sentence in sentences for word in sentence}
-    if source is not None:
-        assets = add_training_words(source.assets, words, redact=redact)
-        return replace(source, config=config, assets=assets), lambda network: None
-
+def learn_assets(
+    sentences: Sequence[Sentence], config: SegmenterConfig
+) -> tuple[Assets, dict[str, PretrainedVectors]]:
+    """Learn the vocabulary and the word list, and read any "char" and "bigram" vectors."""
     folds = fold_table(traditional=config.fold_traditional)
     table = str.maketrans(folds)
 
@@ -61,33 +50,27 @@ def prepare(
     chars = [char for char, _ in char_counts.most_common()]
     pretrained = {}
     if config.vectors:
-        pretrained["char"] = Pretrained.read(config.vectors, lambda token: len(token) == 1, fold)
+        pretrained["char"] = PretrainedVectors.read(
+            config.vectors, lambda token: len(token) == 1, fold
+        )
         # A character that only the vectors know still gets its place among similar ones.
         chars += [char for char in pretrained["char"].vectors if char not in char_counts]
     if config.bigram_vectors:
-        pretrained["bigram"] = Pretrained.read(
+        pretrained["bigram"] = PretrainedVectors.read(
             config.bigram_vectors, bigram_counts.__contains__, fold
         )
     if config.freeze_vectors and not pretrained:
         raise ZooError("freeze_vectors needs vectors or bigram_vectors to freeze.")
-    for name, vectors in pretrained.items():
-        config = vectors.sized(config, f"{name}_dim")
 
     known = v.Vocabulary(
         fold=folds,
         chars=chars[: config.max_chars],
         bigrams=[bigram for bigram, _ in bigram_counts.most_common(config.max_bigrams)],
     )
-    assets = add_training_words({v.VOCABULARY: known.to_asset()}, words, redact=redact)
+    assets = {v.VOCABULARY: known.to_asset()}
     if config.word_list:
-        assets = {**assets, v.WORD_LIST: pack(_word_groups(config.word_list, fold))}
-
-    def initialise(network: keras.Model) -> None:
-        rows = {"char": (known.chars, v.FIRST_CHAR), "bigram": (known.bigrams, v.FIRST_BIGRAM)}
-        for name, vectors in pretrained.items():
-            vectors.put(network.get_layer(f"{name}_embedding"), *rows[name])
-
-    return Blueprint(FAMILY, config, assets), initialise
+        assets[v.WORD_LIST] = pack(_word_groups(config.word_list, fold))
+    return assets, pretrained
 
 
 @functools.cache

@@ -1,15 +1,15 @@
 """What the shift probability after a dialog's last word rests on: attention and gradients."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.model import Model
-from zoo.models.gpt2.tokens import Tokenizer
 from zoo.models.turngpt import words
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import SHIFT, Parts
+from zoo.models.turngpt.network import SHIFT, TurnLayers
+from zoo.tokenizers.bpe import BytePairTokenizer
 
 STEP_COUNTS = (32, 128, 512)
 TOLERANCE = 0.02  # of the change in probability, or of 0.05 if that is more
@@ -37,8 +37,8 @@ class Attribution(NamedTuple):
 
 
 def attribute(model: Model, dialog: Dialog) -> Attribution:
-    config: Any = model.blueprint.config
-    parts, tokenizer = Parts(model.network), Tokenizer(model.blueprint.assets)
+    config = model.spec.config
+    parts, tokenizer = TurnLayers(model.network), BytePairTokenizer(model.spec.assets)
     encoded = words.encode(tokenizer, tf.constant(["\n".join(dialog)]))
     ids, speakers = (x.to_tensor()[:, -config.window :] for x in encoded[:2])
     tokens = ids.numpy()[0]
@@ -48,7 +48,7 @@ def attribute(model: Model, dialog: Dialog) -> Attribution:
     counted = np.arange(len(tokens)) > 0
 
     embedded = parts.embedding(ids, speakers)
-    reading = parts.backbone.read(embedded)
+    reading = parts.backbone.forward(embedded)
     attention = np.mean([layer[0, :, -1] for layer in reading.attention], axis=(0, 1)) * counted
 
     # The baseline keeps the turns, speakers and positions, and has the mean embedding for words.
@@ -62,7 +62,7 @@ def attribute(model: Model, dialog: Dialog) -> Attribution:
         x = embedded + (points[:, None, None] - 1) * change
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(x)
-            hidden = parts.backbone.read(x, last_only=True).states[-1]
+            hidden = parts.backbone.forward(x, last_only=True).states[-1]
             output = parts.probabilities(hidden)[:, 0, SHIFT]
         return output, tf.reduce_sum(tape.gradient(output, x) * change, 2)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from training.plots import png
-from training.tasks import Explanation
+from training.callbacks.plots import png
+from training.evaluation.report import Explanation
 from training.tasks.turngpt.attribution import Attribution, attribute
 from training.tasks.turngpt.scoring import figures, last_words
 from zoo.errors import ZooError

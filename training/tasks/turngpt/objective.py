@@ -2,28 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from training import softmax
-from training.objective import Loss, Objective, masked_mean
-from training.pipelines import ROW, Batch, Buckets, Sequences
-from zoo.chunks import in_chunks
-from zoo.family import Blueprint
-from zoo.models.gpt2.tokens import Tokenizer
+from training.data.pipelines import ROW, Batch, BucketedBatches, Sequences
+from training.engine import softmax
+from training.engine.objective import Loss, Objective, masked_mean
+from zoo.family import ModelSpec
+from zoo.io.chunks import chunked
 from zoo.models.turngpt import words
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import SHIFT, SOON, Parts
+from zoo.models.turngpt.network import SHIFT, SOON, TurnLayers
+from zoo.tokenizers.bpe import BytePairTokenizer
 
 CHUNK_CHARACTERS = 200_000
 
 
 def tokens_of(
-    dialogs: Sequence[Dialog], tokenizer: Tokenizer, horizon: int
+    dialogs: Sequence[Dialog], tokenizer: BytePairTokenizer, horizon: int
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """All the dialogs' tokens in one run, each with its targets, and each dialog's length."""
 
@@ -32,7 +31,7 @@ def tokens_of(
         ids, speakers, word_ends, _ = words.encode(tokenizer, text)
         return [ids.values, speakers.values, word_ends.values, ids.row_lengths()]
 
-    chunks: Iterator[list[str]] = in_chunks(map("\n".join, dialogs), CHUNK_CHARACTERS)
+    chunks: Iterator[list[str]] = chunked(map("\n".join, dialogs), CHUNK_CHARACTERS)
     encoded = zip(*(encode(tf.constant(chunk)) for chunk in chunks), strict=True)
     ids, speakers, word_ends, lengths = (np.concatenate(parts) for parts in encoded)
     targets = np.roll(ids, -1)
@@ -44,14 +43,16 @@ def tokens_of(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Windows(Buckets):
+class Windows(BucketedBatches):
     writable: np.ndarray  # for each token
 
 
-def batches(dialogs: Sequence[Dialog], blueprint: Blueprint, training: bool) -> Windows:
+def window_batches(
+    dialogs: Sequence[Dialog], spec: ModelSpec[TurnConfig], training: bool
+) -> Windows:
     """Windows overlap by the tokens that each leaves out, so every token is learnt once."""
-    config: Any = blueprint.config
-    tokenizer, window, skip = Tokenizer(blueprint.assets), config.window, config.skip_tokens
+    config = spec.config
+    tokenizer, window, skip = BytePairTokenizer(spec.assets), config.window, config.skip_tokens
     columns, lengths = tokens_of(dialogs, tokenizer, config.projection_tokens)
     starts, ends, skipped = np.array(
         [
@@ -86,15 +87,15 @@ class TurnLosses(Objective):
             counts[self.writable], settings.softmax_samples
         )
 
-    def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        config, parts, speakers = self.settings, Parts(self.network), batch["speakers"]
+    def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        config, parts, speakers = self.settings, TurnLayers(self.network), batch["speakers"]
         if training:  # an agent may send any stretch of a dialog, so who is first means nothing
             rows = tf.maximum(batch[ROW], 0)
             count = tf.reduce_max(rows) + 1
             swaps = tf.random.stateless_uniform([count, 1], self.step_key(), 0, 2, tf.int32)
             speakers += tf.gather(swaps, rows)
         embedded = parts.embedding(batch["tokens"], speakers)
-        hidden = parts.backbone.read(embedded, training=training).states[-1]
+        hidden = parts.backbone.forward(embedded, training=training).states[-1]
         mask = batch["mask"] & (tf.range(tf.shape(hidden)[1]) >= batch["skipped"][:, None])
         shifts = batch["target"] == parts.embedding.ts
 
@@ -112,7 +113,7 @@ class TurnLosses(Objective):
         }
 
     def _word_losses(
-        self, parts: Parts, hidden: tf.Tensor, targets: tf.Tensor, training: bool
+        self, parts: TurnLayers, hidden: tf.Tensor, targets: tf.Tensor, training: bool
     ) -> tf.Tensor:
         """Among the tokens that normalised text can hold."""
         embedding, flat = parts.backbone.embedding, tf.reshape(targets, [-1])

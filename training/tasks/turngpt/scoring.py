@@ -1,23 +1,24 @@
 """Measuring and calibrating turn-shift probabilities, word by word."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
+from scipy.special import expit
+from sklearn.metrics import recall_score, roc_auc_score
 
-from training import metrics
-from training.tasks import Report
+from training.evaluation import metrics
+from training.evaluation.report import Report
 from training.tasks.turngpt.objective import tokens_of
 from zoo.errors import ZooError
 from zoo.family import Result
-from zoo.manifest import Figure
 from zoo.model import Predictor
-from zoo.models.gpt2.tokens import Tokenizer
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import Parts
+from zoo.models.turngpt.network import TurnLayers
 from zoo.settings import Settings, TableOptions, default
+from zoo.storage.manifest import MetricValue
+from zoo.tokenizers.bpe import BytePairTokenizer
 
 
 class EvaluationOptions(TableOptions):
@@ -32,16 +33,18 @@ def last_words(turn_lengths: Sequence[int]) -> np.ndarray:
     return labels
 
 
-def figures(probabilities: np.ndarray, labels: np.ndarray, threshold: float) -> dict[str, Figure]:
-    found = metrics.share(probabilities[labels] >= threshold)
-    passed = metrics.share(probabilities[~labels] < threshold)
-    if found is None or passed is None:
+def figures(
+    probabilities: np.ndarray, labels: np.ndarray, threshold: float
+) -> dict[str, MetricValue]:
+    if labels.all() or not labels.any():
         raise ZooError("Balanced accuracy needs a turn of more than one word. Give more dialogs.")
+    rates = recall_score(labels, probabilities >= threshold, average=None)
+    passed, found = rates.tolist()
     return {
         "balanced_accuracy": (found + passed) / 2,
         "true_positive_rate": found,
         "true_negative_rate": passed,
-        "auc": metrics.area_under_curve(probabilities, labels),
+        "auc": float(roc_auc_score(labels, probabilities)),
         "calibration_error": metrics.calibration_error(probabilities, labels),
         "threshold": threshold,
         "words": len(labels),
@@ -61,13 +64,13 @@ def evaluate(model: Predictor, dialogs: Sequence[Dialog], options: Settings) -> 
 
 def calibrate(
     network: keras.Model, model: Predictor, dialogs: Sequence[Dialog]
-) -> dict[str, Figure]:
+) -> dict[str, MetricValue]:
     """Fit both heads' calibration and the threshold to `dialogs`, and give the figures there."""
-    layer = Parts(network).calibration
+    layer = TurnLayers(network).calibration
     layer.values.assign(layer.NEUTRAL)
     results = model.predict(dialogs)
-    config: Any = model.blueprint.config
-    tokenizer = Tokenizer(model.blueprint.assets)
+    config = model.spec.config
+    tokenizer = BytePairTokenizer(model.spec.assets)
     tokens, _ = tokens_of(dialogs, tokenizer, config.projection_tokens)
     labels, soon = (
         x[tokens["word_ends"]] for x in (tokens["target"] == tokenizer.size, tokens["soon"])
@@ -79,4 +82,4 @@ def calibrate(
     # steadier than the peak of a small sample's own curve.
     threshold = float(labels.mean())
     layer.values.assign([scale, soon_scale, offset, soon_offset, threshold])
-    return figures(metrics.sigmoid(scale * logits + offset), labels, threshold)
+    return figures(expit(scale * logits + offset), labels, threshold)

@@ -1,134 +1,186 @@
 """Training the information-bottleneck classifier."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
-from training.readers.labelled import (
+from training.data.pipelines import BucketedBatches
+from training.data.readers.labelled import (
     Labelled,
-    as_row,
-    assemble,
     label_key,
+    labelled_from_items,
     number,
     read_class_folders,
     read_labelled,
 )
-from training.tasks import Curriculum, spread
+from training.engine.objective import Objective
+from training.evaluation.report import Report
+from training.tasks.base import TrainingTask, pick_samples
+from training.tasks.vib import scoring
 from training.tasks.vib.labels import is_regression, learn_labels, stratified_split, targets
-from training.tasks.vib.objective import Bottlenecked, batches, precompute, standardize
-from training.tasks.vib.scoring import EvaluationOptions, evaluate, inputs_of
+from training.tasks.vib.objective import (
+    ClassifierLosses,
+    labelled_batches,
+    precompute_features,
+    standardize,
+)
 from zoo.errors import ZooError
-from zoo.family import Blueprint
+from zoo.family import Assets, ModelSpec
 from zoo.model import Predictor
 from zoo.models.vib import FAMILY
-from zoo.models.vib.bases import context_length, open_base
 from zoo.models.vib.config import VibConfig
+from zoo.models.vib.encoders import context_length, open_base
 from zoo.models.vib.labels import Labels, read_labels
-from zoo.notes import counted, silence
-from zoo.weights import Weights
+from zoo.notes import format_counts, suppress_notes
+from zoo.storage.manifest import Base
+from zoo.storage.weights import Weights
+
+Spec = ModelSpec[VibConfig]
 
 
-def _labels(examples: Sequence[Labelled], config: VibConfig, source: Blueprint | None) -> Labels:
+def _labels(examples: Sequence[Labelled], config: VibConfig, source: ModelSpec | None) -> Labels:
     known = read_labels(source.assets) if source else None
     return learn_labels(examples, is_regression(examples, config), known)
 
 
-def check(
+def _spec(
     examples: Sequence[Labelled],
-    held: Sequence[Labelled],
     config: VibConfig,
-    source: Blueprint | None,
-) -> None:
-    if len({example.pair is None for part in (examples, held) for example in part}) > 1:
-        raise ZooError("Some of the data has pairs of texts and some single ones. Use one kind.")
-    with silence():  # `prepare` tells what becomes of the labels
-        targets(held, _labels(examples, config, source))
-
-
-def prepare(
-    examples: Sequence[Labelled], config: VibConfig, source: Blueprint | None
-) -> tuple[Blueprint, Callable[[keras.Model], None]]:
-    labels = _labels(examples, config, source)
-    assets, base = (source.assets, source.base) if source else open_base(config.base)
+    labels: Labels,
+    assets: Assets,
+    base: Base | None,
+) -> Spec:
+    """Add the labels to the encoder's assets, and fill in the settings that the data decides."""
     most = context_length(assets)
     if config.max_length > most and config.max_length != VibConfig().max_length:
         raise ZooError(f"max_length={config.max_length} is over the encoder's {most}. Lower it.")
-    settled = {
+    decided = {
         "regression": not labels.classes,
         "pairs": examples[0].pair is not None,
         "max_length": min(config.max_length, most),
     }
-    blueprint = Blueprint(
-        FAMILY, config.model_copy(update=settled), {**assets, **labels.asset()}, base
-    )
-    return blueprint, lambda network: None
+    return ModelSpec(FAMILY, config.model_copy(update=decided), {**assets, **labels.asset()}, base)
 
 
-def carry_over(weights: Weights, source: Blueprint, blueprint: Blueprint) -> Weights:
-    """A class that the first model knew keeps its output. A new one's starts at zero."""
-    old, new = (read_labels(each.assets).classes or [""] for each in (source, blueprint))
-    moved = np.array([[before == now for now in new] for before in old], np.float32)
-    return {k: w @ moved if k.startswith("output/") else w for k, w in weights.items()}
+class ClassifierTask(TrainingTask[Labelled, VibConfig, BucketedBatches]):
+    """An example is a text, or a pair of texts, with its label."""
 
-
-def describe(examples: Sequence[Labelled]) -> str:
-    names = {label_key(example.label): example.label for example in examples}
-    counts = Counter(label_key(example.label) for example in examples).most_common()
-    shown = [f"{names[key][:30]} {count:,}" for key, count in counts]
-    values = [value for example in examples if (value := number(example.label)) is not None]
-    if len(counts) <= 8:
-        labels = f"the labels {', '.join(shown)}"
-    elif len(values) == len(examples) and any(value % 1 for value in values):
-        labels = f"values from {min(values):g} to {max(values):g}, mean {np.mean(values):.3g}"
-    else:
-        labels = f"{len(counts):,} labels: {', '.join([*shown[:4], '…', *shown[-4:]])}"
-    noun = "text" if examples[0].pair is None else "pair"
-    return f"{counted(**{noun: len(examples)})}, with {labels}"
-
-
-def samples(model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, str]]:
-    chosen, show = spread(examples), model.blueprint.task().show
-    return [
-        {
-            "text": " | ".join(text[:200] for text in example[:2] if text),
-            "label": example.label,
-            "predicted": show(result),
-        }
-        for example, result in zip(chosen, model.predict(inputs_of(chosen)), strict=True)
-    ]
-
-
-CURRICULUM = Curriculum(
-    read=read_labelled,
-    read_together=read_class_folders,
-    example=as_row,
-    assemble=assemble,
-    split=stratified_split,
-    describe=describe,
-    texts=lambda examples: (" ".join(filter(None, example[:2])) for example in examples),
-    unit="example",
-    check=check,
-    prepare=prepare,
-    inherited=lambda config: {
-        "label_map": config.label_map,
-        "max_length": config.max_length,
-        "regression": config.regression or None,
-    },
-    carry_over=carry_over,
-    batches=batches,
-    precompute=precompute,
-    adapt_network=standardize,
-    objective=Bottlenecked,
-    evaluate=evaluate,
-    evaluation_options=EvaluationOptions,
-    metric=lambda config: "pearson" if config.regression else "accuracy",
-    higher_is_better=True,
-    method=(
+    evaluation_options = scoring.EvaluationOptions
+    evaluation_method = (
         "The export predicts from the bottleneck's mean. Macro F1 is over the classes that occur "
         "or are predicted. Calibration error is the mean gap between the top probability and "
         "being right, in 15 bins of equal width. `texts_cut` lost their middle to fit."
-    ),
-    samples=samples,
-)
+    )
+
+    def read_file(self, path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
+        return read_labelled(path, encoding, config)
+
+    def read_items(self, items: Sequence[Any], config: VibConfig) -> list[Labelled]:
+        return labelled_from_items(items, config)
+
+    def read_folder(
+        self, folder: Path, files: Sequence[Path], encoding: str, config: VibConfig
+    ) -> list[Labelled] | None:
+        return read_class_folders(folder, files, encoding, config)
+
+    def split(
+        self, examples: Sequence[Labelled], config: VibConfig
+    ) -> tuple[list[Labelled], list[Labelled]]:
+        return stratified_split(examples, config)
+
+    def check(
+        self,
+        examples: Sequence[Labelled],
+        validation: Sequence[Labelled],
+        config: VibConfig,
+        source: ModelSpec | None,
+    ) -> None:
+        if len({example.pair is None for part in (examples, validation) for example in part}) > 1:
+            raise ZooError(
+                "Some of the data has pairs of texts and some single ones. Use one kind."
+            )
+        with suppress_notes():  # `create_spec` says what becomes of the labels
+            targets(validation, _labels(examples, config, source))
+
+    def describe(self, examples: Sequence[Labelled]) -> str:
+        names = {label_key(example.label): example.label for example in examples}
+        counts = Counter(label_key(example.label) for example in examples).most_common()
+        shown = [f"{names[key][:30]} {count:,}" for key, count in counts]
+        values = [value for example in examples if (value := number(example.label)) is not None]
+        if len(counts) <= 8:
+            labels = f"the labels {', '.join(shown)}"
+        elif len(values) == len(examples) and any(value % 1 for value in values):
+            labels = f"values from {min(values):g} to {max(values):g}, mean {np.mean(values):.3g}"
+        else:
+            labels = f"{len(counts):,} labels: {', '.join([*shown[:4], '…', *shown[-4:]])}"
+        noun = "text" if examples[0].pair is None else "pair"
+        return f"{format_counts(**{noun: len(examples)})}, with {labels}"
+
+    def texts(self, examples: Sequence[Labelled]) -> Iterable[str]:
+        return (" ".join(filter(None, example[:2])) for example in examples)
+
+    def inherited_settings(self, source: VibConfig) -> Mapping[str, Any]:
+        kept = {"label_map": source.label_map, "max_length": source.max_length}
+        return {**kept, "regression": source.regression or None}
+
+    def create_spec(self, examples: Sequence[Labelled], config: VibConfig) -> Spec:
+        return _spec(examples, config, _labels(examples, config, None), *open_base(config.base))
+
+    def extend_spec(self, examples: Sequence[Labelled], config: VibConfig, source: Spec) -> Spec:
+        return _spec(
+            examples, config, _labels(examples, config, source), source.assets, source.base
+        )
+
+    def transfer_weights(self, weights: Weights, source: ModelSpec, spec: ModelSpec) -> Weights:
+        """A class that the first model knew keeps its output. A new one's starts at zero."""
+        old, new = (read_labels(each.assets).classes or [""] for each in (source, spec))
+        moved = np.array([[before == now for now in new] for before in old], np.float32)
+        return {k: w @ moved if k.startswith("output/") else w for k, w in weights.items()}
+
+    def batches(self, examples: Sequence[Labelled], spec: Spec, training: bool) -> BucketedBatches:
+        return labelled_batches(examples, spec, training)
+
+    def precompute(
+        self, network: keras.Model, config: VibConfig, batches: BucketedBatches
+    ) -> BucketedBatches:
+        return precompute_features(network, config, batches)
+
+    def initialize(
+        self,
+        network: keras.Model,
+        spec: Spec,
+        examples: Sequence[Labelled],
+        batches: BucketedBatches,
+    ) -> None:
+        standardize(network, spec.config, batches)
+
+    def objective(
+        self, network: keras.Model, config: VibConfig, batches: BucketedBatches
+    ) -> Objective:
+        return ClassifierLosses(network, config, batches)
+
+    def metric(self, config: VibConfig) -> str:
+        return "pearson" if config.regression else "accuracy"
+
+    def evaluate(self, model: Predictor, examples: Sequence[Labelled], options: Any) -> Report:
+        return scoring.evaluate(model, examples, options)
+
+    def samples(self, model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, str]]:
+        chosen, show = pick_samples(examples), model.spec.task().show
+        return [
+            {
+                "text": " | ".join(text[:200] for text in example[:2] if text),
+                "label": example.label,
+                "predicted": show(result),
+            }
+            for example, result in zip(
+                chosen, model.predict(scoring.inputs_of(chosen)), strict=True
+            )
+        ]
+
+
+TASK = ClassifierTask

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from training.readers.labelled import Labelled, label_key, number
-from zoo.columns import listed
+from training.data.readers.labelled import Labelled, label_key, number
 from zoo.errors import ZooError
+from zoo.io.columns import quote_names
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import Labels
 
@@ -86,7 +86,7 @@ def targets(examples: Sequence[Labelled], labels: Labels) -> np.ndarray:
 
 
 def _some(names: Sequence[str]) -> str:
-    return listed(names[:10]) + (", …" if len(names) > 10 else "")
+    return quote_names(names[:10]) + (", …" if len(names) > 10 else "")
 
 
 def stratified_split(
@@ -100,7 +100,7 @@ def stratified_split(
         groups.setdefault(example[:2], []).append(key)
     random, texts = np.random.default_rng(config.seed), list(groups)
     order = sorted((texts[i] for i in random.permutation(len(texts))), key=lambda t: groups[t][0])
-    left, held = Counter(keys), set()
+    left, validation = Counter(keys), set()
     # If one label alone has a fraction, training needs it to come to the same conclusion.
     fraction = next((e[:2] for e in examples if (number(e.label) or 0) % 1), None)
     # A correlation needs two points.
@@ -113,7 +113,7 @@ def stratified_split(
         else:
             spare = all(left[key] > count for key, count in taken.items())
         if due >= 1 and spare:
-            held.add(text)
+            validation.add(text)
             left.subtract(taken)
             due -= 1
         due = min(due, 1)
@@ -122,6 +122,8 @@ def stratified_split(
             "No label occurs twice, so no class can be learnt. Check label_column or, if the "
             "labels are amounts, set regression=true."
         )
-    if not 0 < len(held) < len(order):
+    if not 0 < len(validation) < len(order):
         raise ZooError("The examples are too few to hold any out. Add more, or give --valid.")
-    return [e for e in examples if e[:2] not in held], [e for e in examples if e[:2] in held]
+    return [e for e in examples if e[:2] not in validation], [
+        e for e in examples if e[:2] in validation
+    ]

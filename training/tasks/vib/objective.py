@@ -9,17 +9,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training import pipelines
-from training.objective import Loss, Objective
-from training.pipelines import ROW, Batch, Buckets, Sequences
-from training.readers.labelled import Labelled
+from training.data import pipelines
+from training.data.pipelines import ROW, Batch, BucketedBatches, Sequences
+from training.data.readers.labelled import Labelled
+from training.engine.objective import Loss, Objective
 from training.tasks.vib.labels import targets
-from zoo.family import Blueprint
+from zoo.family import ModelSpec
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import read_labels
-from zoo.models.vib.network import INPUTS, Parts
-from zoo.models.vib.tokens import Framer
+from zoo.models.vib.network import INPUTS, ClassifierLayers
+from zoo.models.vib.preprocessor import Preprocessor
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +27,18 @@ CHUNK_ROWS = 256
 SAMPLE_ROWS = 64
 
 
-def batches(examples: Sequence[Labelled], blueprint: Blueprint, training: bool) -> Buckets:
-    config: Any = blueprint.config
-    labels, framer = read_labels(blueprint.assets), Framer(blueprint.assets, config.max_length)
+def labelled_batches(
+    examples: Sequence[Labelled], spec: ModelSpec[VibConfig], training: bool
+) -> BucketedBatches:
+    config = spec.config
+    labels, preprocessor = read_labels(spec.assets), Preprocessor(spec.assets, config.max_length)
     wanted = targets(examples, labels)
     if not labels.classes:
         wanted = ((wanted - labels.mean) / labels.deviation).astype(np.float32)
 
     def encode(chunk: Sequence[Labelled]) -> tuple[np.ndarray, ...]:
-        texts = list(zip(*chunk, strict=True))[: 1 + config.pairs]
-        framed = {k: v.numpy() for k, v in framer(*map(tf.constant, texts)).items()}
+        texts = list(zip(*chunk, strict=True))[: 2 if config.pairs else 1]
+        framed = {k: v.numpy() for k, v in preprocessor(*map(tf.constant, texts)).items()}
         mask = framed["mask"]
         return framed["tokens"][mask], framed["segments"][mask], mask.sum(1), framed["tokens_cut"]
 
@@ -52,7 +54,9 @@ def batches(examples: Sequence[Labelled], blueprint: Blueprint, training: bool) 
     ends = np.cumsum(lengths)
     sequences = Sequences({"tokens": tokens, "segments": segments}, ends - lengths, ends)
     widths = _widths(lengths, config)
-    return Buckets({"mask": sequences}, widths, config.batch_size, config.seed, {"target": wanted})
+    return BucketedBatches(
+        {"mask": sequences}, widths, config.batch_size, config.seed, {"target": wanted}
+    )
 
 
 def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
@@ -65,23 +69,25 @@ def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
     return [*widths[1:], config.max_length]
 
 
-def _features(parts: Parts, batch: Batch, training: bool) -> tf.Tensor:
+def _features(parts: ClassifierLayers, batch: Batch, training: bool) -> tf.Tensor:
     if "features" in batch:
         return batch["features"]
     longest = tf.reduce_max(tf.math.count_nonzero(batch["mask"], 1))
     return parts.features({name: batch[name][:, :longest] for name in INPUTS}, training)
 
 
-def _read(network: keras.Model, batched: Buckets, rows: np.ndarray) -> np.ndarray:
+def _read(network: keras.Model, batched: BucketedBatches, rows: np.ndarray) -> np.ndarray:
     """The features of the examples at `rows`."""
-    parts = Parts.of(network)
+    parts = ClassifierLayers.of(network)
     specs = {name: tf.TensorSpec([None, None], kind) for name, kind in INPUTS.items()}
     read = tf.function(lambda batch: _features(parts, batch, False), [specs], autograph=False)
     chunks = map(batched.batch, np.array_split(rows, -(-len(rows) // batched.batch_size)))
     return np.concatenate([read({name: chunk[name] for name in INPUTS}) for chunk in chunks])
 
 
-def precompute(network: keras.Model, config: VibConfig, batched: Buckets) -> Buckets:
+def precompute_features(
+    network: keras.Model, config: VibConfig, batched: BucketedBatches
+) -> BucketedBatches:
     """A frozen encoder reads each text once."""
     if config.tuning != "frozen":
         return batched
@@ -91,7 +97,7 @@ def precompute(network: keras.Model, config: VibConfig, batched: Buckets) -> Buc
     return replace(batched, sequences={"mask": sequences._replace(columns={})}, values=values)
 
 
-def standardize(network: keras.Model, config: VibConfig, batched: Buckets) -> None:
+def standardize(network: keras.Model, config: VibConfig, batched: BucketedBatches) -> None:
     """Set the mean and spread by which the head reads the encoder's features."""
     values = batched.values or {}
     rows = np.random.default_rng(config.seed).permutation(len(values["target"]))[:SAMPLE_ROWS]
@@ -125,10 +131,10 @@ def kl_weight(config: VibConfig, epoch: Any) -> Any:
     return tf.minimum(1.0, epoch * config.beta) if config.annealing == "linear" else config.beta
 
 
-class Bottlenecked(Objective):
+class ClassifierLosses(Objective):
     settings: VibConfig
 
-    def __init__(self, network: keras.Model, settings: VibConfig, batched: Buckets) -> None:
+    def __init__(self, network: keras.Model, settings: VibConfig, batched: BucketedBatches) -> None:
         self.terms = ("task_loss", "kl") if settings.head == "vib" else ("task_loss",)
         super().__init__(network, settings)
         self.steps = pipelines.steps_per_epoch(batched, settings)
@@ -137,8 +143,8 @@ class Bottlenecked(Objective):
         else:
             self.scores = [keras.metrics.SparseCategoricalAccuracy(name="accuracy")]
 
-    def measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        config, parts, wanted = self.settings, Parts.of(self.network), batch["target"]
+    def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        config, parts, wanted = self.settings, ClassifierLayers.of(self.network), batch["target"]
         # Validation comes after its epoch's last step.
         step = tf.maximum(tf.cast(self.optimizer.iterations, tf.int32) - (not training), 0)
         epoch = tf.cast(step // self.steps + 1, tf.float32)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from training.metrics import calibration_error
-from training.plots import fonts_for, png
-from training.readers.labelled import Labelled
-from training.tasks import Report
+from training.callbacks.plots import fonts_for, png
+from training.data.readers.labelled import Labelled
+from training.evaluation.metrics import calibration_error
+from training.evaluation.report import Report
 from training.tasks.vib.labels import targets
 from zoo.model import Predictor
 from zoo.models.vib.config import Label, VibConfig
@@ -32,7 +33,7 @@ def inputs_of(examples: Sequence[Labelled]) -> list[Any]:
 
 
 def evaluate(model: Predictor, examples: Sequence[Labelled], options: Settings) -> Report:
-    labels = read_labels(model.blueprint.assets)
+    labels = read_labels(model.spec.assets)
     wanted = targets(examples, labels)
     results = model.predict(inputs_of(examples))
     counts = {"examples": len(examples), "texts_cut": sum("tokens_cut" in r for r in results)}
@@ -57,18 +58,11 @@ def score_values(wanted: np.ndarray, given: np.ndarray) -> Report:
 def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str]) -> Report:
     given = chances.argmax(1)
     right = given == wanted
-    hits, true, said = (
-        np.bincount(x, minlength=len(classes)) for x in (wanted[right], wanted, given)
-    )
+    met = np.union1d(wanted, given)
+    scores = precision_recall_fscore_support(wanted, given, labels=met, zero_division=0)
     rows: list[dict[str, Any]] = [
-        {
-            "label": classes[index],
-            "precision": float(hits[index] / max(said[index], 1)),
-            "recall": float(hits[index] / max(true[index], 1)),
-            "f1": float(2 * hits[index] / (true[index] + said[index])),
-            "examples": int(true[index]),
-        }
-        for index in np.flatnonzero(true + said).tolist()
+        {"label": classes[index], "precision": p, "recall": r, "f1": f1, "examples": int(count)}
+        for index, p, r, f1, count in zip(met, *(score.tolist() for score in scores), strict=True)
     ]
     values: dict[str, Any] = {
         "accuracy": float(right.mean()),
@@ -81,7 +75,7 @@ def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str
 def draw_confusion(wanted: np.ndarray, given: np.ndarray, classes: Sequence[str]) -> bytes:
     met = pd.Series(np.r_[wanted, given]).value_counts().index
     shown = sorted(met[:DRAWN_CLASSES])
-    counts = pd.crosstab(wanted, given).reindex(index=shown, columns=shown, fill_value=0).to_numpy()
+    counts = confusion_matrix(wanted, given, labels=shown)
     shares = counts / np.maximum(np.bincount(wanted, minlength=len(classes))[shown, None], 1)
     side = 3.5 + 0.3 * len(shown)
     figure = Figure(figsize=(side + 1, side), layout="constrained")

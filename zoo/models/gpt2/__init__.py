@@ -1,10 +1,10 @@
 """GPT-2 (Radford et al. 2019), from any checkpoint of that architecture."""
 
 from zoo.family import Family
-from zoo.models.gpt2.checkpoint import read_base
 from zoo.models.gpt2.config import GPT2Config
-from zoo.models.gpt2.notices import find_notices
 from zoo.models.gpt2.tasks import EMBED, GENERATE, SCORE
+from zoo.storage.pretrained.gpt2 import read_base
+from zoo.storage.pretrained.gpt2_notices import find_notices
 
 FAMILY = Family(
     name="gpt2",

@@ -7,21 +7,21 @@ from zoo.decoding.graph import generator_signatures
 from zoo.decoding.logits import NEVER
 from zoo.decoding.options import GenerateOptions
 from zoo.errors import ZooError
+from zoo.export.signatures import Tensors, graph_assert, task_signature
 from zoo.family import Assets, Graph
-from zoo.models.gpt2.backbone import Backbone
-from zoo.models.gpt2.caching import check_room, pad_left, read_on
+from zoo.layers.gpt2 import Backbone
+from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
+from zoo.layers.sliding_window import map_windows
 from zoo.models.gpt2.config import GPT2Config
 from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, EmbedOptions, WindowOptions
-from zoo.models.gpt2.tokens import Tokenizer
-from zoo.models.gpt2.windows import slide
-from zoo.option_tensors import Tensors, require, task_signature
+from zoo.tokenizers.bpe import BytePairTokenizer
 from zoo.tokenizers.settings import read_settings
 
 
 class LanguageModel:
     def __init__(self, config: GPT2Config, assets: Assets, network: keras.Model) -> None:
         self.backbone = Backbone(network.layers)
-        self.tokenizer = Tokenizer(assets)
+        self.tokenizer = BytePairTokenizer(assets)
         self.start, self.end = self.tokenizer.start, self.tokenizer.end
         settings = read_settings(assets)
         self.add_bos_token, self.other_ends = settings.add_bos_token, settings.other_ends
@@ -35,7 +35,7 @@ class LanguageModel:
         unwanted = [text.encode() for text in config.never_write]
         self.banned = [
             index
-            for index, spelling in enumerate(self.tokenizer.spellings.numpy())
+            for index, spelling in enumerate(self.tokenizer.token_bytes.numpy())
             if index not in (self.end, *self.other_ends)
             and (not spelling or any(text in spelling for text in unwanted))
         ]
@@ -51,7 +51,7 @@ class LanguageModel:
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
         history = prompt["history"]
-        with tf.control_dependencies([check_room(self.backbone, history >= 0, options)]):
+        with tf.control_dependencies([check_context_length(self.backbone, history >= 0, options)]):
             return self._predict(tf.maximum(history, 0), history >= 0, None)
 
     def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
@@ -66,12 +66,12 @@ class LanguageModel:
     def _predict(
         self, tokens: tf.Tensor, real: tf.Tensor, state: Tensors | None
     ) -> tuple[tf.Tensor, Tensors]:
-        embedded = self.backbone.embedding.of_tokens(tokens)
-        hidden, state = read_on(self.backbone, embedded, real, state)
+        embedded = self.backbone.embedding.embed_tokens(tokens)
+        hidden, state = forward_with_cache(self.backbone, embedded, real, state)
         return self.backbone.logits(hidden[:, 0]), state
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
-        return self.tokenizer.spell(tokens)
+        return self.tokenizer.detokenize(tokens)
 
     def score(self, inputs: Tensors) -> Tensors:
         ids, tokens = self.tokenizer.tokenize(inputs["text"])
@@ -79,13 +79,13 @@ class LanguageModel:
         previous = tf.where(first, self.start, tf.pad(ids.values, [[1, 0]])[:-1])
 
         def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-            reading = self.backbone.read(self.backbone.embedding(tf.gather(previous, held)))
+            reading = self.backbone.forward(self.backbone.embedding(tf.gather(previous, held)))
             logits = self.backbone.logits(tf.gather_nd(reading.states[-1], places))
             targets = tf.gather(ids.values, tf.gather_nd(held, places))
             own = tf.gather(logits, targets, batch_dims=1)
             return (own - tf.reduce_logsumexp(logits, 1))[:, None]
 
-        log_probs = slide(ids, *self._window(inputs), read, 1)[:, 0]
+        log_probs = map_windows(ids, *self._window(inputs), read, 1)[:, 0]
         return {
             "tokens": tokens.to_tensor(""),
             "log_probs": ids.with_values(log_probs).to_tensor(),
@@ -98,7 +98,7 @@ class LanguageModel:
         framed = ids
         if self.add_bos_token:
             framed = tf.concat([tf.fill([ids.nrows(), 1], self.start), ids], 1)
-        require(
+        graph_assert(
             (inputs["layer"] >= -count) & (inputs["layer"] < count),
             f"This model's layer is from {-count} to {count - 1}.",
         )
@@ -109,7 +109,7 @@ class LanguageModel:
             layer = tf.cast(tf.gather(layers, tf.gather_nd(held, places)), tf.int64)
             return tf.gather_nd(states, tf.concat([layer[:, None], places], 1))
 
-        vectors = slide(framed, *self._window(inputs), read, self.backbone.size)
+        vectors = map_windows(framed, *self._window(inputs), read, self.backbone.size)
         if self.add_bos_token:  # the start token is read, but is not one of the text's tokens
             vectors = tf.gather(vectors, tf.range(tf.size(row)) + row + 1)
         shown = tf.gather(inputs["pooling"] == "none", row)
@@ -124,7 +124,7 @@ class LanguageModel:
 
     def _states(self, tokens: tf.Tensor) -> list[tf.Tensor]:
         """As in Hugging Face, the last hidden state is the one after the last norm."""
-        *earlier, last = self.backbone.read(self.backbone.embedding(tokens)).states
+        *earlier, last = self.backbone.forward(self.backbone.embedding(tokens)).states
         return [*earlier, self.backbone.norm(last)]
 
     def _window(self, options: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
@@ -132,8 +132,8 @@ class LanguageModel:
         window = tf.where(options["window"] > 0, options["window"], most)
         stride = tf.where(options["stride"] > 0, options["stride"], tf.maximum(window // 2, 1))
         checks = [
-            require(window <= most, f"This model's window is at most {most} tokens."),
-            require(stride <= window, "A stride over the window would skip tokens. Lower it."),
+            graph_assert(window <= most, f"This model's window is at most {most} tokens."),
+            graph_assert(stride <= window, "A stride over the window would skip tokens. Lower it."),
         ]
         with tf.control_dependencies(checks):
             return tf.identity(window), tf.identity(stride)

@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import Literal
 
 from zoo.decoding.options import GenerateOptions
+from zoo.decoding.scoring import score_task
 from zoo.decoding.task import generate_task
 from zoo.family import Result, Signatures, Task
-from zoo.scoring import score_task
+from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_A_CALL, utf8_size
 from zoo.settings import Settings, setting
 from zoo.text import TextInput
-
-SEQUENCES_A_CALL = 64  # with a full context, distilgpt2's cache takes 38 MB for each
-TOKENS_A_CALL = 5400  # in all the sequences: a step holds several copies of their cache
 
 
 class WindowOptions(Settings):
@@ -33,10 +31,6 @@ class EmbedOptions(WindowOptions):
     )
 
 
-def utf8_size(text: str) -> int:
-    return len(text.encode())
-
-
 def _max_request(options: WindowOptions) -> float:
     """A short stride reads each token many times, and a vector a token is up to 16 KB a byte."""
     passes = (options.window or 1024) / options.stride if options.stride else 2
@@ -45,7 +39,7 @@ def _max_request(options: WindowOptions) -> float:
 
 
 def _embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> list[Result]:
-    from zoo.option_tensors import task_inputs
+    from zoo.export.signatures import task_inputs
 
     outputs = signatures["embed"](**task_inputs(texts, options))
     if options.pooling == "mean":

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from zoo.option_tensors import Tensors
+from zoo.export.signatures import Tensors
 
 
 def recall(

@@ -1,4 +1,4 @@
-"""The language model's network. `read` wires it, and also runs it on from any state."""
+"""The language model's network. `forward` wires it, and also runs it on from any state."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from zoo.family import Assets
-from zoo.layers import LSTM
+from zoo.layers.lstm import LSTM
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.tokens import read_vocabulary
 
@@ -33,11 +33,11 @@ def build_network(config: LanguageModelConfig, assets: Assets) -> keras.Model:
         made.append(layers.Dropout(config.dropout, name=f"dropout_{i}"))
 
     tokens = keras.Input((None,), dtype="int32", name="tokens")
-    hidden, _ = read({layer.name: layer for layer in made}, config, tokens, None)
+    hidden, _ = forward({layer.name: layer for layer in made}, config, tokens, None)
     return keras.Model(tokens, TiedOutput(embedding, name="output")(hidden), name="lstm_lm")
 
 
-def read(
+def forward(
     layer: Layers,
     config: LanguageModelConfig,
     tokens: Any,
@@ -62,7 +62,7 @@ def read(
     return x, after
 
 
-def first_state(config: LanguageModelConfig, rows: Any) -> State:
+def initial_state(config: LanguageModelConfig, rows: Any) -> State:
     return {f"{s}{i}": ops.zeros((rows, config.units)) for i in range(config.layers) for s in "hc"}
 
 

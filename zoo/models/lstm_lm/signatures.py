@@ -6,13 +6,13 @@ import keras
 import tensorflow as tf
 
 from zoo.decoding.graph import generator_signatures
+from zoo.export.signatures import Tensors, task_signature
 from zoo.family import Assets, Graph
 from zoo.models.lstm_lm import cache
 from zoo.models.lstm_lm.config import LanguageModelConfig
-from zoo.models.lstm_lm.network import first_state, read
-from zoo.models.lstm_lm.tasks import CacheOptions, ContinueOptions, ScoreOptions
+from zoo.models.lstm_lm.network import forward, initial_state
+from zoo.models.lstm_lm.tasks import CachedGenerateOptions, CacheOptions, ScoreOptions
 from zoo.models.lstm_lm.tokens import END, UNKNOWN_TOKEN, Tokenizer
-from zoo.option_tensors import Tensors, task_signature
 
 POSITIONS_A_CHUNK = 512  # in `score`: each needs logits over the whole vocabulary
 
@@ -36,13 +36,13 @@ class LanguageModel:
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
         history = prompt["history"]
         tokens, real = tf.maximum(history, END), history >= 0
-        hidden, state = read(self.layers, self.config, tokens, None, mask=real)
+        hidden, state = forward(self.layers, self.config, tokens, None, mask=real)
         state.update({name: options[name] for name in CacheOptions.model_fields})
         followers = tf.where(real[:, :-1], history[:, 1:], -1)
         return self._predict(state, hidden[:, -1:], hidden[:, :-1], followers)
 
     def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        hidden, after = read(self.layers, self.config, tokens[:, None], state)
+        hidden, after = forward(self.layers, self.config, tokens[:, None], state)
         keys = tf.concat([state["keys"], state["hidden"]], 1)
         followers = tf.concat([state["followers"], tokens[:, None]], 1)
         return self._predict({**state, **after}, hidden, keys, followers)
@@ -64,7 +64,7 @@ class LanguageModel:
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
         """Text to append to the prompt: with a space first, unless the prompt needs none."""
-        texts = self.tokenizer.spell(prompt["history"], tokens)
+        texts = self.tokenizer.detokenize(prompt["history"], tokens)
         return tf.where(prompt["spaced"][:, None], tf.strings.regex_replace(texts, "^ ", ""), texts)
 
     def score(self, inputs: Tensors) -> Tensors:
@@ -88,7 +88,7 @@ class LanguageModel:
         rows, length = tf.unstack(tf.shape(ids), 2)
         previous = tf.pad(ids, [[0, 0], [1, 0]], constant_values=END)[:, :-1]
         width = tf.maximum(POSITIONS_A_CHUNK // tf.maximum(rows, 1), 1)
-        state = first_state(self.config, rows)
+        state = initial_state(self.config, rows)
         keys = tf.zeros([rows, 0, self.config.embedding_dim])
         chunks = tf.TensorArray(
             tf.float32, 1, dynamic_size=True, infer_shape=False, element_shape=[None, None]
@@ -99,7 +99,7 @@ class LanguageModel:
                 shape_invariants=[(keys, tf.TensorShape([None, None, self.config.embedding_dim]))],
             )
             stop = tf.minimum(start + width, length)
-            hidden, state = read(self.layers, self.config, previous[:, start:stop], state)
+            hidden, state = forward(self.layers, self.config, previous[:, start:stop], state)
             targets, places = ids[:, start:stop], tf.where(real[:, start:stop])
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
                 tf.gather_nd(targets, places), self.layers["output"](tf.gather_nd(hidden, places))
@@ -120,6 +120,6 @@ class LanguageModel:
 
 def build_graph(config: LanguageModelConfig, assets: Assets, network: keras.Model) -> Graph:
     model = LanguageModel(config, assets, network)
-    signatures = generator_signatures(model, ContinueOptions)
+    signatures = generator_signatures(model, CachedGenerateOptions)
     score = task_signature(model.score, ScoreOptions)
     return Graph({**signatures, "score": score}, model.tokenizer)

@@ -1,8 +1,8 @@
 """The language model's tasks and their options."""
 
 from zoo.decoding.options import GenerateOptions
+from zoo.decoding.scoring import score_task
 from zoo.decoding.task import generate_task
-from zoo.scoring import score_task
 from zoo.settings import Settings, default, setting
 
 
@@ -17,7 +17,7 @@ class CacheOptions(Settings):
     cache_sharpness: float = setting(0.3, "Multiplies the states' similarity (θ).", ge=0, le=100)
 
 
-class ContinueOptions(CacheOptions, GenerateOptions):
+class CachedGenerateOptions(CacheOptions, GenerateOptions):
     # A small language model's most probable continuation is a loop.
     no_repeat_ngram_size: int = default("no_repeat_ngram_size", 3, GenerateOptions)
 
@@ -32,7 +32,7 @@ class ScoreOptions(CacheOptions):
 
 GENERATE = generate_task(
     "Continue a text, to the end of its line.",
-    ContinueOptions,
+    CachedGenerateOptions,
     examples=["The history of the city begins", "In 1914, the ship was"],
     max_length=100_000,
 )

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from zoo.assets import unpack
 from zoo.family import Assets
+from zoo.storage.assets import unpack
 
 VOCABULARY = "vocabulary.json.gz"
 PIECE_MODEL = "pieces.model"
@@ -80,8 +80,10 @@ class Tokenizer(tf.Module):
                 vocabulary.tokens[1:], tf.range(1, self.size)
             )
             self.table = tf.lookup.StaticHashTable(known, default_value=-1)
-        spell = _spell_piece if self.pieces else _spell_word
-        self.spellings = tf.Variable([b"", *map(spell, vocabulary.tokens[1:])], trainable=False)
+        detokenize = _spell_piece if self.pieces else _spell_word
+        self.token_bytes = tf.Variable(
+            [b"", *map(detokenize, vocabulary.tokens[1:])], trainable=False
+        )
         opening = [not self.pieces and bool(_OPENING.fullmatch(t)) for t in vocabulary.tokens]
         self.opening = tf.Variable(np.array(opening), trainable=False)
 
@@ -110,7 +112,7 @@ class Tokenizer(tf.Module):
         )
         return ids, tokens
 
-    def spell(self, history: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
+    def detokenize(self, history: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
         """The readable text of [rows, texts, steps] tokens that follow [rows, length] `history`."""
         tokens = tf.maximum(tokens, END)
         last = tf.repeat(history[:, None, -1:], tf.shape(tokens)[1], axis=1)
@@ -122,7 +124,7 @@ class Tokenizer(tf.Module):
             quotes = tf.cumsum(tf.cast(tokens == quote, tf.int32), axis=2, exclusive=True)
             inside = (earlier[:, None, None] + quotes) % 2 == 1
             joined |= inside & ((tokens == quote) | (before == quote))
-        parts = tf.gather(self.spellings, tokens)
+        parts = tf.gather(self.token_bytes, tokens)
         parts = tf.where(joined, tf.strings.regex_replace(parts, "^ ", ""), parts)
         texts = tf.strings.unicode_transcode(tf.strings.reduce_join(parts, 2), "UTF-8", "UTF-8")
         return texts if self.pieces else tf.strings.regex_replace(texts, r"(\d:) (\d)", r"\1\2")

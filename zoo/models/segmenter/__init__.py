@@ -3,7 +3,7 @@
 from zoo.family import Family
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.notices import find_notices
-from zoo.models.segmenter.task import SEGMENT
+from zoo.models.segmenter.tasks import SEGMENT
 
 FAMILY = Family(
     name="segmenter",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.files import read_lines
+from zoo.io.files import read_lines
 
 # Capitals are a part of speech only after a frequency. In "维生素 C" they are part of the word.
 _ENTRY = re.compile(r"(.+?)(?:\s+([0-9]+(?:\.[0-9]+)?))?(?:\s+((?(2)[A-Za-z]|[a-z])+))?")

@@ -3,13 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from zoo.assets import unpack
 from zoo.family import Assets
-from zoo.lookup import SHIFT, Lookup, pair
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.rules import Rules
 from zoo.models.segmenter.word_list import WordList
+from zoo.storage.assets import unpack
+from zoo.tokenizers.lookup import SHIFT, Lookup, pack_pair
 
 
 class Features(tf.Module):
@@ -38,7 +38,7 @@ class Features(tf.Module):
         inputs = {
             "chars": tf.where(chars > 0, chars, unknown),
             "unknown": unknown,
-            "bigrams": self.bigrams(pair(folded, following)),
+            "bigrams": self.bigrams(pack_pair(folded, following)),
         }
         if self.word_list is not None:
             inputs["words"] = self.word_list.features(folded)

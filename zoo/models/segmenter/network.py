@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from zoo.family import Assets
-from zoo.layers import LSTM
+from zoo.layers.lstm import LSTM
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.config import SegmenterConfig
 

@@ -1,10 +1,9 @@
 """Other people's data in a segmenter's assets."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from zoo.family import Blueprint
-from zoo.notices import Notice
+from zoo.family import ModelSpec
+from zoo.storage.notices import Notice
 
 JIEBA = Notice(
     "The word list is derived from the dictionary of jieba.\nhttps://github.com/fxsjy/jieba",
@@ -18,8 +17,8 @@ OPENCC = Notice(
 )
 
 
-def find_notices(blueprint: Blueprint) -> Iterator[Notice]:
-    config: Any = blueprint.config
+def find_notices(spec: ModelSpec) -> Iterator[Notice]:
+    config = spec.config
     if config.word_list == "jieba":
         yield JIEBA
     if config.fold_traditional:

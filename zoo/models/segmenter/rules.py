@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from zoo.lookup import where
 from zoo.models.segmenter import characters as ch
+from zoo.tokenizers.lookup import true_indices
 
 # Each pattern is its own pass, and the protected gaps are their union. One alternation would let
 # a long failed match restart at every character, in quadratic time.
@@ -102,7 +102,7 @@ def _find(text: tf.Tensor, pattern: str, before: str = "") -> Spans:
     """The spans of `pattern` in ASCII `text`. Core TensorFlow can only replace, so mark them."""
     text = tf.strings.regex_replace(text, f"({pattern})({before})", rf"{_OPEN}\1{_CLOSE}\2")
     codes = tf.io.decode_raw(text, tf.uint8)
-    markers = where((codes == ord(_OPEN)) | (codes == ord(_CLOSE)))
+    markers = true_indices((codes == ord(_OPEN)) | (codes == ord(_CLOSE)))
     positions = markers - tf.range(tf.size(markers))
     return positions[0::2], positions[1::2]
 

@@ -8,12 +8,12 @@ import keras
 import tensorflow as tf
 
 from zoo.family import Assets, Graph
-from zoo.lookup import where
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.rules import Spans, beside, inside, marked
 from zoo.models.segmenter.tagging import boundary_probabilities
 from zoo.models.segmenter.user_words import find_user_words
+from zoo.tokenizers.lookup import true_indices
 
 Outputs = dict[str, tf.Tensor]
 
@@ -41,7 +41,7 @@ def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -
             cuts &= ~inside(starts, ends, tf.size(cuts))
             cuts |= marked(tf.concat([starts, ends], 0), tf.size(cuts)) | beside(space)
 
-        starts, ends = where(cuts[:-1] & ~space), where(cuts[1:] & ~space) + 1
+        starts, ends = true_indices(cuts[:-1] & ~space), true_indices(cuts[1:] & ~space) + 1
         if tf.reduce_any(search):
             searched = tf.repeat(tf.broadcast_to(search, tf.shape(text)), row_lengths)
             starts, ends = _with_subwords(features, points, allowed, searched, (starts, ends))

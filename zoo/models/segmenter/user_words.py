@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from zoo.lookup import find, pair, where
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.rules import Spans
+from zoo.tokenizers.lookup import find_sorted, pack_pair, true_indices
 
 
 def find_user_words(
@@ -19,7 +19,7 @@ def find_user_words(
     lists, list_of_row = tf.unique(lists)
     roots = tf.repeat(tf.broadcast_to(list_of_row, tf.shape(row_lengths)), row_lengths)
     lengths = _longest_matches(points, roots, allowed, tf.strings.split(lists, "\n"))
-    starts = where(lengths > 0)
+    starts = true_indices(lengths > 0)
     ends = starts + tf.gather(lengths, starts)
     chosen = _without_overlaps(starts, ends)
     return tf.gather(starts, chosen), tf.gather(ends, chosen)
@@ -39,9 +39,9 @@ def _longest_matches(
         tf.reduce_all(sizes <= MAX_USER_WORD),
         [f"A user word can have at most {MAX_USER_WORD} characters."],
     )
-    live = where(sizes > 0)
+    live = true_indices(sizes > 0)
     live_nodes = tf.gather(tf.cast(lists.value_rowids(), tf.int32), live)
-    starts = where(allowed[:-1])
+    starts = true_indices(allowed[:-1])
     nodes = tf.gather(roots, starts)
     longest = tf.zeros_like(points)
     depth = tf.constant(0)
@@ -51,10 +51,10 @@ def _longest_matches(
                 (t, tf.TensorShape([None])) for t in (live, live_nodes, starts, nodes, longest)
             ]
         )
-        edges = pair(live_nodes, tf.gather(letters, tf.gather(offsets, live) + depth))
+        edges = pack_pair(live_nodes, tf.gather(letters, tf.gather(offsets, live) + depth))
         level = tf.sort(tf.unique(edges).y)
-        live_nodes = find(level, edges)
-        nodes = find(level, pair(nodes, tf.gather(points, starts + depth)))
+        live_nodes = find_sorted(level, edges)
+        nodes = find_sorted(level, pack_pair(nodes, tf.gather(points, starts + depth)))
         starts, nodes = starts[nodes > 0], nodes[nodes > 0]
         depth += 1
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from zoo.assets import pack, unpack
 from zoo.family import Assets
+from zoo.storage.assets import pack, unpack
 
 VOCABULARY = "vocabulary.json.gz"
 WORD_LIST = "word_list.json.gz"

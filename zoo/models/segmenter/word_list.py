@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from zoo.lookup import SHIFT, Lookup, find, pair
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, WordGroup
+from zoo.tokenizers.lookup import SHIFT, Lookup, find_sorted, pack_pair
 
 
 class WordList(tf.Module):
@@ -49,7 +49,7 @@ class WordList(tf.Module):
         nodes = self.first_nodes(folded)
         for depth in range(longest):
             if depth:
-                nodes = find(self.edges, pair(nodes, tf.gather(padded, starts + depth)))
+                nodes = find_sorted(self.edges, pack_pair(nodes, tf.gather(padded, starts + depth)))
             alive = tf.where(nodes > 0)[:, 0]
             starts, nodes = tf.gather(starts, alive), tf.gather(nodes, alive)
             yield starts, tf.cast(tf.gather(self.entries, nodes), tf.int32)

@@ -7,7 +7,7 @@ from zoo.models.seq2seq.config import MAX_SOURCE, Seq2SeqConfig
 from zoo.settings import default
 
 
-class DescribeOptions(GenerateOptions):
+class Seq2SeqOptions(GenerateOptions):
     max_new_tokens: int = default("max_new_tokens", 1024, GenerateOptions)
 
 
@@ -18,7 +18,7 @@ FAMILY = Family(
     tasks={
         "generate": generate_task(
             "Write the description of a title.",
-            DescribeOptions,
+            Seq2SeqOptions,
             examples=["Pedro Vantar", "Mira Okonkwo", "TK-4410"],
             max_length=MAX_SOURCE,
             tokens_a_call=65_536,  # each beam has its own copy of the encoded title

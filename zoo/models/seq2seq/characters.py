@@ -7,11 +7,11 @@ which the network can write by copying (See et al. 2017).
 import numpy as np
 import tensorflow as tf
 
-from zoo.assets import unpack
+from zoo.export.signatures import Tensors, graph_assert
 from zoo.family import Assets
-from zoo.lookup import Lookup
 from zoo.models.seq2seq.config import MAX_SOURCE
-from zoo.option_tensors import Tensors, require
+from zoo.storage.assets import unpack
+from zoo.tokenizers.lookup import Lookup
 
 CHARACTERS = "characters.json.gz"
 
@@ -43,7 +43,7 @@ class Characters(tf.Module):
     def source(self, text: tf.Tensor) -> Tensors:
         # As in training, where cells are cleaned so.
         text = tf.strings.strip(tf.strings.regex_replace(text, r"[\s\v\x1c-\x1f\x85\pZ]+", " "))
-        require(
+        graph_assert(
             tf.strings.length(text, "UTF8_CHAR") <= MAX_SOURCE,
             f"A source can have at most {MAX_SOURCE} characters.",
         )

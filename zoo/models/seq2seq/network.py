@@ -6,12 +6,12 @@ from typing import Any
 import keras
 from keras import layers
 
-from zoo.assets import unpack
 from zoo.family import Assets
-from zoo.layers import LSTM
+from zoo.layers.lstm import LSTM
 from zoo.models.seq2seq.characters import CHARACTERS, FIRST_CHAR
 from zoo.models.seq2seq.config import Seq2SeqConfig
 from zoo.models.seq2seq.copying import CharEmbedding, Copy, Matches, SourceAttention
+from zoo.storage.assets import unpack
 
 Layers = Mapping[str, layers.Layer]
 State = dict[str, Any]

@@ -4,15 +4,15 @@ import keras
 import tensorflow as tf
 
 from zoo.decoding.graph import generator_signatures
+from zoo.export.signatures import Tensors, graph_assert
 from zoo.family import Assets, Graph
-from zoo.models.seq2seq import DescribeOptions
+from zoo.models.seq2seq import Seq2SeqOptions
 from zoo.models.seq2seq import network as wiring
 from zoo.models.seq2seq.characters import END, UNKNOWN, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
-from zoo.option_tensors import Tensors, require
 
 
-class Describer:
+class Seq2SeqGenerator:
     end = END
     banned = (UNKNOWN,)
 
@@ -44,7 +44,7 @@ def build_graph(config: Seq2SeqConfig, assets: Assets, network: keras.Model) -> 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, n) for n in ("text", "target")])
     def likelihood(text: tf.Tensor, target: tf.Tensor) -> Tensors:
         """Each target's log-probability given its source, counting its characters and its end."""
-        require(
+        graph_assert(
             tf.strings.length(target, "UTF8_CHAR") <= MAX_TARGET,
             f"A target can have at most {MAX_TARGET} characters.",
         )
@@ -59,5 +59,5 @@ def build_graph(config: Seq2SeqConfig, assets: Assets, network: keras.Model) -> 
             "unknown": tf.math.count_nonzero(batch["target"] == UNKNOWN, axis=1),
         }
 
-    signatures = generator_signatures(Describer(config, characters, network), DescribeOptions)
+    signatures = generator_signatures(Seq2SeqGenerator(config, characters, network), Seq2SeqOptions)
     return Graph({**signatures, "likelihood": likelihood}, characters)

@@ -1,10 +1,10 @@
 """TurnGPT (Ekstedt and Skantze 2020): GPT-2 that predicts where a speaker's turn ends."""
 
 from zoo.family import Family
-from zoo.models.gpt2.checkpoint import read_base
-from zoo.models.gpt2.notices import find_notices
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.tasks import PROJECT, TURNS
+from zoo.storage.pretrained.gpt2 import read_base
+from zoo.storage.pretrained.gpt2_notices import find_notices
 
 FAMILY = Family(
     name="turngpt",

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from zoo.models.gpt2.config import BackboneConfig
+from zoo.models.backbone import BackboneConfig
 from zoo.settings import default, setting
 
 

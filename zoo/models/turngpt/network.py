@@ -11,8 +11,7 @@ import tensorflow as tf
 from keras import layers
 
 from zoo.family import Assets
-from zoo.models.gpt2.backbone import Backbone, Embedding, Logits
-from zoo.models.gpt2.network import new_backbone
+from zoo.layers.gpt2 import Backbone, TiedLogits, TokenAndPositionEmbedding
 from zoo.models.turngpt.config import TurnConfig
 
 SHIFT, SOON = 0, 1  # the heads
@@ -20,23 +19,23 @@ SHIFT, SOON = 0, 1  # the heads
 
 def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
     """Tokens and speakers, [batch, steps], to word logits and both heads' probabilities."""
-    backbone = new_backbone(config, assets)
+    backbone = Backbone.from_assets(config, assets)
     backbone.embedding.build(None)
     inputs = {n: keras.Input((None,), dtype="int32", name=n) for n in ("tokens", "speakers")}
     embed = DialogEmbedding(backbone.embedding, config.speaker_embeddings, name="embedding")
-    hidden = backbone.wire(embed(inputs["tokens"], inputs["speakers"]))
+    hidden = backbone.connect(embed(inputs["tokens"], inputs["speakers"]))
     # Not GPT-2's last norm, whose gains make a few units a hundred times the others.
     plain = layers.LayerNormalization(center=False, scale=False, name="heads_norm")(hidden)
     heads = layers.Dense(2, kernel_initializer="zeros", name="heads")(plain)
     outputs = {
-        "word_logits": Logits(backbone.embedding, name="word_logits")(backbone.norm(hidden)),
+        "word_logits": TiedLogits(backbone.embedding, name="word_logits")(backbone.norm(hidden)),
         "shift": layers.Activation("sigmoid", name="shift")(Calibration(name="calibration")(heads)),
     }
     return keras.Model(inputs, outputs, name="turngpt")
 
 
 class DialogEmbedding(layers.Layer):
-    def __init__(self, base: Embedding, with_speakers: bool, **kwargs: Any) -> None:
+    def __init__(self, base: TokenAndPositionEmbedding, with_speakers: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.base, self.with_speakers = base, with_speakers
         self.ts, _, self.size = base.sizes
@@ -47,14 +46,14 @@ class DialogEmbedding(layers.Layer):
             self.speakers = self.add_weight((2, self.size), "zeros", name="speakers")
 
     def call(self, tokens: Any, speakers: Any) -> Any:
-        positions = self.base.of_positions(tf.range(tf.shape(tokens)[1]))
+        positions = self.base.embed_positions(tf.range(tf.shape(tokens)[1]))
         return self.without_positions(tokens, speakers) + positions
 
     def compute_output_shape(self, tokens_shape: Any) -> Any:
         return (*tokens_shape, self.size)
 
     def without_positions(self, tokens: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
-        words = self.base.of_tokens(tf.clip_by_value(tokens, 0, self.ts - 1))
+        words = self.base.embed_tokens(tf.clip_by_value(tokens, 0, self.ts - 1))
         x = tf.where((tokens == self.ts)[..., None], self.ts_vector.value, words)
         return x + tf.gather(self.speakers.value, speakers % 2) if self.with_speakers else x
 
@@ -76,7 +75,7 @@ class Calibration(layers.Layer):
         return self.values[4]
 
 
-class Parts:
+class TurnLayers:
     """A network's layers, which training, the signatures and the analyses each run their way."""
 
     def __init__(self, network: keras.Model) -> None:

@@ -6,29 +6,29 @@ import tensorflow as tf
 from zoo.decoding.graph import generator_signatures
 from zoo.decoding.logits import NEVER
 from zoo.decoding.options import GenerateOptions
+from zoo.export.signatures import Tensors, named_signature, task_signature
 from zoo.family import Assets, Graph
-from zoo.models.gpt2.caching import check_room, pad_left, read_on
-from zoo.models.gpt2.tasks import SEQUENCES_A_CALL
-from zoo.models.gpt2.tokens import Tokenizer
-from zoo.models.gpt2.windows import slide
+from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
+from zoo.layers.sliding_window import map_windows
+from zoo.models.backbone import SEQUENCES_A_CALL
 from zoo.models.turngpt import words
 from zoo.models.turngpt.config import TurnConfig
-from zoo.models.turngpt.network import SHIFT, SOON, Parts
+from zoo.models.turngpt.network import SHIFT, SOON, TurnLayers
 from zoo.models.turngpt.tasks import RECENT_TOKENS, RecentOptions
-from zoo.option_tensors import Tensors, named_signature, task_signature
 from zoo.settings import Settings
+from zoo.tokenizers.bpe import BytePairTokenizer
 
 
 class TurnModel:
     banned = ()
 
     def __init__(self, config: TurnConfig, assets: Assets, network: keras.Model) -> None:
-        self.parts, self.window = Parts(network), config.window
+        self.parts, self.window = TurnLayers(network), config.window
         self.end = self.parts.embedding.ts
         self.resources = resources = tf.Module()
-        resources.tokenizer = self.tokenizer = Tokenizer(assets)
+        resources.tokenizer = self.tokenizer = BytePairTokenizer(assets)
         resources.writable = tf.Variable(words.writable(self.tokenizer), trainable=False)
-        opens_word = tf.strings.substr(self.tokenizer.spellings, 0, 1) == " "
+        opens_word = tf.strings.substr(self.tokenizer.token_bytes, 0, 1) == " "
         resources.opens_word = tf.Variable(opens_word, trainable=False)
         # Traced once, for all the signatures.
         self.tokens = named_signature(self._tokens, {"text": tf.TensorSpec([None], tf.string)})
@@ -49,11 +49,11 @@ class TurnModel:
 
         def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
             tokens, speakers = (tf.gather(found[name], held) for name in ("ids", "speakers"))
-            hidden = self.parts.backbone.read(self.parts.embedding(tokens, speakers)).states[-1]
+            hidden = self.parts.backbone.forward(self.parts.embedding(tokens, speakers)).states[-1]
             return tf.gather_nd(self.parts.probabilities(hidden), places)
 
         ids, word_ends = _rows(found, "ids"), _rows(found, "word_ends")
-        both = slide(ids, self.window, self.window * 3 // 4, read, 2)
+        both = map_windows(ids, self.window, self.window * 3 // 4, read, 2)
         at_words = tf.ragged.boolean_mask(ids.with_values(both), word_ends).to_tensor()
         return {
             "words": found["words"],
@@ -85,7 +85,9 @@ class TurnModel:
 
     def _read(self, new: Tensors, state: Tensors | None = None) -> tuple[tf.Tensor, Tensors]:
         embedded = self.parts.embedding.without_positions(new["history"], new["speakers"])
-        hidden, state = read_on(self.parts.backbone, embedded, new["history"] >= 0, state)
+        hidden, state = forward_with_cache(
+            self.parts.backbone, embedded, new["history"] >= 0, state
+        )
         return hidden, {**state, "speakers": new["speakers"][:, -1:]}
 
     # The generator, which writes to the end of the open turn.
@@ -95,7 +97,7 @@ class TurnModel:
         return self._recent(self.tokens(text=text), count)
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
-        room = check_room(self.parts.backbone, prompt["history"] >= 0, options)
+        room = check_context_length(self.parts.backbone, prompt["history"] >= 0, options)
         with tf.control_dependencies([room]):
             hidden, state = self._read(prompt)
         # The last word that was heard is whole.
@@ -115,7 +117,7 @@ class TurnModel:
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
         """A turn that has ended ends its line."""
         ends = tokens == self.end
-        texts = self.tokenizer.spell(tf.where(ends, -1, tokens))
+        texts = self.tokenizer.detokenize(tf.where(ends, -1, tokens))
         return tf.where(tf.reduce_any(ends, 2), texts + "\n", texts)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from zoo.decoding.options import MAX_SEQUENCES, GenerateOptions
 from zoo.decoding.task import CallLimits, generate
 from zoo.family import Result, Signatures, Task
-from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, TOKENS_A_CALL, utf8_size
+from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_A_CALL, utf8_size
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
 from zoo.settings import Settings, default, setting
 
@@ -43,7 +43,7 @@ class ProjectOptions(Settings):
 
 
 def _turns(signatures: Signatures, dialogs: list[Dialog], options: TurnsOptions) -> list[Result]:
-    from zoo.option_tensors import task_inputs
+    from zoo.export.signatures import task_inputs
 
     texts = ["\n".join(dialog) for dialog in dialogs]
     if options.last_only:

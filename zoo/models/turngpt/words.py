@@ -5,8 +5,8 @@ from typing import NamedTuple
 import tensorflow as tf
 import tensorflow_text
 
-from zoo.models.gpt2.tokens import Tokenizer
 from zoo.models.turngpt.dialogs import APOSTROPHES
+from zoo.tokenizers.bpe import BytePairTokenizer
 
 _LETTER = r"[\pL\pN\pM]"
 _AFTER = r"([^\pL\pN\pM'&-]|$)"  # not 're-open', 'T-shirt' or 'M&S' in quotes
@@ -46,7 +46,7 @@ class Encoded(NamedTuple):
     words: tf.RaggedTensor  # [dialogs, turns, words]
 
 
-def encode(tokenizer: Tokenizer, text: tf.Tensor) -> Encoded:
+def encode(tokenizer: BytePairTokenizer, text: tf.Tensor) -> Encoded:
     """<ts> has the id after the vocabulary's last, so no text can spell it."""
     lines = tf.strings.split(normalise(text), "\n")
     spoken = lines.with_values(tf.strings.strip(lines.values) != "")
@@ -80,9 +80,9 @@ def encode(tokenizer: Tokenizer, text: tf.Tensor) -> Encoded:
     )
 
 
-def writable(tokenizer: Tokenizer) -> tf.Tensor:
+def writable(tokenizer: BytePairTokenizer) -> tf.Tensor:
     """For each token, whether normalised text can hold it. A part of a character might."""
-    spellings = tokenizer.spellings
-    text = tf.strings.unicode_transcode(spellings, "UTF-8", "UTF-8", errors="ignore")
+    token_bytes = tokenizer.token_bytes
+    text = tf.strings.unicode_transcode(token_bytes, "UTF-8", "UTF-8", errors="ignore")
     plain = tf.strings.regex_full_match(text, r" ?[\p{Ll}\p{Lo}\p{Lm}\pN\pM']*")
-    return plain & (tf.strings.length(spellings) > 0)
+    return plain & (tf.strings.length(token_bytes) > 0)

@@ -1,8 +1,8 @@
 """A classifier with a variational information bottleneck (Mahabadi et al. 2021)."""
 
 from zoo.family import Family
-from zoo.models.vib.bases import read_base
 from zoo.models.vib.config import VibConfig
+from zoo.models.vib.encoders import read_base
 from zoo.models.vib.notices import find_notices
 from zoo.models.vib.tasks import CLASSIFY, EMBED, adapt
 

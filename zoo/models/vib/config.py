@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from zoo.manifest import BaseName
-from zoo.models.gpt2.config import FULL_TUNING_RATE
+from zoo.models.backbone import FULL_TUNING_RATE
 from zoo.models.vib.columns import PAIRS
 from zoo.settings import Config, Schedule, default, setting
+from zoo.storage.manifest import BaseName
 from zoo.text import Text
 
 Label = Annotated[Text, BeforeValidator(lambda x: str(x) if isinstance(x, int | float) else x)]

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from zoo.assets import pack, unpack
 from zoo.family import Assets
+from zoo.storage.assets import pack, unpack
 
 LABELS = "labels.json.gz"
 

@@ -7,14 +7,14 @@ import tensorflow as tf
 from keras import layers
 
 from zoo.family import Assets
-from zoo.lora import Linear
-from zoo.models.gpt2.backbone import Backbone
-from zoo.models.gpt2.checkpoint import read_shape
-from zoo.models.vib.bases import describe
+from zoo.layers.bert import BertEncoder
+from zoo.layers.gpt2 import Backbone
+from zoo.layers.lora import LoRADense
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
-from zoo.models.vib.encoder import Encoder
+from zoo.models.vib.encoders import read_encoder_spec
 from zoo.models.vib.labels import read_labels
+from zoo.storage.pretrained.gpt2 import read_architecture
 
 INPUTS = {"tokens": "int32", "segments": "int32", "mask": "bool"}
 
@@ -71,12 +71,12 @@ def build_network(config: VibConfig, assets: Assets) -> keras.Model:
 
 
 def _encode(config: VibConfig, assets: Assets, inputs: dict[str, Any]) -> Any:
-    found, mean = describe(assets), config.pooling == "mean"
+    found, mean = read_encoder_spec(assets), config.pooling == "mean"
     if found.gpt2:
         tuning = {"tuning": config.tuning, "lora_rank": config.lora_rank}
         settings = found.gpt2.model_copy(update={**tuning, "dropout": config.encoder_dropout})
-        backbone = Backbone.create(settings, read_shape(settings, assets), blank=True)
-        states = backbone.norm(backbone.wire(backbone.embedding(inputs["tokens"])))
+        backbone = Backbone.create(settings, read_architecture(settings, assets), blank=True)
+        states = backbone.norm(backbone.connect(backbone.embedding(inputs["tokens"])))
         del inputs["segments"]
         # Only its last token has seen the whole text.
         return Pool("mean" if mean else "last", name="pool")([states, inputs["mask"]])
@@ -86,16 +86,16 @@ def _encode(config: VibConfig, assets: Assets, inputs: dict[str, Any]) -> Any:
         "frozen": config.tuning != "full",
         "stddev": 0.0 if assets else 0.02,
     }
-    encoder = Encoder(found.bert, config.encoder_dropout, tuned, name="base_encoder")
+    encoder = BertEncoder(found.bert, config.encoder_dropout, tuned, name="base_encoder")
     states = encoder(list(inputs.values()))
     pooled = Pool("mean" if mean else "first", name="pool")([states, inputs["mask"]])
     if mean or not found.bert.pooler:
         return pooled
-    pooled = Linear(found.bert.hidden_dim, name="base_pooler", **tuned)(pooled)
+    pooled = LoRADense(found.bert.hidden_dim, name="base_pooler", **tuned)(pooled)
     return layers.Activation("tanh", name="pooler_tanh")(pooled)
 
 
-class Parts(NamedTuple):
+class ClassifierLayers(NamedTuple):
     """The network in the pieces that training and the export call apart."""
 
     encoder: keras.Model  # the inputs to the pooled features
@@ -103,7 +103,7 @@ class Parts(NamedTuple):
     output: layers.Layer
 
     @classmethod
-    def of(cls, network: keras.Model) -> "Parts":
+    def of(cls, network: keras.Model) -> "ClassifierLayers":
         first = network.get_layer("standardize")
         *head, output = network.layers[network.layers.index(first) :]
         return cls(keras.Model(network.input, first.input, name="encoder"), head, output)

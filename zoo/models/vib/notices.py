@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from zoo.assets import unpack
-from zoo.family import Blueprint
-from zoo.models.gpt2 import notices as gpt2
-from zoo.models.vib.checkpoint import WORDPIECES
-from zoo.notices import Notice
+from zoo.family import ModelSpec
+from zoo.storage.assets import unpack
+from zoo.storage.notices import Notice
+from zoo.storage.pretrained import gpt2_notices as gpt2
+from zoo.storage.pretrained.bert import WORDPIECES
 
 BERT = Notice(
     "The WordPiece vocabulary is that of BERT, converted to JSON.\n"
@@ -17,8 +17,8 @@ BERT = Notice(
 _RESERVED_TOKEN = "[unused98]"
 
 
-def find_notices(blueprint: Blueprint) -> Iterator[Notice]:
-    yield from gpt2.find_notices(blueprint)
-    assets = blueprint.assets
+def find_notices(spec: ModelSpec) -> Iterator[Notice]:
+    yield from gpt2.find_notices(spec)
+    assets = spec.assets
     if WORDPIECES in assets and _RESERVED_TOKEN in unpack(assets, WORDPIECES)["tokens"]:
         yield BERT

@@ -3,24 +3,24 @@
 import keras
 import tensorflow as tf
 
+from zoo.export.signatures import Tensors, named_signature
 from zoo.family import Assets, Graph
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import read_labels
-from zoo.models.vib.network import Parts
-from zoo.models.vib.tokens import Framer
-from zoo.option_tensors import Tensors, named_signature
+from zoo.models.vib.network import ClassifierLayers
+from zoo.models.vib.preprocessor import Preprocessor
 
 
 def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Graph:
-    framer, parts, labels = (
-        Framer(assets, config.max_length),
-        Parts.of(network),
+    preprocessor, parts, labels = (
+        Preprocessor(assets, config.max_length),
+        ClassifierLayers.of(network),
         read_labels(assets),
     )
 
     @tf.function(autograph=False)
     def embed(inputs: Tensors) -> Tensors:
-        framed = framer(**inputs)
+        framed = preprocessor(**inputs)
         x = parts.features(framed)
         for layer in parts.head:
             x = layer(x)
@@ -42,4 +42,4 @@ def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Grap
     names = ["text", "text_pair"] if config.pairs else ["text"]
     specs = {name: tf.TensorSpec([None], tf.string, name) for name in names}
     signatures = {"serving_default": classify, "embed": embed}
-    return Graph({name: named_signature(f, specs) for name, f in signatures.items()}, framer)
+    return Graph({name: named_signature(f, specs) for name, f in signatures.items()}, preprocessor)

@@ -1,0 +1,1 @@
+"""The HTTP routes, with a Flask blueprint for each API."""

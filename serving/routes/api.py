@@ -1,0 +1,84 @@
+"""/api: what is served, and the results that Python and the command line give."""
+
+from pathlib import Path
+from typing import Any
+
+from flask import Blueprint, Response, abort, g
+from pydantic import BaseModel
+
+from serving.bodies import check_characters, check_size, input_size, read_body
+from serving.calls import Call, event_stream, served_models
+from serving.registry import Served
+from serving.responses import json_response
+from zoo import ZooError
+from zoo.family import Task
+from zoo.inputs import check_inputs
+
+routes = Blueprint("api", __name__)
+
+
+class TaskRequest(BaseModel, extra="forbid"):
+    inputs: list[Any]
+    options: dict[str, Any] = {}
+    stream: bool = False
+
+
+def options_schema(task: Task) -> dict[str, Any]:
+    """Of the options that a request may set."""
+    fields = task.options.model_json_schema()["properties"]
+    allowed = {name: each for name, each in fields.items() if not task.options.accepts(name, Path)}
+    return {"type": "object", "properties": allowed, "additionalProperties": False}
+
+
+@routes.get("/api")
+def index() -> dict[str, Any]:
+    return {"models": [_entry(served) for served in served_models().values()]}
+
+
+def _entry(served: Served) -> dict[str, Any]:
+    current = served.current
+    entry = {
+        "name": served.name,
+        "state": served.state,
+        "error": served.error or None,
+        "version": current and current.number,
+    }
+    if not (described := served.described):
+        return {**entry, "tasks": []}
+    manifest, spec = described
+    card = manifest.model_dump(include={"family", "terms", "data", "limits", "metrics"})
+    tasks = [
+        {
+            "name": name,
+            "summary": task.summary,
+            "examples": task.examples,
+            "options": options_schema(task)["properties"],
+            "streams": bool(task.stream),
+        }
+        for name, task in spec.tasks.items()
+    ]
+    summary = manifest.summary or spec.family.summary
+    return {**entry, "summary": summary, **card, "tasks": tasks}
+
+
+@routes.post("/api/<name>/<task_name>")
+def run(name: str, task_name: str) -> Response:
+    call = Call(name)
+    try:
+        task = call.version.spec.task(task_name)
+    except ZooError as error:
+        abort(404, str(error))
+    g.task = task_name
+    body = read_body(TaskRequest)
+    for option in body.options.keys() & task.options.model_fields:
+        if task.options.accepts(option, Path):
+            raise ZooError(f"{option} names a file, which a request may not do.")
+    options = task.options.parse(body.options, strict=True)
+    check_size(len(body.inputs), dict(options))
+    inputs = check_inputs(task, body.inputs)
+    check_characters(task, [input_size(task, item) for item in inputs], task.max_request(options))
+    if not body.stream:
+        return json_response({"results": call.run(task, task.run, inputs, options)})
+    if not task.stream or len(inputs) != 1:
+        raise ZooError("stream takes a task that generates text, and exactly one input.")
+    return event_stream({"text": piece} for piece in call.stream(task, inputs[0], options))

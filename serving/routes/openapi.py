@@ -1,0 +1,126 @@
+"""/openapi.json, from the served models' declared inputs and options."""
+
+import importlib.metadata
+from typing import Any
+from urllib.parse import quote
+
+from flask import Blueprint, current_app
+from pydantic import TypeAdapter
+
+from serving.bodies import MAX_INPUTS
+from serving.calls import served_models
+from serving.routes.api import options_schema
+from serving.routes.openai_api import CompletionRequest, generating_task
+from zoo.family import Task
+
+routes = Blueprint("openapi", __name__)
+
+Schema = dict[str, Any]
+
+OBJECT: Schema = {"type": "object"}
+ERROR = {**OBJECT, "required": ["error"], "properties": {"error": {"type": ["string", "object"]}}}
+EVENTS: Schema = {"text/event-stream": {"schema": {}}}
+REFUSALS = {
+    "400": "A mistake in the request. The message names the field.",
+    "404": "No such model, task or version.",
+    "413": "Past a limit.",
+    "503": "The model is not loaded, or its queue is full. See Retry-After.",
+    "default": "Another error.",
+}
+
+
+@routes.get("/openapi.json")
+def description() -> Schema:
+    shared: Schema = {}
+
+    def schema_of(kind: Any) -> Schema:
+        schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
+        shared.update(schema.pop("$defs", {}))
+        return schema
+
+    paths = {
+        "/api": _get("The models, with their states, cards, tasks and options."),
+        "/healthz": _get("Whether the models are loading, available or failed."),
+        "/metrics": _get("Prometheus metrics.", {"text/plain": {}}),
+        "/v1/models": _get("The models that generate text, as OpenAI lists them."),
+    }
+    generators = []
+    for name, served in served_models().items():
+        model = f"/v1/models/{quote(name)}"
+        paths[model] = _get(f"The versions of {name}, as TensorFlow Serving gives them.")
+        paths[f"{model}/metadata"] = _get(f"The signatures of {name}.")
+        if described := served.described:
+            for task_name, task in described[1].tasks.items():
+                paths[f"/api/{quote(name)}/{task_name}"] = _task(task, schema_of(task.input))
+            generators += [name] if generating_task(described[1]) else []
+        if version := served.current:
+            bodies = [_predict(*signature) for signature in version.signatures.items()]
+            paths[f"{model}:predict"] = _post(f"Call a signature of {name}.", {"anyOf": bodies})
+    if generators:
+        completion = schema_of(CompletionRequest)
+        completion["properties"]["model"]["enum"] = generators
+        paths["/v1/completions"] = _post("OpenAI's completions.", completion, streams=True)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Text Zoo", "version": importlib.metadata.version("text-zoo")},
+        "paths": paths,
+        "components": {
+            "schemas": shared,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+        "security": [{"token": []}] if current_app.config["API_TOKEN"] else [],
+    }
+
+
+def _json(schema: Schema) -> Schema:
+    return {"application/json": {"schema": schema}}
+
+
+def _get(summary: str, content: Schema | None = None) -> Schema:
+    answers = {"200": {"description": "The answer.", "content": content or _json(OBJECT)}}
+    return {"get": {"summary": summary, "responses": {**answers, "default": _refusal("An error.")}}}
+
+
+def _refusal(why: str) -> Schema:
+    return {"description": why, "content": _json(ERROR)}
+
+
+def _post(summary: str, body: Schema, answer: Schema = OBJECT, *, streams: bool = False) -> Schema:
+    answers = {
+        "200": {
+            "description": "The answer.",
+            "content": _json(answer) | (EVENTS if streams else {}),
+        },
+        **{status: _refusal(why) for status, why in REFUSALS.items()},
+    }
+    sent = {"required": True, "content": _json(body)}
+    return {"post": {"summary": summary, "requestBody": sent, "responses": answers}}
+
+
+def _closed(required: Schema, optional: Schema) -> Schema:
+    fields = {"properties": required | optional, "required": list(required)}
+    return {**OBJECT, **fields, "additionalProperties": False}
+
+
+def _task(task: Task, item: Schema) -> Schema:
+    inputs = {"type": "array", "items": item, "maxItems": MAX_INPUTS, "examples": [task.examples]}
+    stream = {"stream": {"type": "boolean", "default": False}} if task.stream else {}
+    body = _closed({"inputs": inputs}, {"options": options_schema(task), **stream})
+    answer = _closed({"results": {"type": "array", "items": OBJECT}}, {})
+    return _post(task.summary, body, answer, streams=bool(task.stream))
+
+
+def _predict(name: str, signature: Any) -> Schema:
+    row: Schema = {}
+    for key, spec in signature.structured_input_signature[1].items():
+        kinds = {"string": "string", "bool": "boolean", "float32": "number"}
+        row[key] = {"type": kinds.get(spec.dtype.name, "integer")}
+        for _ in spec.shape[1:]:
+            row[key] = {"type": "array", "items": row[key]}
+    columns = {key: {"type": "array", "items": each, "minItems": 1} for key, each in row.items()}
+    rows = {"type": "array", "items": _closed(row, {}), "minItems": 1}
+    named = {"signature_name": {"const": name}}
+    required, optional = ({}, named) if name == "serving_default" else (named, {})
+    forms = ({"instances": rows}, {"inputs": _closed(columns, {})})
+    ignored = {"additionalProperties": True}
+    return {"anyOf": [_closed(required | form, optional) | ignored for form in forms]}

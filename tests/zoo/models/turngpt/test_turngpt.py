@@ -1,0 +1,206 @@
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from click.testing import CliRunner
+
+import training
+import zoo
+from tests.test_contract import assert_same
+from tests.tiny import CHECKPOINT, TINY
+from tests.zoo.models.gpt2.test_gpt2 import BPE, END
+from training.tasks.turngpt import TASK
+from training.tasks.turngpt.attribution import attribute
+from zoo.cli import main
+from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.network import TurnLayers
+
+TS = END + 1
+DATA = TINY["turngpt"].data
+DIALOG = ("hello bike repairs", "do you fix brakes", "we do")
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return trained("turngpt")
+
+
+def by_hand(dialog):
+    """Tokens, speakers and the places of words' ends."""
+    tokens, speakers, ends = [END], [0], []
+    for number, turn in enumerate(dialog):
+        for word in turn.split():
+            tokens += BPE.encode(" " + word).ids
+            ends.append(len(tokens) - 1)
+        tokens += [TS] * (number < len(dialog) - 1)
+        speakers += [number % 2] * (len(tokens) - len(speakers))
+    return np.array(tokens), np.array(speakers), ends
+
+
+def run_network(model, tokens, speakers):
+    return model.network({"tokens": tokens[None], "speakers": speakers[None]})
+
+
+def test_every_word_of_a_long_dialog_gets_its_windows_probability(model):
+    dialog = DIALOG * 7
+    tokens, speakers, ends = by_hand(dialog)
+    assert len(tokens) > 2 * 96
+    expected = []
+    for start in range(0, len(tokens), 72):
+        window = run_network(model, tokens[start : start + 96], speakers[start : start + 96])
+        expected += list(window["shift"][0].numpy()[len(expected) - start :])
+    (result,) = model.turns([{"turns": dialog}])
+    assert result["words"] == " ".join(dialog).split()
+    assert result["turn_lengths"] == [3, 4, 2] * 7
+    found = np.transpose([result["shift_probs"], result["shift_soon"]])
+    np.testing.assert_allclose(found, np.array(expected)[ends], atol=1e-4)
+    assert result["end_of_turn"] == result["shift_probs"][-1]
+
+    (last,) = model.turns([{"turns": dialog}], last_only=True, context_tokens=9)
+    recent = run_network(model, tokens[-9:], speakers[-9:])["shift"][0, -1, 0]
+    assert_same(last, {"end_of_turn": float(recent), "threshold": result["threshold"]})
+
+
+def test_last_only_agrees_where_the_dialog_fits(model):
+    dialogs = [DIALOG, ["hello"], [], DIALOG[:2]]
+    full = [{key: r[key] for key in ("end_of_turn", "threshold")} for r in model.turns(dialogs)]
+    assert_same(model.turns(dialogs, last_only=True), full)
+    assert full[2]["end_of_turn"] == 0
+
+
+def test_the_answer_ignores_punctuation_empty_turns_and_who_the_speakers_are(model):
+    entries = [
+        ("A", "Hello,"),
+        ("A", "BIKE\nrepairs!"),
+        ("B", "?"),
+        ("C", "I ’ m <ts>"),
+        ("B", "We"),
+    ]
+    messy = {"turns": [{"speaker": speaker, "text": text} for speaker, text in entries]}
+    assert_same(*model.turns([messy, {"turns": ["hello bike repairs", "", "i'm ts", "we", ""]}]))
+
+
+def test_a_projection_follows_the_network_to_the_turns_end(model):
+    dialog = ["hello bike repairs", "do you"]
+    tokens, speakers, _ = by_hand(dialog)
+    allowed, written = [re.fullmatch(" [a-z']*", BPE.decode([i])) for i in range(TS)], []
+    while len(written) < 30 and TS not in written:
+        outputs = run_network(model, np.int32([*tokens, *written]), speakers)
+        shift, logits = outputs["shift"][0, -1, 0], outputs["word_logits"][0, -1]
+        words = tf.nn.softmax(np.where(list(map(bool, allowed)), logits, -np.inf))
+        written.append(int(np.argmax([*words * (1 - shift), shift])))
+        allowed = [re.fullmatch(" ?[a-z0-9']+| ", BPE.decode([i])) for i in range(TS)]
+        speakers = np.append(speakers, 1)
+    said = BPE.decode([token for token in written if token != TS]).split()
+    (result,) = model.project([dialog], top_k=1, max_new_tokens=30, num_return_sequences=2)
+    assert said and result["continuations"] == [" ".join(said)] * 2
+    assert result["words_left"][str(len(said) if TS in written else 30)] == 1
+
+
+def test_a_projection_ends_at_once_as_often_as_end_of_turn_says(model):
+    dialogs = [["Hello, bike repairs."], ["Hello, bike"]]
+    drawn = model.project(dialogs, num_return_sequences=64, max_new_tokens=3)
+    for result, turns in zip(drawn, model.turns(dialogs), strict=True):
+        assert sum(result["words_left"].values()) == pytest.approx(1)
+        assert result["words_left"]["0"] == pytest.approx(turns["end_of_turn"], abs=0.15)
+    assert drawn[0]["words_left"]["0"] > 0.5 > drawn[1]["words_left"]["0"]
+
+
+def test_training_windows_give_every_token_its_targets_once(model):
+    dialogs = [DIALOG * 7, ("yes",)]
+    seen = []
+    for batch in TASK().batches(dialogs, model.spec, False).one_pass(None):
+        learnt = batch["mask"] & (np.arange(batch["mask"].shape[1]) >= batch["skipped"][:, None])
+        names = ("tokens", "speakers", "word_ends", "target", "soon")
+        seen += zip(*(batch[name][learnt].tolist() for name in names), strict=True)
+    expected = []
+    for tokens, speakers, ends in map(by_hand, dialogs):
+        after = [*tokens[1:], TS]
+        expected += [
+            (token, speakers[i], i in ends, after[i], TS in after[i : i + 5])
+            for i, token in enumerate(tokens)
+        ]
+    assert sorted(seen) == sorted(expected)
+
+
+def test_the_losses_are_the_weighted_cross_entropies(model):
+    weights = {"token_weight": 0.5, "ts_weight": 3.0, "shift_weight": 7.0, "projection_weight": 0.2}
+    config = model.spec.config.model_copy(update=weights)
+    network = model.folder.network()
+    TurnLayers(network).calibration.values.assign([1, 1, 0, 0, 0.5])
+    dialog = ("we close at", "ten lights")
+    windows = TASK().batches([dialog], replace(model.spec, config=config), False)
+    batch = {name: tf.constant(array) for name, array in next(windows.one_pass(None)).items()}
+    losses = TASK().objective(network, config, windows).compute_losses(batch, training=False)
+
+    tokens, speakers, ends = by_hand(dialog)
+    outputs = network({"tokens": tokens[None], "speakers": speakers[None]})
+    shift, soon = outputs["shift"][0].numpy().astype(float).T
+    words = tf.nn.softmax(np.where(windows.writable, outputs["word_logits"][0], -np.inf)).numpy()
+    after = [*tokens[1:], TS]
+    language = [
+        -3 * np.log(shift[i]) if token == TS else -0.5 * np.log((1 - shift[i]) * words[i, token])
+        for i, token in enumerate(after)
+    ]
+    expected = {
+        "language": (np.mean(language), 1),
+        "shift": (-np.log([abs((after[i] != TS) - shift[i]) for i in ends]).mean(), 7),
+        "projection": (
+            -np.log([abs((TS not in after[i : i + 5]) - p) for i, p in enumerate(soon)]).mean(),
+            0.2,
+        ),
+    }
+    for name, (mean, weight) in expected.items():
+        assert float(losses[name].mean) == pytest.approx(mean, rel=1e-2)
+        assert losses[name].weight == weight
+
+
+def test_ts_starts_as_the_mean_of_four_marks_and_speakers_can_be_left_out():
+    config = TurnConfig(base=str(CHECKPOINT), window=48, speaker_embeddings=False)
+    spec = TASK().create_spec([DIALOG], config)
+    TASK().initialize(network := spec.network(), spec, [DIALOG], None)
+    weights = {weight.path: weight.numpy() for weight in network.weights}
+    marks = weights["base_embedding/tokens"][[BPE.token_to_id(mark) for mark in "?!.,"]]
+    assert marks.any()
+    np.testing.assert_allclose(weights["embedding/ts"], marks.mean(0), atol=1e-6)
+    assert "embedding/speakers" not in weights
+
+
+def test_the_figures_are_taken_at_the_stored_threshold(model):
+    dialogs = [("do you sell brakes", "we close at noon thank you"), ("my name is flat", "yes")]
+    report = training.evaluate(model, dialogs).values
+    results = model.turns(dialogs)
+    said = [p >= r["threshold"] for r in results for p in r["shift_probs"]]
+    last = [3, 9, 13, 14]
+    assert report["true_positive_rate"] == np.mean([said[i] for i in last])
+    assert report["true_negative_rate"] == pytest.approx(1 - np.delete(said, last).mean())
+    stored = model.folder.manifest.metrics[0].values
+    assert report["threshold"] == pytest.approx(stored["shifts"] / stored["words"])
+
+
+def test_integrated_gradients_add_up_to_the_change_in_output(model):
+    found = attribute(model, DIALOG[:2])
+    assert found.probability == pytest.approx(model.turns([DIALOG[:2]])[0]["end_of_turn"], abs=1e-4)
+    change = found.probability - found.baseline_probability
+    assert abs(change) > 0.05 and sum(found.gradients) == pytest.approx(change, rel=0.02)
+    assert len(found.attention) == 2 and sum(found.attention) == pytest.approx(1)
+
+
+def test_explain_writes_its_pictures_and_figures(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(training.evaluation.api, "_loaded", lambda *_: model)
+    typed = json.dumps({"turns": [*DIALOG, "$5 \\frac{"]})
+    arguments = ["explain", model.folder.path, typed, "--data", DATA, "--out", tmp_path]
+    done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    pictures = sorted(path.stem for path in tmp_path.glob("*.png"))
+    assert pictures == ["attribution", "context", "projection", "shifts"], done.output
+    assert len(json.loads((tmp_path / "input.json").read_bytes())["integrated_gradients"]) == 4
+    rows = json.loads((tmp_path / "data.json").read_bytes())["context"]
+    assert [(row["earlier_turns"], row["shifts"]) for row in rows] == [(n, 7) for n in range(5)]
+
+
+def test_a_family_without_analyses_says_so(tmp_path):
+    with pytest.raises(zoo.ZooError, match="segmenter has no analyses"):
+        training.explain("segmenter-zh", "好", out=tmp_path)

@@ -1,0 +1,173 @@
+"""Tokens and features against transformers' recorded answers, and Hugging Face's tokenizer."""
+
+import functools
+import io
+import json
+import shutil
+
+import keras_hub
+import numpy as np
+import pytest
+import sentencepiece
+import tensorflow as tf
+import tokenizers
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import zoo
+from tests.tiny import BERT, DATA, EXAMPLES
+from training.data.readers.labelled import Labelled
+from training.tasks.vib import TASK
+from zoo.models.vib.config import VibConfig
+from zoo.models.vib.encoders import open_base
+from zoo.models.vib.network import ClassifierLayers
+from zoo.models.vib.preprocessor import Preprocessor
+from zoo.storage.assets import pack, unpack
+from zoo.storage.pretrained.bert import WORDPIECES
+from zoo.tokenizers.wordpiece import WordPiece
+
+TWO = [Labelled("a", None, "x"), Labelled("b", None, "y")]
+
+
+def encoder(base, **settings):
+    """A function from one text, or the two of a pair, to its ids and its features."""
+    spec = TASK().create_spec(TWO, VibConfig(base=str(base), **settings))
+    parts, preprocessor = ClassifierLayers.of(spec.network()), Preprocessor(spec.assets, 64)
+
+    def encode(*texts):
+        # Beside a longer row, so that it is padded.
+        framed = preprocessor(*(tf.constant([text, "my " * 50]) for text in texts))
+        return framed["tokens"][0][framed["mask"][0]].numpy().tolist(), parts.features(framed)[0]
+
+    return encode
+
+
+@pytest.mark.parametrize("pooling", ["mean", "pooler"])
+@pytest.mark.parametrize("name", ["tiny-bert", "tiny-distilbert", "tiny-roberta"])
+def test_ids_and_features_are_those_of_transformers(name, pooling):
+    encode = encoder(DATA / name, pooling=pooling)
+    for case in json.loads((DATA / name / "answers.json").read_bytes())["cases"]:
+        ids, features = encode(*case["texts"])
+        assert ids == case["ids"]
+        np.testing.assert_allclose(features, case[pooling], atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("tiny-bert", "Bert"), ("tiny-distilbert", "DistilBert"), ("tiny-roberta", "Roberta")],
+)
+def test_a_keras_preset_gives_keras_hubs_features(name, kind, tmp_path):
+    sizes = {"num_layers": 1, "num_heads": 2, "hidden_dim": 8, "intermediate_dim": 12}
+    backbone = getattr(keras_hub.models, f"{kind}Backbone")(300, max_sequence_length=64, **sizes)
+    random = np.random.default_rng(0)
+    backbone.set_weights([random.normal(0, 0.3, w.shape) for w in backbone.weights])
+    backbone.save_to_preset(str(tmp_path))
+    files = {"vocabulary": str(DATA / name / "vocab.txt"), "lowercase": True}
+    if kind == "Roberta":
+        files = {
+            "vocabulary": str(DATA / name / "vocab.json"),
+            "merges": str(DATA / name / "merges.txt"),
+        }
+    getattr(keras_hub.models, f"{kind}Tokenizer")(**files).save_to_preset(str(tmp_path))
+
+    case = json.loads((DATA / name / "answers.json").read_bytes())["cases"][0]
+    ids, features = encoder(tmp_path)(*case["texts"])
+    assert ids == case["ids"]
+    row = np.array([ids])
+    inputs = {"token_ids": row, "padding_mask": row * 0 + 1, "segment_ids": row * 0}
+    states = backbone({key: inputs[key] for key in backbone.input})
+    states = states["sequence_output"] if kind == "Bert" else states
+    np.testing.assert_allclose(features, np.mean(states[0], 0), atol=1e-3)  # its GELU is tanh's
+
+
+def test_sentencepiece_ids_make_room_for_the_special_tokens(tmp_path):
+    base, model = shutil.copytree(DATA / "tiny-roberta", tmp_path / "base"), io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        input=EXAMPLES / "vib.csv", model_writer=model, vocab_size=100, minloglevel=2
+    )
+    (base / "sentencepiece.bpe.model").write_bytes(model.getvalue())
+    reference = keras_hub.models.XLMRobertaTokenizer(proto=model.getvalue())
+    text = "Where is my 中 parcel?"
+    assert encoder(base)(text)[0] == [0, *np.array(reference(text)).tolist(), 2]
+    assert (
+        not Preprocessor(open_base(str(base))[0], 64)(*[tf.constant([text])] * 2)["segments"]
+        .numpy()
+        .any()
+    )
+
+
+@functools.cache
+def wordpieces(lowercase):
+    found = unpack(open_base(str(BERT))[0], WORDPIECES)
+    found["normalizer"]["lowercase"] = lowercase
+    ours = tf.function(WordPiece({WORDPIECES: pack(found)}).ids, [tf.TensorSpec([None], tf.string)])
+    theirs = tokenizers.BertWordPieceTokenizer(str(BERT / "vocab.txt"), lowercase=lowercase)
+    return ours, theirs
+
+
+FAMILIAR = st.sampled_from([*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠", "my", "ing"])
+TEXTS = st.lists(FAMILIAR | st.characters(codec="utf-8"), max_size=20).map("".join)
+
+
+@pytest.mark.parametrize("lowercase", [True, False])
+@given(texts=st.lists(TEXTS, min_size=1, max_size=8))
+@example(texts=["a" * 100, "a" * 101, "é" * 100, ""])
+def test_wordpiece_agrees_with_hugging_face(lowercase, texts):
+    ours, theirs = wordpieces(lowercase)
+    expected = [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+    assert ours(tf.constant(texts)).to_list() == expected
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2"])
+def test_the_real_vocabulary_gives_the_recorded_ids(name):
+    preprocessor = Preprocessor(open_base(f"hf://{name}")[0], 64)
+    for case in json.loads((DATA / "bert_cases.json").read_bytes())["token_ids"][name]:
+        framed = preprocessor(*(tf.constant([case[k]]) for k in ("text", "text_pair") if k in case))
+        assert framed["tokens"].numpy().tolist() == [case["ids"]]
+        segments = case.get("segment_ids", [0] * len(case["ids"]))
+        assert framed["segments"].numpy().tolist() == [segments]
+
+
+def test_a_long_text_keeps_its_ends_and_the_longer_of_a_pair_gives_way():
+    preprocessor, names = (
+        Preprocessor(open_base(str(BERT))[0], 8),
+        (BERT / "vocab.txt").read_text().split("\n"),
+    )
+
+    def read(*texts):
+        framed = preprocessor(*(tf.constant([text]) for text in texts))
+        return " ".join(names[i] for i in framed["tokens"][0]), int(framed["tokens_cut"][0])
+
+    assert read("0 1 2 3 4 5") == ("[CLS] 0 1 2 3 4 5 [SEP]", 0)
+    assert read("0 1 2 3 4 5 6 7 8 9") == ("[CLS] 0 1 2 7 8 9 [SEP]", 4)
+    assert read("a", "0 1 2 3 4 5") == ("[CLS] a [SEP] 0 1 4 5 [SEP]", 2)
+    assert read("a b c d", "0 1 2 3") == ("[CLS] a b d [SEP] 0 3 [SEP]", 3)
+    assert read("", "") == ("[CLS] [SEP] [SEP]", 0)
+    assert read("[SEP]")[0].count("[SEP]") == 1
+
+
+def test_a_gpt2_model_is_an_encoder_with_what_it_has_learnt(trained):
+    model, text = trained("gpt2"), "Version 1.3 adds"
+    ids, features = encoder(model.folder.path, pooling="pooler")(text)
+    (scored,) = model.score([text])
+    assert len(ids) == len(scored["tokens"]) + 1
+    logits = features.numpy() @ model.network.get_layer("base_embedding").table.numpy().T
+    np.testing.assert_allclose(logits, model.network(np.array([ids]))[0, -1], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model_type": "albert"}, "is a albert model"),
+        ({"hidden_act": "relu"}, "hidden_act=relu"),
+        ({"num_hidden_layers": 3}, "lacks encoder/block_2"),
+        ({"intermediate_size": 7}, "lacks encoder/block_0/mlp_input"),
+    ],
+)
+def test_another_architecture_is_refused(change, message, tmp_path):
+    base = shutil.copytree(BERT, tmp_path / "base")
+    described = json.loads((base / "config.json").read_bytes())
+    (base / "config.json").write_text(json.dumps(described | change))
+    with pytest.raises(zoo.ZooError, match=message):
+        encoder(base)

@@ -1,0 +1,1 @@
+"""Keras callbacks that control a run or show its progress."""

@@ -1,0 +1,167 @@
+"""The callbacks that steer a run: its learning rate, validation, checkpoints and end."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+
+from training.engine.run import Diverged, Row, Run
+from training.engine.run_directory import BEST
+from training.engine.schedules import learning_rate
+from training.tasks.base import TrainingTask
+from zoo.model import Predictor
+from zoo.storage.folder import MANIFEST
+from zoo.storage.weights import Weights, get_weights, write_arrays
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 120
+
+
+class RunCallback(keras.callbacks.Callback):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+
+
+class LearningRateSchedule(RunCallback):
+    """Sets each step's learning rate, and stops a run that has diverged."""
+
+    rate: float | None = None
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        run = self.run
+        rate = learning_rate(
+            run.config, step=run.step, steps_per_epoch=run.steps_per_epoch, stalls=run.stalls
+        )
+        if rate != self.rate:  # so a constant schedule leaves the rate to a user's callback
+            self.model.optimizer.learning_rate = self.rate = rate
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise Diverged(f"The loss became {logs['loss']}", self.run.step)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["val_loss"]):
+            raise Diverged(f"The validation loss became {logs['val_loss']}", self.run.step)
+        logs["learning_rate"] = float(self.model.optimizer.learning_rate.numpy())
+
+
+class TaskMetrics(RunCallback):
+    """Adds the task's own validation figures to each epoch's logs."""
+
+    def __init__(
+        self, run: Run, task: TrainingTask, model: Predictor, examples: Sequence[Any]
+    ) -> None:
+        super().__init__(run)
+        self.task, self.predictor, self.examples = task, model, examples
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self.run.metric in logs:  # the objective has measured it
+            return
+        if (value := self.task.metric_from_loss(logs["val_loss"])) is not None:
+            logs[self.run.metric] = value
+            return
+        values = self.run.cluster.run_on_chief(
+            lambda: self.task.validate(self.model.network, self.predictor, self.examples)
+        )
+        logs.update({f"val_{name}": v for name, v in values.items() if isinstance(v, float)})
+
+
+class Checkpoints(RunCallback):
+    """After each epoch, keeps the best model and the state to resume from."""
+
+    def __init__(self, run: Run, publish: Callable[[Weights], None]) -> None:
+        super().__init__(run)
+        self.publish = publish
+        self.saved_at = time.monotonic()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        run = self.run
+        row: Row = {"epoch": epoch + 1, **{name: float(value) for name, value in logs.items()}}
+        if run.beats_best(row):
+            weights = get_weights(self.model.network)
+            run.check_finite(weights)
+            if run.cluster.is_chief:
+                self.publish(weights)
+            if run.cluster.is_chief and not run.mid_epoch:
+                write_arrays(run.path / BEST, weights)
+        # A pause may improve the model folder, but leaves no trace on the rest of the run.
+        if not run.mid_epoch:
+            run.history.append(row)
+            self.save()
+
+    def save(self) -> None:
+        self.run.save(self.model)
+        self.saved_at = time.monotonic()
+
+
+class GracefulStop(RunCallback):
+    """Saves now and then, and stops on Ctrl-C, at the deadline or when another callback asks.
+
+    It comes last, and has the workers agree.
+    """
+
+    def __init__(self, checkpoints: Checkpoints, deadline: float) -> None:
+        super().__init__(checkpoints.run)
+        self.checkpoints, self.deadline = checkpoints, deadline
+        self.signalled = False  # in this process
+        self.interrupted = False  # as the workers have agreed
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """The first Ctrl-C, or a scheduler's SIGTERM, waits for the step's end."""
+        ours = threading.current_thread() is threading.main_thread()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        before = {n: h for n, h in handlers.items() if ours and h not in (None, signal.SIG_IGN)}
+
+        def restore() -> None:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+        def interrupt(*_: Any) -> None:
+            restore()
+            self.signalled = True
+            log.warning("Saving. Another Ctrl-C stops at once, and leaves the last checkpoint.")
+
+        for number in before:
+            signal.signal(number, interrupt)
+        try:
+            yield
+        finally:
+            restore()
+        if self.signalled:
+            raise KeyboardInterrupt
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._agree() and self.run.mid_epoch:
+            self.checkpoints.save()
+            if self.interrupted:  # without the time that validation takes
+                if self.run.cluster.is_chief and not (self.run.path / MANIFEST).exists():
+                    self.checkpoints.publish(get_weights(self.model.network))
+                self._leave()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._agree()
+        if self.interrupted:
+            self._leave()
+
+    def _agree(self) -> bool:
+        """Settle whether to stop, and give whether a checkpoint is due."""
+        now = time.monotonic()
+        self.model.stop_training, self.interrupted, due = self.run.cluster.any(
+            self.model.stop_training or self.signalled or now >= self.deadline,
+            self.signalled,
+            now - self.checkpoints.saved_at >= CHECKPOINT_SECONDS,
+        )
+        return self.model.stop_training or due
+
+    def _leave(self) -> None:
+        log.warning("Saved at step %d. Resuming goes on from there.", self.run.step)
+        raise KeyboardInterrupt

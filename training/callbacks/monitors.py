@@ -1,0 +1,146 @@
+"""The callbacks that show a run: TensorBoard, the CSV log, the curves and the progress bar."""
+
+import logging
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import tensorflow as tf
+from rich import progress
+from tensorboard.plugins.hparams import api as hparams
+
+from training.callbacks.control import RunCallback
+from training.callbacks.plots import draw_curves
+from training.engine.run import Run
+from training.engine.run_directory import LOG
+from zoo.cli.terminal import NOTES
+from zoo.io.files import write_atomically
+from zoo.storage.card import escape, table
+
+log = logging.getLogger(__name__)
+
+LOG_EVERY_STEPS = 20
+
+
+class LogSettings(NamedTuple):
+    """Where a run's logs go, and the settings to show in the HParams view. By default, all."""
+
+    path: Path
+    shown: Mapping[str, Any] | None = None
+
+
+@contextmanager
+def summaries_in(path: Path) -> Iterator[None]:
+    with closing(tf.summary.create_file_writer(str(path))) as writer, writer.as_default():
+        yield
+
+
+class TensorBoard(RunCallback):
+    """Writes train/ and validation/, both by step, so that their curves share a chart."""
+
+    def __init__(
+        self, run: Run, board: LogSettings, samples: Callable[[], list[dict[str, str]]]
+    ) -> None:
+        super().__init__(run)
+        self.board, self.samples = board, samples
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.train, self.validation = (
+            tf.summary.create_file_writer(str(self.board.path / name))
+            for name in ("train", "validation")
+        )
+        if self.board.shown is None:
+            log.info("Watch it with: tensorboard --logdir %s", shlex.quote(str(self.board.path)))
+        if self.run.step == 0:
+            settings = self.run.config.model_dump(mode="json")
+            rows = ([name, escape(str(value))] for name, value in settings.items())
+            with self.train.as_default(0):
+                tf.summary.text("settings", table(["setting", "value"], rows))
+            # HParams finds a run's figures in the folders below the one with its settings.
+            plain = {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
+            with summaries_in(self.board.path):
+                hparams.hparams(self.board.shown or plain, trial_id=self.run.path.name)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self.run.step % LOG_EVERY_STEPS == 0:
+            with self.train.as_default(self.run.step):
+                tf.summary.scalar("learning_rate", self.model.optimizer.learning_rate.numpy())
+                tf.summary.scalar("running_loss", logs["loss"])
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self.run.mid_epoch:
+            return
+        for name, value in logs.items():
+            writer = self.validation if name.startswith("val_") else self.train
+            with writer.as_default(self.run.step):
+                tf.summary.scalar(name.removeprefix("val_"), value)
+        samples = self.samples()
+        rows = ([escape(text) for text in sample.values()] for sample in samples)
+        best = max([*self.run.history, logs], key=self.run.rank)[self.run.metric]
+        with self.validation.as_default(self.run.step):
+            tf.summary.scalar(self.run.metric.replace("val_", "best_", 1), best)
+            tf.summary.text("samples", table(list(samples[0]), rows))
+        self.train.flush()
+        self.validation.flush()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.train.close()
+        self.validation.close()
+
+
+class CSVLog(RunCallback):
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not self.run.mid_epoch:
+            write_history(self.run)
+
+
+def write_history(run: Run) -> None:
+    """Rewrite log.csv and curves.png whole, so that a resumed run repeats no row."""
+    history = pd.DataFrame(run.history)
+    write_atomically(run.path / LOG, history.to_csv(index=False).encode())
+    write_atomically(run.path / "curves.png", draw_curves(history, run.metric))
+
+
+class ProgressBar(RunCallback):
+    """A bar on a terminal, and anywhere a line for each epoch. Enter it around the epochs."""
+
+    def __init__(self, run: Run, deadline: float) -> None:
+        super().__init__(run)
+        self.deadline = deadline
+        self.total = run.config.epochs * run.steps_per_epoch
+        self.first: tuple[int, float] | None = None
+        self.bar = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            console=NOTES,
+            transient=True,
+            redirect_stdout=False,
+            disable=not NOTES.is_terminal,
+        )
+        self.task = self.bar.add_task("Starting", total=self.total, completed=run.step)
+
+    def _time_left(self) -> timedelta:
+        now = time.monotonic()
+        step, then = self.first = self.first or (self.run.step, now)  # after the slow first step
+        pace = (now - then) / max(self.run.step - step, 1)
+        seconds = min(pace * (self.total - self.run.step), self.deadline - now)
+        return timedelta(seconds=round(max(seconds, 0)))
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        text = (
+            f"Epoch {len(self.run.history) + 1}/{self.run.config.epochs}  "
+            f"loss {float(logs['loss']):.4f}  {self._time_left()} left"
+        )
+        self.bar.update(self.task, completed=self.run.step, description=text)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not self.run.mid_epoch:
+            figures = "  ".join(f"{k} {logs[k]:.4f}" for k in ("loss", "val_loss", self.run.metric))
+            left = "" if self.run.finished else f"  {self._time_left()} left"
+            log.info("Epoch %d/%d  %s%s", epoch + 1, self.run.config.epochs, figures, left)

@@ -1,0 +1,1 @@
+"""From a user's files to batches: readers, splits, the data report and tf.data pipelines."""

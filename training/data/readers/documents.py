@@ -1,0 +1,71 @@
+"""Documents: a text file's lines or paragraphs, the whole file, or a table's column."""
+
+import reprlib
+import statistics
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from training.data.sources import random_split, text_of
+from zoo.errors import ZooError
+from zoo.io.files import read_lines
+from zoo.io.tables import is_table, read_column
+from zoo.notes import note
+from zoo.settings import Config
+
+FEW_DOCUMENTS = 10
+LONG_DOCUMENT = 1000  # characters
+
+
+def read_documents(
+    path: Path, encoding: str, unit: str, column: str | None, has_header: bool = True
+) -> list[str]:
+    if column or is_table(path, encoding, ["text"]):
+        return read_column(path, encoding, column, has_header)
+    lines = list(read_lines(path, encoding))
+    if unit == "auto":
+        unit = "file" if _is_wrapped(lines) else "line"
+        note(path.name, f"each {unit} is a document. `documents` chooses another unit.")
+    if unit == "line":
+        texts = lines
+    elif unit == "paragraph":
+        texts = ["\n".join(group) for _, group in groupby(lines, lambda line: not line.strip())]
+    else:
+        texts = ["\n".join(lines)]
+    return [text for text in texts if text.strip()]
+
+
+def _is_wrapped(lines: Sequence[str]) -> bool:
+    """Whether most lines break off near one margin in mid-sentence, as in a plain-text book."""
+    filled = [line.rstrip() for line in lines if line.strip()]
+    if len(filled) < 20:
+        return False
+    margin = statistics.quantiles(map(len, filled), n=20)[-1]
+    broken = sum(len(line) >= 0.8 * margin and line[-1] not in '.!?"”' for line in filled)
+    return 50 <= margin <= 120 and 2 * broken > len(filled)
+
+
+def document(item: Any, column: str | None) -> str:
+    if not isinstance(text := text_of(item, [column or "text"]), str):
+        raise ZooError(
+            f"expected a text, but got {reprlib.repr(item)}. In a table, name its column "
+            '"text" or set text_column, and drop the rows that have none.'
+        )
+    return text
+
+
+def split_documents(texts: Sequence[str], config: Config) -> tuple[list[str], list[str]]:
+    """Whole documents are held out or, of a few long ones, the end of each."""
+    if len(set(texts)) >= FEW_DOCUMENTS or max(map(len, texts)) < LONG_DOCUMENT:
+        return random_split(texts, config)
+    parts = [_cut(text, round(len(text) * config.valid_share)) for text in texts]
+    return [first for first, _ in parts if first], [last for _, last in parts if last]
+
+
+def _cut(text: str, tail: int) -> tuple[str, str]:
+    """About `tail` characters from the end: before a line break or a space, if one is near."""
+    place = len(text) - tail
+    breaks = (text.find(mark, place, place + tail // 2) for mark in "\n ")
+    place = next((found for found in breaks if found >= 0), place)
+    return text[:place], text[place:]

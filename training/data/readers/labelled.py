@@ -1,0 +1,227 @@
+"""Labelled texts or pairs, from a table's columns. Labels stay the text that was typed."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from training.data.sources import convert_items, refuse_batch
+from zoo.errors import ZooError
+from zoo.io.cells import cell_text
+from zoo.io.columns import (
+    HEADER_ADVICE,
+    TEXT_NAMES,
+    columns_by_position,
+    find_column,
+    given_columns,
+    holds_ids,
+    is_id_name,
+    quote_names,
+)
+from zoo.io.files import file_suffix, read_lines
+from zoo.io.tables import Table, read_table, report_rows
+from zoo.models.vib.columns import CLASSES, LABELS, PAIRS, VALUES
+from zoo.models.vib.config import VibConfig
+from zoo.notes import note
+
+NAMES = {n.casefold() for group in (*PAIRS, TEXT_NAMES, LABELS, CLASSES, VALUES) for n in group}
+
+_COLA = re.compile(r"\S+\t(?P<label>[01])\t[*?]*\t(?P<text>[^\t]+)")  # GLUE's one without a header
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Labelled(NamedTuple):
+    text: str
+    pair: str | None
+    label: str
+
+
+def label_key(label: str) -> str:
+    """What labels of one class share. pandas turns 1 into 1.0 as soon as one cell is empty."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", label.strip().casefold())
+
+
+def number(label: str) -> float | None:
+    value = float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else math.nan
+    return value if math.isfinite(value) else None
+
+
+def _column_settings(config: VibConfig) -> dict[str, str | None]:
+    return {key: getattr(config, key) for key in ("text_column", "pair_column", "label_column")}
+
+
+def pick_columns(table: Table, config: VibConfig) -> Labelled:
+    """The names of the columns of texts, second texts and labels."""
+    if not config.header:
+        return _pick_by_position(table, config)
+    columns = table.columns
+    given = given_columns(columns, _column_settings(config))
+    rest = [column for column in columns if column not in given.values()]
+    names = (*LABELS, *VALUES, *CLASSES) if config.regression else (*LABELS, *CLASSES, *VALUES)
+    label = given.get("label_column") or find_column(rest, names)
+    text, pair = given.get("text_column"), given.get("pair_column")
+    rest = [column for column in rest if column != label]
+    for first, second in PAIRS if config.pairs is not False else ():
+        both = find_column([text] if text else rest, [first]), pair or find_column(rest, [second])
+        if all(both):
+            text, pair = both
+            break
+    text = text or find_column(rest, TEXT_NAMES)
+    unused = [column for column in rest if column not in (text, pair)]
+    if len(unused) == 1 and not is_id_name(unused[0]):  # the only column left takes the open role
+        if text:
+            label = label or unused[0]
+        elif label and not holds_ids(_cells(table, unused[0])):
+            text = unused[0]
+    if not (text and label) or (config.pairs and not pair):
+        raise ZooError(
+            "Name the columns to use with text_column, label_column and, for pairs of texts, "
+            f"pair_column. There are: {quote_names(columns)}. {HEADER_ADVICE}"
+        )
+    return Labelled(text, pair, label)
+
+
+def _pick_by_position(table: Table, config: VibConfig) -> Labelled:
+    settings = _column_settings(config)
+    if not (config.pairs or config.pair_column):
+        del settings["pair_column"]
+    text, *pair, label = columns_by_position(table.columns, settings)
+    texts, labels = _cells(table, text), _cells(table, label)
+    if not config.text_column and (holds_ids(texts) or len(set(texts)) < len(set(labels))):
+        raise ZooError(
+            f"Column {text} does not seem to hold the texts. Give text_column a position."
+        )
+    return Labelled(text, pair[0] if pair else None, label)
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    return [row.get(column, "") for _, row in table.rows]
+
+
+def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) -> Labelled | str:
+    """The row's example, or why it has none."""
+    label, text = _one_label(row.get(columns.label, "").strip()), row.get(columns.text, "")
+    pair = row.get(columns.pair, "") if columns.pair else None
+    if not label:
+        return "an empty label"
+    if label == "-" and columns.label.casefold() == "gold_label":
+        return 'the gold label "-"'  # SNLI's mark for no agreement
+    if not (text + (pair or "")).strip():
+        return "an empty text"
+    return Labelled(text, pair, renamed.get(label_key(label), label).strip())
+
+
+def _one_label(label: str) -> str:
+    """Labelling tools write a list, also where a text can have only one."""
+    try:
+        labels = json.loads(label) if label.startswith("[") else [label]
+    except (ValueError, RecursionError):
+        return label
+    if len(labels) > 1:
+        raise ZooError(f"A text can have one label, but one has {label[:60]}.")
+    return cell_text(labels[0]).strip() if labels else ""
+
+
+def _renamed(config: VibConfig) -> dict[str, str]:
+    return {label_key(old): new for old, new in config.label_map.items()}
+
+
+def _cola(path: Path, encoding: str) -> Table | None:
+    rows = []
+    for line_number, line in enumerate(read_lines(path, encoding), 1):
+        if found := _COLA.fullmatch(line):
+            rows.append((line_number, found.groupdict()))
+        elif line.strip():
+            return None
+    return Table(["text", "label"], rows)
+
+
+def read_labelled(path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
+    if file_suffix(path) == ".tsv" and not config.text_column and (cola := _cola(path, encoding)):
+        return _examples(cola, config.model_copy(update={"header": True}), path.name)
+    return _examples(read_table(path, encoding, _names(config), config.header), config, path.name)
+
+
+def _names(config: VibConfig) -> set[str]:
+    return NAMES | {name.casefold() for name in _column_settings(config).values() if name}
+
+
+def read_class_folders(
+    folder: Path, files: Sequence[Path], encoding: str, config: VibConfig
+) -> list[Labelled] | None:
+    """A text a file, in a folder for each label. None if the files are not laid out so."""
+    inside = [path for path in files if path.parent != folder]
+    labels = {path: path.relative_to(folder).parts[0] for path in inside}
+    if len(set(labels.values())) < 2 or any(file_suffix(path) != ".txt" for path in inside):
+        return None
+    header = re.split("[\t,;|]", next(filter(str.strip, read_lines(inside[0], encoding)), ""))
+    if sum(name.strip(' "').casefold() in _names(config) for name in header) > 1:
+        return None  # tables, as Excel saves "Unicode text"
+    if deeper := next((path for path in inside if path.parent.parent != folder), None):
+        raise ZooError(
+            f"{folder} has folders within folders, so it is unclear which are labels. Give the one "
+            f"that holds a folder for each label, such as {deeper.parent.parent}."
+        )
+    note(str(folder), "each file is a text, and its folder's name is the label.")
+    examples, renamed = [], _renamed(config)
+    for path in files:
+        if path not in labels:
+            note(path.name, "left out, for being in no label's folder.")
+        elif text := "\n".join(read_lines(path, encoding)).strip():
+            examples.append(
+                Labelled(text, None, renamed.get(label_key(labels[path]), labels[path]))
+            )
+        else:
+            note(path.name, "left out, for being empty.")
+    return examples
+
+
+def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
+    if not table.rows:
+        return []
+    examples, renamed, left_out = [], _renamed(config), defaultdict(list)
+    where = source
+    try:
+        columns = pick_columns(table, config)
+        texts = " and ".join(repr(name) for name in columns[:2] if name)
+        note(source, f"texts from {texts}, labels from {columns.label!r}.")
+        for line_number, row in table.rows:
+            where = f"{source}, {table.unit} {line_number}"
+            if isinstance(found := _example(row, columns, renamed), str):
+                left_out[f"Left out, for {found},"].append(line_number)
+            else:
+                examples.append(found)
+    except ZooError as error:
+        raise ZooError(f"{where}: {error}") from None
+    report_rows(source, left_out, table)
+    return examples
+
+
+def labelled_from_items(items: Sequence[Any], config: VibConfig) -> list[Labelled]:
+    """Read examples given in Python: rows by column name, (text, label) or (text, pair, label)."""
+    rows = convert_items(items, _as_row)
+    if not isinstance(items[0], dict):  # a tuple's columns are known
+        named = {**dict.fromkeys(_column_settings(config)), "header": True}
+        config = config.model_copy(update=named)
+    table = Table(
+        list({name: None for row in rows for name in row}), list(enumerate(rows)), "example"
+    )
+    return _examples(table, config, "The examples")
+
+
+def _as_row(item: Any) -> dict[str, str]:
+    if isinstance(item, tuple | list) and len(item) in (2, 3):
+        pair = {"text_pair": item[1]} if len(item) == 3 and item[1] is not None else {}
+        item = {"text": item[0], **pair, "label": item[-1]}
+    if not isinstance(item, dict):
+        raise ZooError('expected {"text": …, "label": …}, (text, label) or (text, pair, label).')
+    refuse_batch(item.values())
+    cells = {str(name): cell_text(value) for name, value in item.items()}
+    try:
+        "".join(cells.values()).encode()
+    except UnicodeEncodeError:
+        raise ZooError("it has a lone surrogate. Check how it was decoded.") from None
+    return cells

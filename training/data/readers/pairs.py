@@ -1,0 +1,125 @@
+"""Source and target texts from two columns of a table, cleaned, with a report of what changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from training.data.cleaning import first_sentence, strip_citations, tidy
+from training.data.sources import refuse_batch
+from zoo.errors import ZooError
+from zoo.io.cells import cell_text
+from zoo.io.columns import (
+    HEADER_ADVICE,
+    columns_by_position,
+    find_column,
+    given_columns,
+    is_id_name,
+    quote_names,
+)
+from zoo.io.tables import read_table, report_rows
+from zoo.models.seq2seq.config import SOURCES, TARGETS, Seq2SeqConfig
+from zoo.notes import note
+
+_PROSE = re.compile(r"[^={}]*[.!?。！？][\"'”’)]*")
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+
+
+def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bool = True) -> Pair:
+    """`surely_named` is false if `columns` might be a first example, and no header."""
+    wanted = {"source_column": config.source_column, "target_column": config.target_column}
+    if not config.header:
+        return Pair(*columns_by_position(columns, wanted))
+    given = given_columns(columns, wanted)
+    rest = [column for column in columns if column not in given.values()]
+    found = {
+        key: given.get(key) or find_column(rest, names)
+        for key, names in zip(wanted, (SOURCES, TARGETS), strict=True)
+    }
+    both_serve = len(columns) == 2 and not any(map(is_id_name, rest))
+    if both_serve and not all(found.values()) and (surely_named or any(found.values())):
+        found = {key: given.get(key) or rest.pop(0) for key in wanted}  # in the file's order
+    source, target = found["source_column"], found["target_column"]
+    if source is None or target is None:
+        raise ZooError(
+            "Name the columns to use with source_column and target_column. There are: "
+            f"{quote_names(columns)}. {HEADER_ADVICE}"
+        )
+    return Pair(source, target)
+
+
+def clean(source: str, target: str, config: Seq2SeqConfig) -> tuple[Pair, list[str]]:
+    """The cleaned pair, and what was done to it."""
+    target, done = tidy(target), []
+    stripped = tidy(strip_citations(target))
+    # Only in prose: in code and formulas, a[1] is an index.
+    if config.strip_citations and stripped != target and _PROSE.fullmatch(stripped):
+        target, done = stripped, ["Removed citation marks (strip_citations) from"]
+    if config.first_sentence and (first := first_sentence(target, tidy(source))) != target:
+        target, done = first, [*done, "Kept only the first sentence of"]
+    return Pair(tidy(source), target), done
+
+
+def unfit(pair: Pair, config: Seq2SeqConfig) -> str | None:
+    """Why a cleaned pair cannot be used, if it cannot."""
+    if not pair.source:
+        return "an empty source"
+    if not pair.target:
+        return "an empty target"
+    if len(pair.source) > config.max_source_length:
+        return f"a source over max_source_length={config.max_source_length}"
+    if len(pair.target) < config.min_target_length:
+        return f"a target under min_target_length={config.min_target_length}"
+    if len(pair.target) > config.max_target_length:
+        return f"a target over max_target_length={config.max_target_length}"
+    return None
+
+
+def _look_like_names(cells: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"[^\W\d][\w-]{0,30}( \w+)?", value) for value in cells)
+
+
+def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
+    given = filter(None, (config.source_column, config.target_column))
+    table = read_table(path, encoding, {*SOURCES, *TARGETS, *given}, config.header)
+    if not table.rows:
+        return []
+    try:
+        named = _look_like_names(table.columns) and not all(
+            _look_like_names(row.values()) for _, row in table.rows[:3]
+        )
+        columns = pick_columns(table.columns, config, named)
+    except ZooError as error:
+        raise ZooError(f"{path}: {error}") from None
+    called = "that its header calls " if config.header else ""
+    note(path.name, f"from the column {called}{columns.source!r} to {columns.target!r}.")
+    pairs, lines = [], defaultdict(list)
+    for number, row in table.rows:
+        pair, done = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)
+        if reason := unfit(pair, config):
+            done = [f"Left out, for {reason},"]
+        else:
+            pairs.append(pair)
+        for change in done:
+            lines[change].append(number)
+    report_rows(path.name, lines, table)
+    return pairs
+
+
+def pair_from_item(item: Any, config: Seq2SeqConfig) -> Pair:
+    """Read and clean one pair, or one row, given in Python."""
+    if isinstance(item, dict):
+        row = {str(name): value for name, value in item.items()}
+        item = [row[column] for column in pick_columns(list(row), config)]
+    if not isinstance(item, list | tuple) or len(item) != 2:
+        raise ZooError("expected a (source, target) pair, or a row with both.")
+    refuse_batch(item)
+    pair, _ = clean(cell_text(item[0]), cell_text(item[1]), config)
+    if reason := unfit(pair, config):
+        raise ZooError(f"it has {reason}.")
+    return pair

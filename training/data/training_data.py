@@ -1,0 +1,102 @@
+"""What a run is to learn from: settings and data, read and checked before any model is fetched."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from training.data.sources import Data
+from training.engine.configure import configure, read_toml
+from training.tasks.base import TrainingTask, get_training_task
+from zoo.family import ModelSpec, get_family
+from zoo.settings import Config
+from zoo.storage.folder import ModelFolder, open_folder
+from zoo.storage.manifest import CardText, DataCredit
+from zoo.storage.pretrained.bases import is_checkpoint
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    task: TrainingTask
+    config: Config
+    source: ModelFolder | None  # the model to start from
+    examples: Sequence[Any]
+    validation: Sequence[Any]
+    validation_name: str
+    about: CardText
+
+    def create_spec(self) -> ModelSpec:
+        """Learn the model's vocabularies, or take those of the --from model."""
+        if self.source:
+            return self.task.extend_spec(self.examples, self.config, self.source.spec)
+        return self.task.create_spec(self.examples, self.config)
+
+    @functools.cached_property
+    def digests(self) -> dict[str, str]:
+        """Of what a run depends on, beyond the values of its settings."""
+        found = {"training data": digest(self.examples), "validation data": digest(self.validation)}
+        # A checkpoint has the first model's weights, but the card takes its name and terms anew.
+        found["--from model"] = digest([self.about.recipe, self.about.terms])
+        for name, path in () if self.source else self.config:
+            if isinstance(path, Path) and path.is_file():
+                with path.open("rb") as file:
+                    found[f"contents of {name}"] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
+
+def choose_config(
+    family: str, from_model: PathLike | None, toml: PathLike | None, settings: Mapping[str, Any]
+) -> tuple[TrainingTask, Config, ModelFolder | None]:
+    declared = get_family(family)
+    task = get_training_task(declared)
+    if from_model and is_checkpoint(from_model):
+        settings, from_model = {"base": str(from_model), **settings}, None
+    source = open_folder(from_model) if from_model else None
+    given = {**(read_toml(toml, declared.config) if toml else {}), **settings}
+    return task, configure(declared, given, source, task), source
+
+
+def read_training_data(
+    task: TrainingTask,
+    config: Config,
+    source: ModelFolder | None,
+    *,
+    train: Data,
+    valid: Data | None,
+    encoding: str,
+) -> TrainingData:
+    examples, names = task.load(train, encoding, config)
+    if valid is None:
+        examples, validation = task.split(examples, config)
+        validation_name = f"validation: {config.valid_share:.0%} of the training data, held out"
+    else:
+        validation, validation_names = task.load(valid, encoding, config, ["validation"])
+        validation_name = f"validation: {', '.join(validation_names)}"
+    task.check(examples, validation, config, source.spec if source else None)
+    return TrainingData(
+        task, config, source, examples, validation, validation_name, _about(names, source)
+    )
+
+
+def _about(names: list[str], source: ModelFolder | None) -> CardText:
+    credits = [DataCredit(name=name) for name in names]
+    if source is None:
+        return CardText(data=credits)
+    # The terms of what the first model learnt from still bind this one.
+    return CardText(
+        data=[*credits, *source.manifest.data],
+        terms=source.manifest.terms,
+        recipe=f"Trained further from `{source.name}`.",
+    )
+
+
+def digest(values: Iterable[Any]) -> str:
+    running = hashlib.sha256()
+    for value in values:
+        running.update(ascii(value).encode() + b"\n")
+    return running.hexdigest()

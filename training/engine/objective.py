@@ -1,0 +1,149 @@
+"""The Keras model that a run trains: a family's network together with its losses."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from training.data.pipelines import ROW, Batch
+from training.engine.cluster import sum_over_replicas
+from training.engine.optimizers import make_optimizer
+from zoo.layers.precision import matmul_precision
+from zoo.settings import Config
+from zoo.storage.weights import own_weights
+
+Pool = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Loss(NamedTuple):
+    mean: tf.Tensor
+    items: tf.Tensor  # how many things it is the mean of, so that an epoch's mean is exact
+    weight: float | tf.Tensor = 1.0
+
+
+def masked_mean(losses: tf.Tensor, mask: tf.Tensor) -> Loss:
+    items = tf.reduce_sum(tf.cast(mask, tf.float32))
+    return Loss(tf.math.divide_no_nan(tf.reduce_sum(tf.where(mask, losses, 0.0)), items), items)
+
+
+class Objective(keras.Model):
+    """A family subclasses this, names its loss terms in `terms`, and computes them in `measure`.
+
+    Logged as `loss`: the terms' weighted sum, without L2. With several terms, each one too.
+    A training batch goes through the network in `parts`, one after another, to need less memory.
+    """
+
+    terms: tuple[str, ...]
+
+    def __init__(self, network: keras.Model, settings: Config, parts: int = 1) -> None:
+        super().__init__(name="objective")
+        self.network = network
+        self.settings = settings
+        self.parts = parts
+        logged = ("loss", *self.terms) if len(self.terms) > 1 else ("loss",)
+        self.means = {name: keras.metrics.Mean(name=name) for name in logged}
+        self.scores: list[keras.metrics.Metric] = []  # others, which `measure` updates
+        self.built = True
+
+    def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        raise NotImplementedError
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [*self.means.values(), *self.scores]
+
+    def set_up(self) -> None:
+        """Compile with the configured optimiser, and create its variables."""
+        alone = self.distribute_strategy.num_replicas_in_sync == 1
+        optimizer = make_optimizer(self.settings, self.trainable_weights, fused=alone)
+        self.compile(optimizer=optimizer, jit_compile=self.settings.xla and alone)
+
+    def state(self) -> dict[str, keras.Variable]:
+        """Every variable that the next step depends on, and the epoch's running means."""
+        groups = {
+            "weights": own_weights(self),
+            "optimizer": self.optimizer.variables,
+            "metrics": self.metrics_variables,
+        }
+        return {f"{name}/{i}": v for name, group in groups.items() for i, v in enumerate(group)}
+
+    def train_step(self, batch: Batch) -> None:
+        self._key_randomness()
+        gradients = (
+            self._accumulate(batch)
+            if self.parts > 1
+            else self._gradients(batch, sum_over_replicas)[0]
+        )
+        gradients = sum_over_replicas(gradients)
+        if self.settings.clip_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, self.settings.clip_norm)
+        self.optimizer.apply(gradients, self.trainable_weights)
+
+    def test_step(self, batch: Batch) -> None:
+        losses = self._measure(batch, training=False)
+        self._track(losses, _shares(losses, sum_over_replicas))
+
+    def _gradients(self, batch: Batch, pool: Pool) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """These rows' part of the mean loss's gradients, and how many items they have."""
+        weights, main = self.trainable_weights, self.terms[0]
+        with tf.GradientTape() as tape, matmul_precision(self.settings.precision):
+            losses = self._measure(batch, training=True)
+            with tape.stop_recording():
+                shares = _shares(losses, pool)
+            loss = self._track(losses, shares)
+            if self.settings.l2:
+                squares = [tf.reduce_sum(tf.square(w)) for w in weights if w.ndim >= 2]
+                loss += shares[main] * self.settings.l2 * tf.add_n(squares)
+        # An embedding's gradient lists a row once for each use. Summed, it has the true norm.
+        return [tf.convert_to_tensor(g) for g in tape.gradient(loss, weights)], losses[main].items
+
+    def _accumulate(self, batch: Batch) -> list[tf.Tensor]:
+        def add(part: tf.Tensor, sums: list[tf.Tensor], total: tf.Tensor) -> Any:
+            rows = {name: values[part :: self.parts] for name, values in batch.items()}
+            gradients, items = self._gradients(rows, lambda items: items)
+            sums = [old + items * new for old, new in zip(sums, gradients, strict=True)]
+            return part + 1, sums, total + items
+
+        parts = tf.minimum(self.parts, tf.size(batch[ROW]))
+        first = (0, [tf.zeros(weight.shape) for weight in self.trainable_weights], 0.0)
+        _, sums, total = tf.while_loop(
+            lambda part, *_: part < parts, add, first, parallel_iterations=1
+        )
+        total = sum_over_replicas(total)
+        return [tf.math.divide_no_nan(each, total) for each in sums]
+
+    def _measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        real = tf.cast(batch[ROW][0] >= 0, tf.float32)
+        losses = self.compute_losses(batch, training)
+        return {name: loss._replace(items=real * loss.items) for name, loss in losses.items()}
+
+    def _track(self, losses: dict[str, Loss], shares: dict[str, tf.Tensor]) -> tf.Tensor:
+        """Add to the running means, and give these rows' part of the whole batch's loss."""
+        main = self.terms[0]
+        part = tf.add_n([loss.weight * loss.mean * shares[name] for name, loss in losses.items()])
+        total = Loss(tf.math.divide_no_nan(part, shares[main]), losses[main].items)
+        for name, mean in self.means.items():
+            loss = total if name == "loss" else losses[name]
+            mean.update_state(loss.mean, sample_weight=loss.items)
+        return part
+
+    def step_key(self) -> tf.Tensor:
+        """A seed for stateless draws that is the same on every replica."""
+        return tf.stack([self.settings.seed, tf.cast(self.optimizer.iterations, tf.int32)])
+
+    def _key_randomness(self) -> None:
+        """Make every random layer's draws a function of the seed, the step and the replica."""
+        states = [v for v in self.variables if v.name == "seed_generator_state"]
+        context = tf.distribute.get_replica_context()
+        shape = [context.num_replicas_in_sync, len(states), 2]
+        seeds = tf.random.stateless_uniform(shape, self.step_key(), 0, 2**30, dtype=tf.int32)
+        seeds = seeds[context.replica_id_in_sync_group]
+        for index, state in enumerate(states):
+            state.assign(tf.cast(seeds[index], state.dtype))
+
+
+def _shares(losses: Mapping[str, Loss], pool: Pool) -> dict[str, tf.Tensor]:
+    """For each term, the share of the whole batch's items that these rows have."""
+    items = tf.stack([loss.items for loss in losses.values()])
+    return dict(zip(losses, tf.unstack(tf.math.divide_no_nan(items, pool(items))), strict=True))

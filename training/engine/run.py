@@ -1,0 +1,122 @@
+"""How far a run has come, and its checkpoints."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from training.engine.cluster import Cluster, current_cluster
+from training.engine.objective import Objective
+from training.engine.run_directory import BEST, LATEST
+from zoo.errors import ZooError
+from zoo.settings import Config
+from zoo.storage.weights import Weights, read_arrays, write_arrays
+
+Row = dict[str, float]
+
+
+@dataclass
+class Run:
+    """The step and the finished epochs' figures. All else about progress follows from them."""
+
+    path: Path
+    config: Config
+    steps_per_epoch: int
+    metric: str  # a key of each row
+    higher_is_better: bool
+    cluster: Cluster = field(default_factory=current_cluster)
+    step: int = 0
+    history: list[Row] = field(default_factory=list)
+
+    @property
+    def mid_epoch(self) -> bool:
+        return self.step % self.steps_per_epoch != 0
+
+    def rank(self, row: Mapping[str, float]) -> tuple[float, float]:
+        """Larger is better. The loss breaks ties, which a small validation set often has."""
+        return row[self.metric] * (1 if self.higher_is_better else -1), -row["val_loss"]
+
+    @property
+    def best(self) -> Row | None:
+        return max(self.history, key=self.rank, default=None)
+
+    def beats_best(self, row: Mapping[str, float]) -> bool:
+        return self.best is None or self.rank(row) > self.rank(self.best)
+
+    def _epochs_since_best(self) -> list[int]:
+        waits: list[int] = []
+        best = None
+        for row in self.history:
+            improved = best is None or self.rank(row) > self.rank(best)
+            best = row if improved else best
+            waits.append(0 if improved else waits[-1] + 1)
+        return waits
+
+    @property
+    def stalls(self) -> int:
+        waits = self._epochs_since_best()
+        return sum(wait > 0 and wait % self.config.plateau_patience == 0 for wait in waits)
+
+    @property
+    def finished(self) -> bool:
+        waits = self._epochs_since_best()
+        return len(waits) == self.config.epochs or waits[-1:] == [self.config.patience]
+
+    def save(self, objective: Objective) -> None:
+        """Progress and variables go in one file, so that they cannot disagree."""
+        arrays = self._arrays(objective)  # on every worker: reading the means sums them
+        self.check_finite(arrays)
+        if self.cluster.is_chief:
+            write_arrays(self.path / LATEST, arrays)
+
+    def restore(self, objective: Objective) -> None:
+        """From the chief's checkpoint, if it has one."""
+        saved: dict[str, np.ndarray] = {}
+        expected = {name: tuple(v.shape) for name, v in objective.state().items()}
+        if not self.cluster.run_on_chief(lambda: self._read(expected, saved)):
+            return
+        if self.cluster.workers > 1:
+            saved = safetensors.numpy.load(self.cluster.broadcast(safetensors.numpy.save(saved)))
+        progress = json.loads(saved["progress"].tobytes())
+        self.step, self.history = progress["step"], progress["history"]
+        for name, variable in objective.state().items():
+            variable.assign(saved[name])
+
+    def check_finite(self, arrays: Weights) -> None:
+        """The loss shows only at the next step that a gradient was not a number."""
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise Diverged("The weights became nan or infinite", self.step)
+
+    def _arrays(self, objective: Objective) -> Weights:
+        progress = json.dumps({"step": self.step, "history": self.history}).encode()
+        arrays = {name: variable.numpy() for name, variable in objective.state().items()}
+        return {**arrays, "progress": np.frombuffer(progress, np.uint8)}
+
+    def _read(self, shapes: Mapping[str, tuple[int, ...]], into: dict[str, np.ndarray]) -> bool:
+        if not (self.path / LATEST).exists():
+            return False
+        into.update(read_arrays(self.path / LATEST))
+        try:
+            history = json.loads(into["progress"].tobytes())["history"]
+            fits = all(into[name].shape == shape for name, shape in shapes.items())
+        except (KeyError, ValueError):
+            fits = False
+        if not fits:
+            raise ZooError(
+                f"{self.path / LATEST} is damaged, or of another run. Restore it from a copy, or "
+                f"go on in a new folder with --from {self.path}."
+            )
+        if history:
+            read_arrays(self.path / BEST)  # which the run's end needs
+        return True
+
+
+class Diverged(ZooError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(
+            f"{what} at step {step}. What was saved before is untouched. Train anew with a lower "
+            "learning_rate or clip_norm."
+        )

@@ -1,0 +1,36 @@
+"""From a finished run to a small folder with a full card, as the shipped models have."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import zoo
+from training.engine.run_directory import CHECKPOINTS
+from zoo.storage.folder import MANIFEST, write_folder, write_manifest
+from zoo.storage.manifest import CardText
+
+log = logging.getLogger(__name__)
+
+
+def ship(
+    model: zoo.Model, to: Path, about: CardText, tests: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Write `model` to `to` in float16, and put that copy's figures in its card.
+
+    `tests` has, under a name for each figure, the arguments of `training.evaluate`.
+    """
+    from training.evaluation.api import evaluate, measurement
+
+    occupied = to.exists() and any(to.iterdir()) and not (to / MANIFEST).exists()
+    if occupied or (to / CHECKPOINTS).exists():
+        raise zoo.ZooError(f"{to} holds a run or other files. Choose another --to.")
+    weights = {name: array.astype(np.float16) for name, array in model.folder.weights().items()}
+    write_folder(to, model.spec, weights, about)
+    shipped = zoo.load(to)
+    metrics = [measurement(shipped, name, evaluate(shipped, **how)) for name, how in tests.items()]
+    write_manifest(to, model.spec, about, metrics)
+    for metric in metrics:
+        log.info("%s: %s", metric.data, metric.values)

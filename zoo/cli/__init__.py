@@ -1,0 +1,49 @@
+"""The `zoo` command. Subcommands load by name, so this package imports neither of the others."""
+
+import io
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from zoo.cli.terminal import configure_process, show_notes
+from zoo.errors import ZooError
+
+COMMANDS = {
+    "list": "zoo.cli.commands:list_models",
+    "predict": "zoo.cli.commands:predict",
+    "train": "training.commands:train",
+    "tune": "training.commands:tune",
+    "evaluate": "training.commands:evaluate",
+    "explain": "training.commands:explain",
+    "export": "zoo.cli.commands:export",
+    "collect": "training.collect.command:collect",
+    "serve": "serving.commands:serve",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # the reader has left, and click ends quietly
+        except (ZooError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"max_content_width": 100})
+@click.version_option(package_name="text-zoo")
+def main() -> None:
+    """Train, export and serve small text models."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
+    configure_process()
+    show_notes()

@@ -1,0 +1,132 @@
+"""What the commands share: notes on standard error, common options, and help for settings."""
+
+import gc
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+
+from zoo.io.tfds import PREFIX
+from zoo.settings import Settings
+
+NOTES = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_own_process = threading.Event()  # set in a command, and never in a program that imports zoo
+
+
+class DataName(click.Path):
+    """A path, or a tfds: name."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return Path(value) if str(value).startswith(PREFIX) else super().convert(value, param, ctx)
+
+
+set_option = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A setting. Repeat for more."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON result a line.")
+input_option = click.option(
+    "--input",
+    "source",
+    type=DataName(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    help="A text a line or, by its name, JSON or a table. - is standard input.",
+)
+encoding_option = click.option(
+    "--encoding",
+    default="utf-8",
+    show_default=True,
+    help="Of files without a byte-order mark, such as gb18030 or big5.",
+)
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a full disk under the log must not end the work
+            if NOTES.is_terminal:
+                NOTES.print(self.format(record))  # which keeps it above a progress bar
+            else:
+                print(self.format(record), file=sys.stderr, flush=True)
+
+
+def show_notes() -> None:
+    """Print the project's log messages, unless the program has set up logging for itself."""
+    for name in ("zoo", "training", "serving"):
+        logger = logging.getLogger(name)
+        if not logger.hasHandlers():
+            logger.addHandler(_NoteHandler())
+            logger.setLevel(logging.INFO)
+            logger.propagate = False
+
+
+def configure_process() -> None:
+    """Change the settings of the whole process. Only a command may, and never library code."""
+    _own_process.set()
+    # TensorFlow reads these when it is first imported.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # By itself it uses oneDNN's kernels on some makes of CPU only.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # By default, a result with a list for each word starts a search for cycles every 700 words.
+    gc.set_threshold(100_000)
+
+
+@contextmanager
+def without_native_notes() -> Iterator[None]:
+    """In a command, hide what a library writes straight to standard error, at any log level."""
+    if not _own_process.is_set():
+        yield
+        return
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def import_tensorflow_quietly() -> None:
+    """Also sooner: without Keras, which running an export does not need, or a search for cycles."""
+    configure_process()
+    modules: Any = sys.modules
+    hidden = not modules.keys() & {"keras", "tensorflow"}
+    if hidden:
+        modules["keras"] = None
+        gc.disable()
+    try:
+        with without_native_notes():
+            import tensorflow as tf
+    finally:
+        if hidden:
+            del modules["keras"]
+            gc.freeze()  # which also spares the search at exit
+            gc.enable()
+    tf.get_logger().setLevel(logging.ERROR)
+
+
+class SettingsHelp(click.Command):
+    """A command whose `--help`, given its first argument, also lists the keys of `--set`."""
+
+    def __init__(
+        self, *args: Any, settings: Callable[[str], Mapping[str, type[Settings]]], **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.settings = settings
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["subject"] = args[0] if args and not args[0].startswith("-") else None
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if subject := ctx.meta.get("subject"):
+            for name, settings in self.settings(subject).items():
+                with formatter.section(f"Settings of {name}, with their defaults"):
+                    formatter.write_dl([(f"{k}={v}", text) for k, v, text in settings.reference()])

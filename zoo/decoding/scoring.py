@@ -1,0 +1,44 @@
+"""The `score` task, as every language model offers it."""
+
+import math
+from typing import Any
+
+from zoo.family import Result, Signatures, Task
+from zoo.settings import Settings
+from zoo.text import TextInput
+
+
+def score_task(options: type[Settings], *, examples: list[str]) -> Task:
+    """For a signature `score` that gives `tokens`, `log_probs`, their `count`, and other counts."""
+    return Task(
+        summary=(
+            "Give each token's log-probability and the text's perplexity. Lower is more natural."
+        ),
+        input=TextInput,
+        options=options,
+        run=_score,
+        show=lambda result: f"{result['perplexity']:.2f}" if result["tokens"] else "",
+        cells=lambda result: {"perplexity": result["perplexity"]},
+        examples=examples,
+        max_length=5_000_000,
+        max_request=lambda options: 2_000_000,
+        batch_rows=128,
+        batch_cells=200_000,
+    )
+
+
+def _score(signatures: Signatures, texts: list[str], options: Settings) -> list[Result]:
+    from zoo.export.signatures import task_inputs
+
+    outputs: dict[str, Any] = signatures["score"](**task_inputs(texts, options))
+    others = {name: column.numpy() for name, column in outputs.items()}
+    columns = [others.pop(name) for name in ("tokens", "log_probs", "count")]
+    return [
+        {
+            "tokens": [token.decode() for token in tokens[:count]],
+            "log_probs": log_probs[:count].tolist(),
+            "perplexity": math.exp(-log_probs[:count].mean(dtype=float)) if count else None,
+            **{name: int(column[row]) for name, column in others.items()},
+        }
+        for row, (tokens, log_probs, count) in enumerate(zip(*columns, strict=True))
+    ]

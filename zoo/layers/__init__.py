@@ -1,0 +1,1 @@
+"""Keras layers and transformer code that several families can use."""

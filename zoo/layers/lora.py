@@ -1,0 +1,69 @@
+"""A dense layer that can be tuned through a low-rank adapter (Hu et al. 2022)."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from zoo.layers.precision import cast_for_matmul
+from zoo.layers.traversal import sublayers
+
+# Scaling by ALPHA / rank keeps the best learning rate about the same at every rank.
+ALPHA = 32
+
+
+@keras.saving.register_keras_serializable("zoo")
+class LoRADense(keras.layers.Layer):
+    """x @ (kernel + scale * down @ up) + bias.
+
+    Keras's own LoRA adds the adapter to the kernel first, and so pays for a full kernel's gradient.
+    """
+
+    def __init__(
+        self, units: int, *, rank: int = 0, frozen: bool = False, stddev: float, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units, self.rank, self.frozen, self.stddev = units, rank, frozen, stddev
+
+    def build(self, input_shape: Any) -> None:
+        size, trainable = input_shape[-1], not self.frozen
+        first = normal_initializer(self.stddev)
+        self.kernel = self.add_weight((size, self.units), first, trainable=trainable, name="kernel")
+        self.bias = self.add_weight((self.units,), "zeros", trainable=trainable, name="bias")
+        if self.rank:
+            first = keras.initializers.RandomUniform(-(size**-0.5), size**-0.5)
+            self.down = self.add_weight((size, self.rank), first, name="lora_down")
+            self.up = self.add_weight((self.rank, self.units), "zeros", name="lora_up")
+
+    def call(self, x: Any) -> Any:
+        if x.shape.rank != 2:
+            y = self.call(tf.reshape(x, [-1, self.kernel.shape[0]]))
+            y = tf.reshape(y, tf.concat([tf.shape(x)[:-1], [self.units]], 0))
+            return tf.ensure_shape(y, self.compute_output_shape(x.shape))
+        flat = cast_for_matmul(x)
+        y = tf.nn.bias_add(
+            tf.matmul(flat, cast_for_matmul(self.kernel)), cast_for_matmul(self.bias)
+        )
+        if self.rank:
+            narrow = tf.matmul(flat, cast_for_matmul(self.down)) * (ALPHA / self.rank)
+            y += tf.matmul(narrow, cast_for_matmul(self.up))
+        return tf.cast(y, tf.float32)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return (*input_shape[:-1], self.units)
+
+
+def normal_initializer(stddev: float) -> Any:
+    """An initialiser. With 0, it spares drawing values that a checkpoint will replace."""
+    return keras.initializers.RandomNormal(stddev=stddev) if stddev else "zeros"
+
+
+def merge_adapters(network: keras.Model) -> list[keras.Variable]:
+    """Fold every adapter into its kernel, and return the weights that are still in use."""
+    merged = set()
+    for layer in sublayers(network):
+        if isinstance(layer, LoRADense) and layer.rank:
+            layer.kernel.assign_add(tf.matmul(layer.down * (ALPHA / layer.rank), layer.up))
+            layer.rank = 0
+            merged |= {layer.down.path, layer.up.path}
+    return [weight for weight in network.weights if weight.path not in merged]

@@ -1,0 +1,111 @@
+"""The encoder under the head: a BERT-like checkpoint, or a gpt2 model of this zoo."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.numpy
+
+from zoo.errors import ZooError
+from zoo.family import CHECKPOINT_FAMILY, Assets, ModelSpec, get_family
+from zoo.models.backbone import BackboneConfig
+from zoo.storage.assets import pack, unpack
+from zoo.storage.folder import MANIFEST, WEIGHTS, open_folder, shipped_names
+from zoo.storage.manifest import Base
+from zoo.storage.pretrained import bases, bert
+from zoo.storage.pretrained import gpt2 as gpt2
+from zoo.storage.pretrained.bert import Architecture, SpecialTokens
+from zoo.storage.weights import Weights
+from zoo.tokenizers.settings import read_settings
+
+ENCODER = "encoder.json.gz"
+# A copy of a gpt2 model's own weights, so that its folder is free to move or train on.
+GPT2_WEIGHTS = "encoder.safetensors"
+
+
+class EncoderSpec(NamedTuple):
+    frame: SpecialTokens
+    bert: Architecture | None = None
+    gpt2: BackboneConfig | None = None
+
+
+def read_encoder_spec(assets: Assets) -> EncoderSpec:
+    if not assets:
+        return EncoderSpec(SpecialTokens([], [], []), Architecture())
+    found = unpack(assets, ENCODER)
+    if "gpt2" in found:
+        return EncoderSpec(
+            SpecialTokens(**found["frame"]),
+            gpt2=get_family(CHECKPOINT_FAMILY).config.parse(found["gpt2"]),
+        )
+    return EncoderSpec(SpecialTokens(**found["frame"]), Architecture(**found["bert"]))
+
+
+def read_special_tokens(assets: Assets) -> SpecialTokens:
+    """The architecture's frame, with the start and end tokens of its tokenizer's settings."""
+    (first, between, last), settings = read_encoder_spec(assets).frame, read_settings(assets)
+    if first or settings.add_bos_token:  # plain GPT-2 has one token for the start and the end
+        first = (first or last) if settings.start is None else [settings.start]
+    if settings.end is not None:
+        between, last = [settings.end] * len(between), [settings.end]
+    return SpecialTokens(first, between, last)
+
+
+def context_length(assets: Assets) -> int:
+    found = read_encoder_spec(assets)
+    shape = found.bert or gpt2.read_architecture(found.gpt2 or BackboneConfig(), assets)
+    return shape.context_length
+
+
+def open_base(name: str) -> tuple[Assets, Base | None]:
+    """The assets that describe the encoder `name`, and the checkpoint that has its weights."""
+    if name in shipped_names() or (Path(name).expanduser() / MANIFEST).is_file():
+        return _open_gpt2(name)
+    path = bases.fetch(name, weights=False, also=bases.TOKENIZER_FILES)
+    kind = bert.model_type(path)
+    if kind in ("gpt2", "GPT2Backbone"):
+        return _open_gpt2(name if bases.is_checkpoint(name) else str(path))
+    if kind not in bert.MODEL_TYPES:
+        kinds = ", ".join(bert.MODEL_TYPES)
+        raise ZooError(f"{name} is a {kind} model. The encoder can be {kinds} or gpt2.")
+    try:
+        shape = bert.read_architecture(name, path)
+        frame, tokenizer = bert.read_tokenizer(path, shape)
+    except ZooError:
+        raise
+    except (OSError, LookupError, StopIteration, TypeError, ValueError, AttributeError) as error:
+        raise ZooError(f"{name} is not a whole {kind} checkpoint ({error!r}).") from None
+    described = {"frame": frame._asdict(), "bert": shape._asdict()}
+    return {ENCODER: pack(described), **tokenizer}, bases.identify(name)
+
+
+def _open_gpt2(name: str) -> tuple[Assets, Base | None]:
+    folder = open_folder(name)
+    config = folder.spec.config
+    if folder.manifest.family != CHECKPOINT_FAMILY:
+        raise ZooError(f"{name} is a {folder.manifest.family} model. A gpt2 one can be the base.")
+    end = [gpt2.read_vocabulary(folder.spec.assets).end]
+    settings = config.model_dump(mode="json", include=set(config.structural()) - {"base"})
+    described = {"frame": SpecialTokens([], end, end)._asdict(), "gpt2": settings}
+    own = {ENCODER: pack(described), GPT2_WEIGHTS: (folder.path / WEIGHTS).read_bytes()}
+    return {**folder.spec.assets, **own}, folder.spec.base
+
+
+def read_base(spec: ModelSpec) -> Weights:
+    found = read_encoder_spec(spec.assets)
+    if found.gpt2:
+        return _gpt2_weights(
+            ModelSpec(get_family(CHECKPOINT_FAMILY), found.gpt2, spec.assets, spec.base)
+        )
+    if not (found.bert and spec.base):
+        return {}
+    return bert.read_weights(bases.locate(spec.base), found.bert)
+
+
+def _gpt2_weights(spec: ModelSpec) -> Weights:
+    from zoo.layers.lora import merge_adapters
+
+    try:
+        own: Any = safetensors.numpy.load(spec.assets[GPT2_WEIGHTS])
+    except safetensors.SafetensorError:
+        raise ZooError(f"The model's {GPT2_WEIGHTS} is damaged. Restore it from a copy.") from None
+    return {weight.path: weight.numpy() for weight in merge_adapters(spec.network(own))}

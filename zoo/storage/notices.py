@@ -1,0 +1,53 @@
+"""The notices that must accompany other people's data in a model folder or an export."""
+
+from __future__ import annotations
+
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from zoo.io.files import write_atomically
+
+if TYPE_CHECKING:
+    from zoo.family import ModelSpec
+
+NOTICES = "THIRD_PARTY_NOTICES.txt"
+
+
+class Notice(NamedTuple):
+    attribution: str  # what the model holds, whose it is, and how it was changed
+    license_file: str  # in zoo/storage/licenses/
+
+
+# An export holds its base's weights. These are the bases of the defaults and the shipped models.
+BASES = {
+    "hf://distilbert/distilgpt2": Notice(
+        "This model is adapted from DistilGPT2, by Hugging Face.\n"
+        "https://huggingface.co/distilbert/distilgpt2",
+        "apache-2.0.txt",
+    ),
+    "hf://intfloat/e5-small-v2": Notice(
+        "This model is adapted from E5-small-v2, by Microsoft.\n"
+        "https://github.com/microsoft/unilm/tree/master/e5",
+        "e5.txt",
+    ),
+}
+
+
+def render_notices(spec: ModelSpec) -> str:
+    """Return each attribution with its licence's text, or "" if the model needs none."""
+    notices = list(spec.family.notices(spec))
+    if spec.base and spec.base.name in BASES:
+        notices.append(BASES[spec.base.name])
+    licenses = resources.files("zoo.storage") / "licenses"
+    return "\n".join(
+        f"{'=' * 80}\n{attribution}\n\n{(licenses / name).read_text(encoding='utf-8')}"
+        for attribution, name in notices
+    )
+
+
+def write_notices(directory: Path, spec: ModelSpec) -> None:
+    if text := render_notices(spec):
+        write_atomically(directory / NOTICES, text.encode())
+    else:
+        (directory / NOTICES).unlink(missing_ok=True)  # a model that was here before may have one

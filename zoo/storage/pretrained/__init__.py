@@ -1,0 +1,1 @@
+"""Fetching and reading other people's GPT-2 and BERT checkpoints."""

@@ -1,0 +1,233 @@
+"""Reading a BERT-like checkpoint, in Hugging Face's layout or a Keras preset's.
+
+All foreign names of sizes and weights are in this file.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.family import Assets
+from zoo.storage.assets import pack
+from zoo.storage.pretrained import bases
+from zoo.storage.pretrained.bert_tokenizer import (
+    roberta_settings,
+    sentencepiece_settings,
+    wordpiece_settings,
+)
+from zoo.storage.pretrained.gpt2 import VOCABULARY, read_bpe
+from zoo.storage.pretrained.tokenizer_files import TokenizerFiles, Unsupported
+from zoo.storage.weights import Weights, read_arrays
+
+WORDPIECES, SENTENCEPIECE = "wordpieces.json.gz", "sentencepiece.model"
+
+_PRESETS = {
+    "BertBackbone": "bert",
+    "DistilBertBackbone": "distilbert",
+    "RobertaBackbone": "roberta",
+    "XLMRobertaBackbone": "xlm-roberta",
+}
+MODEL_TYPES = tuple(_PRESETS.values())
+_ROBERTAS = ("roberta", "xlm-roberta")
+_RESERVED_POSITIONS = 2  # RoBERTa's first rows, in Hugging Face's layout
+
+# A size's names in a preset, in Hugging Face's BERT, and in its DistilBERT.
+_SIZES = {
+    "vocabulary": ("vocabulary_size", "vocab_size"),
+    "layers": ("num_layers", "num_hidden_layers", "n_layers"),
+    "heads": ("num_heads", "num_attention_heads", "n_heads"),
+    "hidden_dim": ("hidden_dim", "hidden_size", "dim"),
+    "inner_dim": ("intermediate_dim", "intermediate_size", "hidden_dim"),
+    "context_length": ("max_sequence_length", "max_position_embeddings"),
+}
+_PLAIN = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute"}
+# A block's layers likewise.
+_BLOCK = {
+    "query": ("self_attention_layer/query", "attention.self.query", "attention.q_lin"),
+    "key": ("self_attention_layer/key", "attention.self.key", "attention.k_lin"),
+    "value": ("self_attention_layer/value", "attention.self.value", "attention.v_lin"),
+    "attention_output": (
+        "self_attention_layer/attention_output",
+        "attention.output.dense",
+        "attention.out_lin",
+    ),
+    "attention_norm": ("self_attention_layer_norm", "attention.output.LayerNorm", "sa_layer_norm"),
+    "mlp_input": ("feedforward_intermediate_dense", "intermediate.dense", "ffn.lin1"),
+    "mlp_output": ("feedforward_output_dense", "output.dense", "ffn.lin2"),
+    "mlp_norm": ("feedforward_layer_norm", "output.LayerNorm", "output_layer_norm"),
+}
+
+
+class Architecture(NamedTuple):
+    """The defaults are e5-small's."""
+
+    vocabulary: int = 30_522
+    layers: int = 12
+    heads: int = 12
+    hidden_dim: int = 384
+    inner_dim: int = 1536
+    context_length: int = 512
+    segments: int = 2
+    epsilon: float = 1e-12
+    pooler: bool = True
+
+
+class SpecialTokens(NamedTuple):
+    """The ids of the special tokens around a text or a pair."""
+
+    first: list[int]
+    between: list[int]
+    last: list[int]
+
+
+def model_type(path: Path) -> str:
+    described = bases.read_json(path / bases.CONFIG)
+    name = described.get("model_type") or described.get("class_name")
+    return _PRESETS.get(name, name)
+
+
+def read_architecture(name: str, path: Path) -> Architecture:
+    described, kind = bases.read_json(path / bases.CONFIG), model_type(path)
+    preset = "model_type" not in described
+    described = described["config"] if preset else described
+    for key, plain in _PLAIN.items():
+        if described.get(key, plain) != plain:
+            raise ZooError(f"{name} has {key}={described[key]}, which plain BERT does not.")
+    sizes = {
+        ours: next(
+            described[key] for key in (theirs[:1] if preset else theirs[1:]) if key in described
+        )
+        for ours, theirs in _SIZES.items()
+    }
+    if kind in _ROBERTAS and not preset:
+        sizes["context_length"] -= _RESERVED_POSITIONS
+    return Architecture(
+        **sizes,
+        segments=described.get("type_vocab_size", described.get("num_segments", 0)),
+        epsilon=described.get("layer_norm_eps", 1e-5 if kind in _ROBERTAS else 1e-12),
+        pooler=kind == "bert",
+    )
+
+
+def read_tokenizer(path: Path, shape: Architecture) -> tuple[SpecialTokens, Assets]:
+    frame = SpecialTokens([0], [2, 2], [2])  # <s> and </s>
+    files = TokenizerFiles(path, shape.vocabulary)
+    for name in ("sentencepiece.bpe.model", "assets/tokenizer/vocabulary.spm"):
+        if (path / name).is_file():
+            settings = files.assets(sentencepiece_settings)
+            return frame, {SENTENCEPIECE: (path / name).read_bytes(), **settings}
+    if isinstance(files.whole.get("model", {}).get("vocab"), list):
+        raise Unsupported("model.type", "Unigram", "needs the file sentencepiece.bpe.model")
+    if model_type(path) in _ROBERTAS:
+        bpe = read_bpe(path, shape.vocabulary, frame.last[0])
+        settings = files.assets(lambda files: roberta_settings(files, bpe.ids()))
+        return frame, {VOCABULARY: pack(bpe._asdict()), **settings}
+    pieces = _wordpieces(path)
+    tokens = pieces["tokens"]  # if they lack these two, the settings name others or are refused
+    first, last = (tokens.index(token) if token in tokens else -1 for token in ("[CLS]", "[SEP]"))
+    settings = files.assets(lambda files: wordpiece_settings(files, pieces, (first, last)))
+    return SpecialTokens([first], [last], [last]), {WORDPIECES: pack(pieces), **settings}
+
+
+def _wordpieces(path: Path) -> dict[str, Any]:
+    def optional(name: str) -> Any:
+        return bases.read_json(path / name) if (path / name).is_file() else {}
+
+    whole, options = optional("tokenizer.json"), optional("tokenizer_config.json")
+    # In a preset, tokenizer.json holds a Keras layer's settings.
+    declared = whole.get("normalizer") or whole.get("config") or {}
+    lowercase = options.get("do_lower_case", declared.get("lowercase", True))
+    accents = declared.get("strip_accents")
+    accents = accents if "model" in whole else accents or None  # keras-hub's false is a mistake
+    name = options.get("tokenizer_class") or "BertTokenizer"
+    if not re.match("(Distil)?BertTokenizer|PreTrained|Tokenizers", name):
+        raise ZooError(f"The base has a {name}, which splits words otherwise than BERT.")
+    normalizer = {
+        "lowercase": lowercase,
+        "strip_accents": options.get("strip_accents", accents),
+        "handle_chinese_chars": options.get("tokenize_chinese_chars", True),
+    }
+    if "model" in whole:
+        if (prefix := whole["model"].get("continuing_subword_prefix")) != "##":
+            raise Unsupported("model.continuing_subword_prefix", prefix)
+        ids = whole["model"]["vocab"]
+    else:
+        listed = path / ("assets/tokenizer/vocabulary.txt" if whole else "vocab.txt")
+        lines = listed.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+        ids = {token: index for index, token in enumerate(lines)}
+    # A token that is listed twice has its last id. No word has a space, so none gets the other.
+    tokens = {index: token for token, index in ids.items() if token}
+    filled = [tokens.get(index, f"unused {index}") for index in range(max(tokens) + 1)]
+    return {"tokens": filled, "normalizer": normalizer}
+
+
+def read_weights(path: Path, shape: Architecture) -> Weights:
+    """The checkpoint's weights, under the paths that they have here."""
+    preset = "model_type" not in bases.read_json(path / bases.CONFIG)
+    theirs = dict(_preset_weights(path) if preset else _hub_weights(path))
+    column = 0 if preset else 2 if model_type(path) == "distilbert" else 1
+    ours = {name: array for name, array in theirs.items() if name.startswith("base_")}
+    for index in range(shape.layers):
+        own = {
+            f"{name}/{part}": theirs[key]
+            for name, names in _BLOCK.items()
+            for part in (("gamma", "beta") if name.endswith("norm") else ("kernel", "bias"))
+            if (key := f"{index}/{names[column]}/{part}") in theirs
+        }
+        for part in ("kernel", "bias"):
+            if all(f"{name}/{part}" in own for name in ("query", "key", "value")):
+                three = [own.pop(f"{name}/{part}") for name in ("query", "key", "value")]
+                own[f"qkv/{part}"] = np.concatenate(three, -1)
+        ours |= {f"base_encoder/block_{index}/{name}": array for name, array in own.items()}
+    return ours
+
+
+def _hub_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Read directly: keras-hub leaves RoBERTa's segment vector out."""
+    outside = {
+        "embeddings.word_embeddings/kernel": "base_encoder/tokens",
+        "embeddings.position_embeddings/kernel": "base_encoder/positions",
+        "embeddings.token_type_embeddings/kernel": "base_encoder/segments",
+        "embeddings.LayerNorm/gamma": "base_encoder/norm/gamma",
+        "embeddings.LayerNorm/beta": "base_encoder/norm/beta",
+        "pooler.dense/kernel": "base_pooler/kernel",
+        "pooler.dense/bias": "base_pooler/bias",
+    }
+    reserved = _RESERVED_POSITIONS if model_type(path) in _ROBERTAS else 0
+    for file in bases.weight_files(path):
+        for name, array in read_arrays(file).items():
+            layer, _, part = re.sub(r"^(distil|ro)?berta?\.", "", name).rpartition(".")
+            parts = ("gamma", "beta") if layer.lower().endswith("norm") else ("kernel", "bias")
+            key = re.sub(r"^\w+\.layer\.(\d+)\.", r"\1/", layer)
+            key += "/" + parts[part in ("bias", "beta")]
+            if layer.endswith("position_embeddings"):
+                array = array[reserved:]
+            yield outside.get(key, key), array if layer.startswith("embeddings") else array.T
+
+
+def _preset_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    import keras_hub
+
+    outside = {
+        "token_embedding/embeddings": "base_encoder/tokens",
+        "position_embedding/embeddings": "base_encoder/positions",
+        "segment_embedding/embeddings": "base_encoder/segments",
+        "embeddings_layer_norm/gamma": "base_encoder/norm/gamma",
+        "embeddings_layer_norm/beta": "base_encoder/norm/beta",
+        "pooled_dense/kernel": "base_pooler/kernel",
+        "pooled_dense/bias": "base_pooler/bias",
+    }
+    try:
+        backbone = keras_hub.models.Backbone.from_preset(str(path))
+    except Exception as error:  # its readers have no error type in common
+        raise ZooError(f"The checkpoint in {path} cannot be read: {error}") from None
+    for weight in backbone.weights:
+        array = weight.numpy()
+        if "self_attention_layer/" in weight.path:  # which has an axis for its heads
+            array = array.reshape(-1 if weight.name == "bias" else (backbone.hidden_dim, -1))
+        own = outside.get("/".join(weight.path.split("/")[-2:]))
+        yield own or weight.path.removeprefix("transformer_layer_"), array

@@ -1,0 +1,70 @@
+"""A network's weights as plain arrays, named by their Keras paths."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+
+from zoo.errors import ZooError
+from zoo.io.files import write_atomically
+
+if TYPE_CHECKING:
+    import keras
+
+Weights = Mapping[str, np.ndarray]
+
+
+def own_weights(model: keras.Model) -> list[keras.Variable]:
+    """Those to save. A layer named base_… is a base model's, which has what is frozen in it."""
+    return [w for w in model.weights if w.trainable or not w.path.startswith("base_")]
+
+
+def get_weights(network: keras.Model) -> Weights:
+    own = own_weights(network)
+    weights = {weight.path: weight.numpy() for weight in own}
+    if len(weights) < len(own):
+        raise RuntimeError(f"Two weights of {network.name} share a path. Name its layers apart.")
+    return weights
+
+
+def set_weights(network: keras.Model, weights: Weights) -> None:
+    expected = {weight.path: tuple(weight.shape) for weight in own_weights(network)}
+    found = {path: array.shape for path, array in weights.items()}
+    for path in sorted(expected.keys() | found.keys()):
+        if expected.get(path) != found.get(path):
+            raise ZooError(
+                f"The saved weights do not fit the model's settings: {path} has shape "
+                f"{found.get(path)}, not {expected.get(path)}. Restore the folder from a copy."
+            )
+    for weight in own_weights(network):
+        weight.assign(weights[weight.path].astype(weight.dtype))
+
+
+def set_base_weights(network: keras.Model, weights: Weights, skip: Container[str]) -> None:
+    for weight in network.weights:
+        ours = weight.name.startswith("lora_") or not weight.path.startswith("base_")
+        if ours or weight.path in skip:
+            continue
+        if weight.path not in weights or weights[weight.path].shape != tuple(weight.shape):
+            raise ZooError(
+                f"The base lacks {weight.path.removeprefix('base_')} of shape {weight.shape}, "
+                "which its config.json or the settings ask for."
+            )
+        weight.assign(weights[weight.path].astype(weight.dtype, copy=False))
+
+
+def write_arrays(path: Path, arrays: Weights) -> None:
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_atomically(path, safetensors.numpy.save(packed))
+
+
+def read_arrays(path: Path) -> Weights:
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise ZooError(f"{path} is missing or damaged ({error}). Restore it from a copy.") from None

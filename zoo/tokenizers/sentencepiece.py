@@ -1,0 +1,32 @@
+"""XLM-RoBERTa's SentencePiece tokenizer."""
+
+import tensorflow as tf
+import tensorflow_text
+
+from zoo.family import Assets
+from zoo.storage.pretrained.bert import SENTENCEPIECE
+from zoo.tokenizers.added import AddedTokens
+from zoo.tokenizers.settings import read_settings
+
+
+class SentencePiece(tf.Module):
+    """XLM-RoBERTa's, which puts its four special tokens where SentencePiece has three."""
+
+    def __init__(self, assets: Assets) -> None:
+        self.pieces = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE])
+        added = read_settings(assets).added_tokens
+        if any(token["normalized"] for token in added):
+            self.strings = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE], tf.string)
+        self.added = AddedTokens(added, self._normalize)
+
+    def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self.added.ids(texts, self._ids)
+
+    def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
+        """A text's pieces spell its normal form. The bars keep the spaces at its ends."""
+        spelt = tf.strings.reduce_join(self.strings.tokenize("|" + texts + "|"), 1)
+        return tf.strings.regex_replace(tf.strings.regex_replace(spelt, r"^▁?\||\|$", ""), "▁", " ")
+
+    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        ids = self.pieces.tokenize(texts)
+        return ids.with_values(tf.where(ids.values == 0, 3, ids.values + 1))
