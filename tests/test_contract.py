@@ -16,7 +16,7 @@ import training
 import zoo
 from serving import create_app
 from tests.tiny import TINY
-from training.data.pipelines import training_stream
+from training.engine.objective import Batch
 from training.tasks.base import get_training_task
 from zoo.cli import main, prediction
 from zoo.family import FAMILIES, get_family
@@ -44,8 +44,8 @@ def test_two_steps_move_every_trainable_weight(family, trained):
     objective = task.objective(network, config, batches)
     objective.set_up()
     before = get_weights(network)
-    for batch in training_stream(batches, step=0).take(2):  # half of an adapter starts at zero
-        objective.train_step(batch)
+    for element in batches.shuffled(0, 2):  # half of an adapter starts at zero
+        objective.train_step(Batch.of(element))
     assert network.trainable_weights
     still = [w.path for w in network.trainable_weights if np.array_equal(w, before[w.path])]
     assert not still

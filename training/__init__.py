@@ -1,19 +1,20 @@
-"""How the zoo's models learn. The command line calls `fit`, `tune`, `evaluate` and `explain`."""
+"""How the zoo's models learn: `fit`, `tune`, `evaluate` and `explain`, or your own Keras code."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import zoo  # noqa: F401  (quietens TensorFlow before anything here imports it)
-
 if TYPE_CHECKING:
+    from training.custom import create, dataset
     from training.evaluation.api import evaluate, explain
     from training.runner import fit
     from training.tuning.search import tune
     from training.tuning.spaces import Range
 
-__all__ = ["Range", "evaluate", "explain", "fit", "tune"]
+__all__ = ["Range", "create", "dataset", "evaluate", "explain", "fit", "tune"]
 
-_HOMES = {
+_MODULES = {
+    "create": "training.custom",
+    "dataset": "training.custom",
     "evaluate": "training.evaluation.api",
     "explain": "training.evaluation.api",
     "fit": "training.runner",
@@ -23,7 +24,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that `zoo --help` can list this package's commands without TensorFlow.
-    if name not in _HOMES:
+    """Import a public name on first use, so that `zoo --help` needs no TensorFlow."""
+    if name == "callbacks":
+        return importlib.import_module("training.callbacks")
+    if name not in _MODULES:
         raise AttributeError(f"module 'training' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)

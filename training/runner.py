@@ -111,17 +111,8 @@ def train_run(
     _claim(data, spec, path, cluster)
 
     config = spec.config
-    source, carried = data.source, None
-    if source and not resumed:  # a checkpoint has the weights
-        carried = task.transfer_weights(source.weights(), source.spec, spec)
-    with cluster.strategy.scope(), seeded(config.seed):
-        network = spec.network(carried)
-    batches, validation = (
-        task.precompute(network, config, task.batches(examples, spec, training))
-        for examples, training in ((data.examples, True), (data.validation, False))
-    )
-    if not (source or resumed):
-        task.initialize(network, spec, data.examples, batches)
+    network, batches = data.create_network(spec, cluster.strategy.scope, resumed=resumed)
+    validation = task.precompute(network, config, task.batches(data.validation, spec, False))
     with cluster.strategy.scope(), seeded(config.seed):
         objective = task.objective(network, config, batches)
         objective.set_up()
@@ -136,10 +127,10 @@ def train_run(
     run.restore(objective)
     publish = functools.partial(write_folder, path, spec, about=data.about)
     if not run.finished:
-        live = Predictor(spec, spec.graph(network).signatures)
+        live = Predictor.on_network(spec, network)
         shared = [
             control.LearningRateSchedule(run),
-            control.TaskMetrics(run, task, live, data.validation),
+            control.Validation(run, task, live, data.validation),
         ]
         checkpoints = control.Checkpoints(run, publish)
         if cluster.is_chief:

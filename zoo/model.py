@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import ZooError
@@ -17,6 +18,9 @@ from zoo.runtime.batching import in_batches
 from zoo.runtime.options import Runtime, RuntimeOptions, check_runtime, split_runtime
 from zoo.settings import Settings
 from zoo.storage.folder import ModelFolder, open_folder
+from zoo.storage.manifest import CardText
+from zoo.storage.saving import save_network
+from zoo.storage.weights import own_weights
 
 if TYPE_CHECKING:
     import keras
@@ -29,6 +33,11 @@ class Predictor:
         self.spec = spec
         self.signatures = signatures
 
+    @staticmethod
+    def on_network(spec: ModelSpec, network: keras.Model) -> Predictor:
+        """Return a predictor that answers from the present weights of `network`."""
+        return Predictor(spec, spec.graph(network).signatures)
+
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
     ) -> list[Result]:
@@ -38,10 +47,12 @@ class Predictor:
         """
         declared = self.spec.task(task)
         if is_dataframe(inputs):
-            column = options.pop("column", ())
-            named = list(map(str, column if isinstance(column, list | tuple) else [column]))
-            inputs = dataframe_inputs(declared, inputs, named, self.spec.config.input_columns())
+            inputs = self._rows(declared, inputs, options.pop("column", ()))
         return self.run(declared, inputs, declared.options.parse(options))
+
+    def _rows(self, task: Task, frame: Any, column: Any) -> list[Any]:
+        named = list(map(str, column if isinstance(column, list | tuple) else [column]))
+        return dataframe_inputs(task, frame, named, self.spec.config.input_columns())
 
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
         checked = check_inputs(task, inputs)
@@ -93,14 +104,70 @@ class Model(Predictor):
         """The trained Keras model. Changing it does not change this object's answers."""
         return self.folder.network()
 
+    def preprocess(self, inputs: Iterable[Any]) -> Any:
+        """Return the tensors that `network` takes for a list of inputs, padded on the right."""
+        task = self.spec.task()
+        inputs = self._rows(task, inputs, ()) if is_dataframe(inputs) else inputs
+        if not (checked := check_inputs(task, inputs)):
+            raise ZooError("Give at least one input.")
+        return self._preprocessor(checked)
+
+    @functools.cached_property
+    def _preprocessor(self) -> Callable[[list[Any]], Any]:
+        module = self.spec.family.module("signatures")
+        return module.build_preprocessor(self.spec.config, self.spec.assets)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model folder from the present weights of `network`.
+
+        `path` must be new, empty, or a model folder that is not a training run. The card keeps
+        the credits and terms of the model's data, but none of its earlier figures.
+        """
+        card, own_paths = self._origin()
+        save_network(Path(path).expanduser(), self.spec, self.network, own_paths, card)
+
+    def _origin(self) -> tuple[CardText, Collection[str]]:
+        """Return the text for the card, and the paths of the weights that the base lacks."""
+        manifest = self.folder.manifest
+        recipe = f"Saved from the network of `{self.name}`."
+        card = CardText(data=manifest.data, terms=manifest.terms, recipe=recipe)
+        return card, self.folder.weights().keys()
+
     def __getattr__(self, name: str) -> Callable[..., list[Result]]:
-        tasks = self.spec.family.tasks if "blueprint" in vars(self) else {}
+        tasks = self.spec.family.tasks if "spec" in vars(self) else {}
         if name not in tasks:
             raise AttributeError(f"The model has no {name!r}. Its tasks: {', '.join(tasks)}.")
         return functools.partial(self.predict, task=name)
 
     def __repr__(self) -> str:
         return f"<zoo.Model {self.name}: {', '.join(self.spec.family.tasks)}>"
+
+
+class UnsavedModel(Model):
+    """A model from `training.create`. It answers from its network's present weights."""
+
+    def __init__(self, spec: ModelSpec, network: keras.Model, card: CardText) -> None:
+        self.spec, self.network, self.name, self.runtime = (
+            spec,
+            network,
+            spec.family.name,
+            "float32",
+        )
+        self._card, self._own_paths = card, [weight.path for weight in own_weights(network)]
+
+    def on(self, runtime: Runtime) -> Model:
+        return self if runtime == self.runtime else Model(self.folder, runtime)
+
+    def _origin(self) -> tuple[CardText, Collection[str]]:
+        return self._card, self._own_paths
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("folder", "export_path"):
+            raise ZooError("This needs a saved model. Call model.save(path), and use that folder.")
+        if name != "signatures":
+            return super().__getattr__(name)
+        self.signatures = self.spec.graph(self.network).signatures  # tracing takes seconds
+        return self.signatures
 
 
 def load(model: str | os.PathLike[str], *, runtime: Runtime = "float32") -> Model:

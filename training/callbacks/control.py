@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,7 +53,7 @@ class LearningRateSchedule(RunCallback):
         logs["learning_rate"] = float(self.model.optimizer.learning_rate.numpy())
 
 
-class TaskMetrics(RunCallback):
+class Validation(RunCallback):
     """Adds the task's own validation figures to each epoch's logs."""
 
     def __init__(
@@ -71,7 +71,12 @@ class TaskMetrics(RunCallback):
         values = self.run.cluster.run_on_chief(
             lambda: self.task.validate(self.model.network, self.predictor, self.examples)
         )
-        logs.update({f"val_{name}": v for name, v in values.items() if isinstance(v, float)})
+        logs.update(validation_logs(values))
+
+
+def validation_logs(values: Mapping[str, Any]) -> dict[str, float]:
+    """Name a report's measures as Keras names validation metrics, and leave out its counts."""
+    return {f"val_{name}": value for name, value in values.items() if isinstance(value, float)}
 
 
 class Checkpoints(RunCallback):

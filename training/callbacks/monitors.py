@@ -3,7 +3,7 @@
 import logging
 import shlex
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -38,6 +38,12 @@ class LogSettings(NamedTuple):
 def summaries_in(path: Path) -> Iterator[None]:
     with closing(tf.summary.create_file_writer(str(path))) as writer, writer.as_default():
         yield
+
+
+def write_samples(samples: Sequence[Mapping[str, str]], step: int) -> None:
+    """Write sample predictions as a Markdown table to the current summary writer."""
+    rows = ([escape(text) for text in sample.values()] for sample in samples)
+    tf.summary.text("samples", table(list(samples[0]), rows), step)
 
 
 class TensorBoard(RunCallback):
@@ -79,12 +85,10 @@ class TensorBoard(RunCallback):
             writer = self.validation if name.startswith("val_") else self.train
             with writer.as_default(self.run.step):
                 tf.summary.scalar(name.removeprefix("val_"), value)
-        samples = self.samples()
-        rows = ([escape(text) for text in sample.values()] for sample in samples)
         best = max([*self.run.history, logs], key=self.run.rank)[self.run.metric]
         with self.validation.as_default(self.run.step):
             tf.summary.scalar(self.run.metric.replace("val_", "best_", 1), best)
-            tf.summary.text("samples", table(list(samples[0]), rows))
+            write_samples(self.samples(), self.run.step)
         self.train.flush()
         self.validation.flush()
 
@@ -103,7 +107,8 @@ def write_history(run: Run) -> None:
     """Rewrite log.csv and curves.png whole, so that a resumed run repeats no row."""
     history = pd.DataFrame(run.history)
     write_atomically(run.path / LOG, history.to_csv(index=False).encode())
-    write_atomically(run.path / "curves.png", draw_curves(history, run.metric))
+    shown = ["epoch", "loss", "val_loss", run.metric, "learning_rate"]
+    write_atomically(run.path / "curves.png", draw_curves(history[shown]))
 
 
 class ProgressBar(RunCallback):

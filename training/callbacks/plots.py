@@ -17,18 +17,20 @@ PASSING_WIDTH = 0.12
 LINE = "#555555"
 
 
-def draw_curves(history: pd.DataFrame, metric: str) -> bytes:
-    figure = Figure(figsize=(11, 3.4), layout="constrained")
-    panels = {
-        "loss": {"loss": "training", "val_loss": "validation"},
-        metric.removeprefix("val_"): {metric: "validation"},
-        "learning rate at the epoch's end": {"learning_rate": "training"},
-    }
-    for axes, (title, lines) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        for column, label in lines.items():
-            colour = "C0" if label == "training" else "C1"
-            axes.plot(history["epoch"], history[column], ".-", label=label, color=colour)
-        axes.set(title=title, xlabel="epoch")
+def draw_curves(history: pd.DataFrame) -> bytes:
+    """Plot each column against the column "epoch". A `val_` column shares its namesake's panel."""
+    names = list(dict.fromkeys(name.removeprefix("val_") for name in history if name != "epoch"))
+    columns, rows = min(len(names), 3), -(-len(names) // 3)
+    figure = Figure(figsize=(3.7 * columns, 3.4 * rows), layout="constrained")
+    for place, name in enumerate(names, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        for column, label, colour in (
+            (name, "training", "C0"),
+            (f"val_{name}", "validation", "C1"),
+        ):
+            if column in history:
+                axes.plot(history["epoch"], history[column], ".-", label=label, color=colour)
+        axes.set(title=name, xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
         axes.legend()

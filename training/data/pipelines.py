@@ -1,156 +1,208 @@
-"""tf.data pipelines. The batch at any step is a function of the seed and that step alone."""
+"""tf.data pipelines of (inputs, targets, sample weights).
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+The batch at any step is a function of the seed and that step alone. NumPy plans which examples go
+into each batch, and tf.data operations gather and pad them.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.settings import Config
 
-ROW = "row"  # in every batch: each row's place in the whole batch, or -1 for a stand-in
+Columns = Mapping[str, tf.Tensor]
+Element = tuple[Any, Any, Any]  # the network's inputs, the targets and the sample weights
 
-Batch = Mapping[str, tf.Tensor]
+MAX_ORDERS = 32  # after this many epochs of a user's own `fit`, the shuffled orders repeat
 
 
-class Batches(Protocol):
-    @property
-    def steps(self) -> int:
-        """Batches in one pass over the data."""
+class Batches(ABC):
+    """Encoded examples, and the way in which they are batched."""
 
-    def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
-        """Pass `number` in its shuffled order, or unshuffled for None, from batch `skip` on."""
+    steps: int  # batches in one pass over the data
+
+    @abstractmethod
+    def plan(self, pass_number: int | None) -> list[np.ndarray]:
+        """Return an argument of `gather` for each batch of a pass. None is not shuffled."""
+
+    @abstractmethod
+    def gather(self, indices: tf.Tensor) -> Element:
+        """Build one batch, in TensorFlow operations."""
+
+    def in_order(self) -> tf.data.Dataset:
+        """Return one unshuffled pass, as for validation."""
+        return self._dataset(self.plan(None), tf.data.Dataset.range(self.steps))
+
+    def shuffled(self, first_step: int, count: int) -> tf.data.Dataset:
+        """Return the batches of `count` training steps, which may span several passes."""
+        number, skip = divmod(first_step, self.steps)
+        passes = range(number, number + -(-(skip + count) // self.steps))
+        plan = [indices for each in passes for indices in self.plan(each)]
+        return self._dataset(plan[skip : skip + count], tf.data.Dataset.range(count))
+
+    def reshuffling(self) -> tf.data.Dataset:
+        """Return one pass, which takes the order of the run's next pass at each new iteration."""
+        plan = [indices for number in range(MAX_ORDERS) for indices in self.plan(number)]
+        started = tf.Variable(0, dtype=tf.int64, trainable=False)
+
+        def next_pass(_: tf.Tensor) -> tf.data.Dataset:
+            first = (started.assign_add(1) - 1) % MAX_ORDERS * self.steps
+            return tf.data.Dataset.range(first, first + self.steps)
+
+        positions = tf.data.Dataset.range(1).flat_map(next_pass)
+        return self._dataset(
+            plan, positions.apply(tf.data.experimental.assert_cardinality(self.steps))
+        )
+
+    @functools.cached_property
+    def _traced_gather(self) -> Any:
+        return tf.function(self.gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
+
+    def _dataset(self, plan: Sequence[np.ndarray], positions: tf.data.Dataset) -> tf.data.Dataset:
+        indices = tf.constant(np.concatenate(plan), tf.int64)
+        edges = tf.constant(np.cumsum([0, *map(len, plan)]))
+        gather = self._traced_gather
+        dataset = positions.map(lambda i: gather(indices[edges[i] : edges[i + 1]]))
+        options = tf.data.Options()
+        options.autotune.enabled = (
+            False  # its thread can keep a run idle for seconds after an epoch
+        )
+        return dataset.prefetch(2).with_options(options)
 
 
 class Sequences(NamedTuple):
     """Sequences as slices of one array, so that a corpus takes no more room than its ids."""
 
-    columns: Mapping[str, np.ndarray]  # each [positions, ...]
+    columns: Mapping[str, Any]  # arrays of the shape [positions, ...]
     starts: np.ndarray
     ends: np.ndarray
 
 
-@dataclass(frozen=True)
-class BucketedBatches:
-    """Examples of similar length, padded with zeros to one of a few widths.
+class BucketedBatches(Batches):
+    """Examples of similar length, padded on the right with zeros to one of a few widths.
 
-    One width gives batches of a fixed length. An example has one sequence from each entry of
-    `sequences`, whose key names its mask in the batch, and one row of each of `values`.
+    Args:
+        sequences: An example has one sequence from each entry, whose key names its padding mask.
+        arrange: Turns the gathered columns, masks and values into a dataset's element.
+        widths: The padded lengths, in rising order.
+        values: Arrays with one row for each example.
+        fill: Gives a narrower batch more rows, so that all batches hold about as many tokens.
     """
 
-    sequences: Mapping[str, Sequences]
-    widths: Sequence[int]
-    batch_size: int
-    seed: int
-    values: Mapping[str, np.ndarray] | None = None
-    fill: bool = False  # a narrower batch has more rows, so that steps hold about as many tokens
-
-    def _members(self) -> Iterator[tuple[np.ndarray, int]]:
-        """Each width's examples, and the batches that they make."""
-        lengths = np.max([s.ends - s.starts for s in self.sequences.values()], axis=0)
-        if lengths.max() > self.widths[-1]:
+    def __init__(
+        self,
+        sequences: Mapping[str, Sequences],
+        arrange: Callable[[Columns], Element],
+        widths: Sequence[int],
+        batch_size: int,
+        seed: int,
+        values: Mapping[str, Any] | None = None,
+        fill: bool = False,
+    ) -> None:
+        self.sequences = {
+            mask: each._replace(columns=_as_tensors(each.columns))
+            for mask, each in sequences.items()
+        }
+        self.arrange, self.widths, self.batch_size, self.seed = arrange, widths, batch_size, seed
+        self.values = _as_tensors(values or {})
+        self.lengths = np.max([each.ends - each.starts for each in sequences.values()], axis=0)
+        if self.lengths.max() > widths[-1]:
             raise RuntimeError("A sequence is longer than the widest bucket. Window it first.")
-        bucket = np.searchsorted(self.widths, lengths)
-        for index, width in enumerate(self.widths):
-            members = np.flatnonzero(bucket == index)
-            rows = self.batch_size * self.widths[-1] // width if self.fill else self.batch_size
-            yield members, -(-len(members) // rows)
+        self._bounds = {
+            mask: (tf.constant(each.starts, tf.int64), tf.constant(each.ends, tf.int64))
+            for mask, each in sequences.items()
+        }
+        self._buckets = []  # the examples of each width, and how many batches they make
+        bucket = np.searchsorted(widths, self.lengths)
+        for index, width in enumerate(widths):
+            if len(members := np.flatnonzero(bucket == index)):
+                rows = batch_size * widths[-1] // width if fill else batch_size
+                self._buckets.append((members, -(-len(members) // rows)))
+        self.steps = sum(count for _, count in self._buckets)
 
-    @property
-    def steps(self) -> int:
-        return sum(count for _, count in self._members())
+    def column(self, name: str) -> np.ndarray:
+        """Return a column of the sequences, over all their positions."""
+        return np.asarray(
+            next(s.columns[name] for s in self.sequences.values() if name in s.columns)
+        )
 
-    def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
-        random = np.random.default_rng([self.seed, number or 0])
-        shuffled = np.arange if number is None else random.permutation
+    def plan(self, pass_number: int | None) -> list[np.ndarray]:
+        random = np.random.default_rng([self.seed, pass_number or 0])
+        order = np.arange if pass_number is None else random.permutation
         plan = []
-        for members, count in self._members():
-            if count:
-                # Even parts: a last batch of two examples would make a noisy step.
-                parts = np.array_split(members[shuffled(len(members))], count)
-                plan += parts
-        for index in shuffled(len(plan))[skip:]:
-            yield self.batch(plan[index])
+        for members, count in self._buckets:
+            # The parts are even, because a last batch of two examples would make a noisy step.
+            plan += np.array_split(members[order(len(members))], count)
+        return [plan[index] for index in order(len(plan))]
 
-    def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        batch = {name: column[rows] for name, column in (self.values or {}).items()}
-        batch[ROW] = np.arange(len(rows), dtype=np.int32)
-        for mask_name, (columns, starts, ends) in self.sequences.items():
-            width = self.widths[np.searchsorted(self.widths, np.max(ends[rows] - starts[rows]))]
-            positions = starts[rows, None] + np.arange(width)
-            batch[mask_name] = mask = positions < ends[rows, None]
-            for name, column in columns.items():
-                batch[name] = np.zeros(mask.shape + column.shape[1:], column.dtype)
-                batch[name][mask] = column[positions[mask]]
-        return batch
+    def gather(self, indices: tf.Tensor) -> Element:
+        batch = {name: tf.gather(column, indices) for name, column in self.values.items()}
+        widths = tf.constant(self.widths, tf.int64)
+        for mask_name, sequences in self.sequences.items():
+            starts, ends = (tf.gather(bound, indices)[:, None] for bound in self._bounds[mask_name])
+            width = tf.reduce_min(widths[widths >= tf.reduce_max(ends - starts)])
+            positions = starts + tf.range(width)
+            batch[mask_name] = mask = positions < ends
+            for name, column in sequences.columns.items():
+                rows = _widened(tf.gather(column, tf.where(mask, positions, 0)))
+                kept = mask[(..., *[None] * (rows.shape.rank - 2))]
+                batch[name] = tf.where(kept, rows, tf.zeros([], rows.dtype))
+        return self.arrange(batch)
 
 
-@dataclass(frozen=True)
-class BpttBatches:
-    """One long run of tokens, read side by side in `batch_size` lanes of a fixed length.
+class BpttBatches(Batches):
+    """One long run of tokens, cut into `batch_size` parallel streams, for truncated BPTT.
 
-    Each row of a batch goes on where it ended in the batch before, so a recurrent state can be
-    carried. The run is a ring, and each shuffled pass enters it somewhere else.
+    Each row of a batch continues the same row of the batch before, so a recurrent state can be
+    carried. The run is a ring, and each shuffled pass enters it at another place.
     """
 
-    ids: np.ndarray
-    length: int
-    batch_size: int
-    seed: int
+    def __init__(self, ids: np.ndarray, length: int, batch_size: int, seed: int) -> None:
+        self._ids = tf.constant(ids)
+        self.length, self.batch_size, self.seed = length, batch_size, seed
+        # A short text fills fewer streams, or each would be too short to give its tokens a context.
+        self._stream = max(-(-len(ids) // batch_size), min(len(ids), 4 * length))
+        self.steps = -(-self._stream // length)
 
     @property
-    def _lane(self) -> int:
-        # A short text fills fewer lanes, or each would be too short to give its tokens a context.
-        return max(-(-len(self.ids) // self.batch_size), min(len(self.ids), 4 * self.length))
+    def ids(self) -> np.ndarray:
+        """The whole run of tokens."""
+        return np.asarray(self._ids)
 
-    @property
-    def steps(self) -> int:
-        return -(-self._lane // self.length)
+    def plan(self, pass_number: int | None) -> list[np.ndarray]:
+        random = np.random.default_rng([self.seed, pass_number or 0])
+        entry = 0 if pass_number is None else random.integers(len(self._ids))
+        return [np.array([entry, step * self.length]) for step in range(self.steps)]
 
-    def one_pass(self, number: int | None, skip: int = 0) -> Iterator[Mapping[str, np.ndarray]]:
-        total = len(self.ids)
-        entry = 0 if number is None else np.random.default_rng([self.seed, number]).integers(total)
-        for step in range(skip, self.steps):
-            along = np.arange(step * self.length, min((step + 1) * self.length, self._lane))
-            positions = np.arange(self.batch_size)[:, None] * self._lane + along
-            yield {
-                "previous": self.ids[(entry + positions - 1) % total].astype(np.int32),
-                "target": self.ids[(entry + positions) % total].astype(np.int32),
-                "mask": positions < total,
-                "fresh": np.full(self.batch_size, step == 0),
-                ROW: np.arange(self.batch_size, dtype=np.int32),
-            }
+    def gather(self, indices: tf.Tensor) -> Element:
+        entry, start, total = indices[0], indices[1], len(self._ids)
+        along = tf.range(start, tf.minimum(start + self.length, self._stream))
+        positions = tf.range(self.batch_size, dtype=tf.int64)[:, None] * self._stream + along
+        previous, targets = (
+            tf.cast(tf.gather(self._ids, (entry + positions + shift) % total), tf.int32)
+            for shift in (-1, 0)
+        )
+        return previous, targets, as_weights(positions < total)
+
+
+def as_weights(mask: tf.Tensor) -> tf.Tensor:
+    """Turn a boolean mask into Keras's sample weights."""
+    return tf.cast(mask, tf.float32)
 
 
 def steps_per_epoch(batches: Batches, config: Config) -> int:
+    """Return the configured number, or else enough whole passes to reach `min_epoch_steps`."""
     return config.steps_per_epoch or batches.steps * -(-config.min_epoch_steps // batches.steps)
 
 
-def training_stream(batches: Batches, step: int) -> tf.data.Dataset:
-    """Shuffled passes without end, from the run's `step` on."""
-
-    def generate() -> Iterator[Mapping[str, np.ndarray]]:
-        number, skip = divmod(step, batches.steps)
-        while True:
-            yield from batches.one_pass(number, skip)
-            number, skip = number + 1, 0
-
-    return _dataset(generate, batches)
+def _as_tensors(arrays: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    return {name: tf.convert_to_tensor(array) for name, array in arrays.items()}
 
 
-def validation_pass(batches: Batches) -> tf.data.Dataset:
-    return _dataset(lambda: batches.one_pass(None), batches)
-
-
-def _dataset(
-    generate: Callable[[], Iterator[Mapping[str, np.ndarray]]], batches: Batches
-) -> tf.data.Dataset:
-    specs = {
-        name: tf.TensorSpec([None] * min(array.ndim, 2) + list(array.shape[2:]), array.dtype)
-        for name, array in next(batches.one_pass(None)).items()
-    }
-    options = tf.data.Options()
-    options.autotune.enabled = False  # its thread can keep a run idle for seconds after an epoch
-    dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
-    return dataset.prefetch(2).with_options(options)
+def _widened(values: tf.Tensor) -> tf.Tensor:
+    """Ids may be stored in fewer bits than the networks take."""
+    return tf.cast(values, tf.int32) if values.dtype.is_integer else values

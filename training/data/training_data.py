@@ -3,13 +3,18 @@
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import keras
+
+from training.data.pipelines import Batches
 from training.data.sources import Data
 from training.engine.configure import configure, read_toml
+from training.engine.seeding import seeded
 from training.tasks.base import TrainingTask, get_training_task
 from zoo.family import ModelSpec, get_family
 from zoo.settings import Config
@@ -35,6 +40,24 @@ class TrainingData:
         if self.source:
             return self.task.extend_spec(self.examples, self.config, self.source.spec)
         return self.task.create_spec(self.examples, self.config)
+
+    def create_network(
+        self, spec: ModelSpec, scope: Callable[[], Any] = nullcontext, *, resumed: bool = False
+    ) -> tuple[keras.Model, Batches]:
+        """Build the network with its first weights, and the training batches for it.
+
+        The network of a `resumed` run gets no first weights, because a checkpoint will fill it.
+        `scope` gives the context, such as a strategy's, in which variables are created.
+        """
+        task, source, weights = self.task, self.source, None
+        if source and not resumed:
+            weights = task.transfer_weights(source.weights(), source.spec, spec)
+        with scope(), seeded(spec.config.seed):
+            network = spec.network(weights)
+        batches = task.precompute(network, spec.config, task.batches(self.examples, spec, True))
+        if not (source or resumed):
+            task.initialize(network, spec, self.examples, batches)
+        return network, batches
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
@@ -79,11 +102,11 @@ def read_training_data(
         validation_name = f"validation: {', '.join(validation_names)}"
     task.check(examples, validation, config, source.spec if source else None)
     return TrainingData(
-        task, config, source, examples, validation, validation_name, _about(names, source)
+        task, config, source, examples, validation, validation_name, card_text(names, source)
     )
 
 
-def _about(names: list[str], source: ModelFolder | None) -> CardText:
+def card_text(names: list[str], source: ModelFolder | None) -> CardText:
     credits = [DataCredit(name=name) for name in names]
     if source is None:
         return CardText(data=credits)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from training.data.pipelines import ROW, Batch
 from zoo.errors import ZooError
 
 _LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
@@ -113,16 +112,6 @@ def _cluster(workers: int) -> Cluster:
             f"Cannot join the workers of TF_CONFIG ({error}). In a script, train before anything "
             "else uses TensorFlow."
         ) from None
-
-
-def shard_batch(batch: Batch) -> Batch:
-    """This replica's share. If the batch has too few rows, a stand-in that counts for nothing."""
-    context = tf.distribute.get_replica_context()
-    if context.num_replicas_in_sync == 1:
-        return batch
-    rows = batch[ROW][context.replica_id_in_sync_group :: context.num_replicas_in_sync]
-    rows = tf.concat([rows, [-1]], 0)[: tf.maximum(tf.size(rows), 1)]
-    return {**{name: tf.gather(v, tf.maximum(rows, 0)) for name, v in batch.items()}, ROW: rows}
 
 
 def sum_over_replicas(values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The epochs and their steps, with Keras's callbacks.
+"""The loop over epochs and steps, which drives Keras's callbacks.
 
 Keras's own `fit` fails under the multi-worker strategy (keras-team/keras#20585), and cannot enter
 an epoch in its middle.
@@ -10,38 +10,37 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from training.data import pipelines
-from training.data.pipelines import Batch
-from training.engine.cluster import shard_batch
-from training.engine.objective import Objective
+from training.data.pipelines import Batches
+from training.engine.objective import Batch, Objective
 from training.engine.run import Run
 
 
 def run_epochs(
     objective: Objective,
     run: Run,
-    batches: pipelines.Batches,
-    validation: pipelines.Batches,
+    batches: Batches,
+    validation: Batches,
     callbacks: Sequence[keras.callbacks.Callback],
 ) -> None:
-    """Go on until the run is finished, or a callback sets `stop_training`."""
+    """Train until the run is finished, or a callback sets `stop_training`."""
     steps = run.steps_per_epoch
     events = keras.callbacks.CallbackList(
         callbacks, add_history=True, model=objective, epochs=run.config.epochs, steps=steps
     )
-    train, test = (_everywhere(objective, s) for s in (objective.train_step, objective.test_step))
-    stream = iter(pipelines.training_stream(batches, run.step))
-    validation_pass = pipelines.validation_pass(validation)
+    train_step = _distributed(objective, objective.train_step, batches.steps)
+    test_step = _distributed(objective, objective.test_step, validation.steps)
+    validation_pass = validation.in_order().enumerate()
     objective.stop_training = False
     events.on_train_begin()
     while not (run.finished or objective.stop_training):
         epoch, done = divmod(run.step, steps)
         if not done:
             objective.reset_metrics()
+        iterator = iter(batches.shuffled(run.step, steps - done).enumerate(run.step))
         events.on_epoch_begin(epoch)
         for step in range(done, steps):
             events.on_train_batch_begin(step)
-            logs = train(stream)
+            logs = train_step(iterator)
             run.step += 1
             events.on_train_batch_end(step, logs)
             if objective.stop_training:
@@ -49,10 +48,10 @@ def run_epochs(
 
         objective.reset_metrics()
         events.on_test_begin()
-        one_pass = iter(validation_pass)
+        iterator = iter(validation_pass)
         for step in range(validation.steps):
             events.on_test_batch_begin(step)
-            measured = test(one_pass)
+            measured = test_step(iterator)
             events.on_test_batch_end(step, measured)
         events.on_test_end(measured)
         logs |= {f"val_{name}": value for name, value in measured.items()}
@@ -60,16 +59,21 @@ def run_epochs(
     events.on_train_end(logs)
 
 
-def _everywhere(
-    objective: Objective, step: Callable[[Batch], None]
+def _distributed(
+    objective: Objective, step: Callable[[Batch], None], steps_per_pass: int
 ) -> Callable[[Any], dict[str, float]]:
-    """Takes an iterator's next batch, a share on each replica, and gives the running means."""
+    """Make a function that runs `step` on an iterator's next batch, and returns the running means.
+
+    Each replica takes a share of the batch's rows.
+    """
     if objective.jit_compile:
         step = tf.function(step, jit_compile=True)
 
     @tf.function
-    def take(batches: Any) -> dict[str, tf.Tensor]:
-        objective.distribute_strategy.run(lambda batch: step(shard_batch(batch)), (next(batches),))
+    def run(iterator: Any) -> dict[str, tf.Tensor]:
+        number, element = next(iterator)
+        batch = Batch.of(element, starts_pass=number % steps_per_pass == 0)
+        objective.distribute_strategy.run(lambda whole: step(whole.shard()), (batch,))
         return objective.get_metrics_result()
 
-    return lambda batches: {name: float(value) for name, value in sorted(take(batches).items())}
+    return lambda iterator: {name: float(value) for name, value in sorted(run(iterator).items())}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from training.data.pipelines import ROW, Batch
+from training.data.pipelines import Element
 from training.engine.cluster import sum_over_replicas
 from training.engine.optimizers import make_optimizer
 from zoo.layers.precision import matmul_precision
@@ -14,6 +14,36 @@ from zoo.settings import Config
 from zoo.storage.weights import own_weights
 
 Pool = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Batch(NamedTuple):
+    """An element of the data set, with its place in the run."""
+
+    inputs: Any
+    targets: Any
+    weights: Any  # 1 for a target that counts, and 0 for padding
+    rows: tf.Tensor  # each row's index in the whole batch, or -1 for a placeholder
+    starts_pass: tf.Tensor  # whether this is the first batch of a pass over the data
+
+    @classmethod
+    def of(cls, element: Element, starts_pass: Any = True) -> "Batch":
+        """Wrap a whole batch of the data set."""
+        rows = tf.range(tf.shape(tf.nest.flatten(element)[0])[0])
+        return cls(*element, rows, tf.convert_to_tensor(starts_pass))
+
+    def take(self, indices: tf.Tensor) -> "Batch":
+        """Return the rows at `indices`."""
+        inputs, targets, weights, rows = tf.nest.map_structure(lambda values: tf.gather(values, indices), self[:4])
+        return Batch(inputs, targets, weights, rows, self.starts_pass)
+
+    def shard(self) -> "Batch":
+        """Return this replica's rows. If none is left for it, it gets a placeholder row."""
+        context = tf.distribute.get_replica_context()
+        if context.num_replicas_in_sync == 1:
+            return self
+        rows = self.rows[context.replica_id_in_sync_group :: context.num_replicas_in_sync]
+        rows = tf.concat([rows, [-1]], 0)[: tf.maximum(tf.size(rows), 1)]
+        return self.take(tf.maximum(rows, 0))._replace(rows=rows)
 
 
 class Loss(NamedTuple):
@@ -100,12 +130,12 @@ class Objective(keras.Model):
 
     def _accumulate(self, batch: Batch) -> list[tf.Tensor]:
         def add(part: tf.Tensor, sums: list[tf.Tensor], total: tf.Tensor) -> Any:
-            rows = {name: values[part :: self.parts] for name, values in batch.items()}
+            rows = batch.take(tf.range(part, tf.size(batch.rows), self.parts))
             gradients, items = self._gradients(rows, lambda items: items)
             sums = [old + items * new for old, new in zip(sums, gradients, strict=True)]
             return part + 1, sums, total + items
 
-        parts = tf.minimum(self.parts, tf.size(batch[ROW]))
+        parts = tf.minimum(self.parts, tf.size(batch.rows))
         first = (0, [tf.zeros(weight.shape) for weight in self.trainable_weights], 0.0)
         _, sums, total = tf.while_loop(
             lambda part, *_: part < parts, add, first, parallel_iterations=1
@@ -114,7 +144,7 @@ class Objective(keras.Model):
         return [tf.math.divide_no_nan(each, total) for each in sums]
 
     def _measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        real = tf.cast(batch[ROW][0] >= 0, tf.float32)
+        real = tf.cast(batch.rows[0] >= 0, tf.float32)
         losses = self.compute_losses(batch, training)
         return {name: loss._replace(items=real * loss.items) for name, loss in losses.items()}
 

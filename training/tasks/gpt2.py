@@ -9,11 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training.data.pipelines import Batch, BucketedBatches, Sequences
+from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.data.readers.documents import document, read_documents, split_documents
 from training.data.sources import convert_items
 from training.engine import softmax
-from training.engine.objective import Loss, Objective, masked_mean
+from training.engine.objective import Batch, Loss, Objective, masked_mean
 from training.evaluation.metrics import perplexity
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
@@ -46,6 +46,11 @@ def block_cuts(opens_document: np.ndarray, size: int) -> np.ndarray:
     return np.array([*cuts, len(opens_document)])
 
 
+def _arrange(batch: Columns) -> Element:
+    ids, mask = batch["ids"], batch["mask"][:, 1:]
+    return tf.where(mask, ids[:, :-1], 0), ids[:, 1:], as_weights(mask)
+
+
 class NextToken(Objective):
     terms = ("tokens",)
 
@@ -53,15 +58,15 @@ class NextToken(Objective):
         super().__init__(network, settings, parts=settings.accumulation_steps)
         self.seeds = keras.random.SeedGenerator()
         size = network.output.shape[-1]
-        counts = softmax.count_tokens(blocks.sequences["mask"].columns["target"], size)
+        counts = softmax.count_tokens(blocks.column("ids")[1:], size)
         self.chances = softmax.inclusion_chances(counts, settings.softmax_samples)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
         backbone = Backbone(self.network.layers)
         embedding = backbone.embedding
-        hidden = backbone.forward(embedding(batch["previous"]), training=training).states[-1]
+        hidden = backbone.forward(embedding(batch.inputs), training=training).states[-1]
         hidden = tf.reshape(backbone.norm(hidden), [-1, backbone.size])
-        targets = tf.reshape(batch["target"], [-1])
+        targets = tf.reshape(batch.targets, [-1])
         if training and self.chances.min() < 1:
             losses = softmax.sampled_losses(
                 hidden,
@@ -74,7 +79,7 @@ class NextToken(Objective):
             )
         else:
             losses = softmax.exact_losses(embedding.logits(hidden), targets)
-        return {"tokens": masked_mean(losses, tf.reshape(batch["mask"], [-1]))}
+        return {"tokens": masked_mean(losses, tf.reshape(batch.weights > 0, [-1]))}
 
 
 class EvaluationOptions(WindowOptions, TableOptions):
@@ -141,9 +146,11 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
         chunks = (encode(tf.constant(chunk)).numpy() for chunk in chunked(texts, CHUNK_CHARACTERS))
         ids = np.concatenate([np.array([tokenizer.start], np.int32), *chunks])
         cuts = block_cuts(ids[:-1] == tokenizer.start, config.block_size)
-        blocks = Sequences({"previous": ids[:-1], "target": ids[1:]}, cuts[:-1], cuts[1:])
+        blocks = Sequences({"ids": ids}, cuts[:-1], cuts[1:] + 1)  # with the last token's target
         rows = config.batch_size * (config.accumulation_steps if training else 1)
-        return BucketedBatches({"mask": blocks}, [config.block_size], rows, config.seed)
+        return BucketedBatches(
+            {"mask": blocks}, _arrange, [config.block_size + 1], rows, config.seed
+        )
 
     def objective(
         self, network: keras.Model, config: GPT2Config, blocks: BucketedBatches

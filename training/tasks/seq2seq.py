@@ -11,10 +11,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training.data.pipelines import Batch, BucketedBatches, Sequences
+from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.data.readers.pairs import Pair, pair_from_item, read_pairs
 from training.data.sources import convert_items
-from training.engine.objective import Loss, Objective, masked_mean
+from training.engine.objective import Batch, Loss, Objective, masked_mean
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
 from zoo.family import ModelSpec
@@ -44,13 +44,18 @@ def with_unknown_letters(pairs: Sequence[Pair], config: Seq2SeqConfig) -> list[P
     return copies
 
 
+def _arrange(batch: Columns) -> Element:
+    inputs = {name: batch[name] for name in ("source", "source_mask", "previous")}
+    return inputs, batch["target"], as_weights(batch["target_mask"])
+
+
 class TeacherForcing(Objective):
     terms = ("characters",)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        logits = self.network({name: batch[name] for name in self.network.input}, training=training)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["target"], logits)
-        return {"characters": masked_mean(losses, batch["target_mask"])}
+        logits = self.network(batch.inputs, training=training)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
+        return {"characters": masked_mean(losses, batch.weights > 0)}
 
 
 class EvaluationOptions(TableOptions):
@@ -120,7 +125,7 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
             )
         # Each width is a quarter more than the last, so at most a fifth of a batch is padding.
         widths = [round(8 * 1.25**i) for i in range(math.ceil(math.log(MAX_TARGET / 8, 1.25)) + 1)]
-        return BucketedBatches(sequences, widths, config.batch_size, config.seed)
+        return BucketedBatches(sequences, _arrange, widths, config.batch_size, config.seed)
 
     def objective(
         self, network: keras.Model, config: Seq2SeqConfig, batches: BucketedBatches

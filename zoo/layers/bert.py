@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import tensorflow as tf
 from keras import layers
 
@@ -49,6 +50,7 @@ class EncoderBlock(layers.Layer):
         return self.mlp_norm(x + self.dropout(self.mlp_output(inner), training=training))
 
 
+@keras.saving.register_keras_serializable("zoo")
 class BertEncoder(layers.Layer):
     """Tokens, segments and a mask, each [batch, steps], to [batch, steps, size].
 
@@ -60,6 +62,7 @@ class BertEncoder(layers.Layer):
         self, shape: Architecture, dropout: float, tuned: dict[str, Any], **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
+        shape = Architecture(*shape)  # a .keras file gives it back as a plain sequence
         self.heads, self.size = shape.heads, shape.hidden_dim
         self.rows = {
             "tokens": shape.vocabulary,

@@ -4,12 +4,15 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import keras
 import tensorflow as tf
 from keras import layers
 
+from zoo.errors import ZooError
 from zoo.export.cores import run_core
 from zoo.family import Assets
 from zoo.layers.lora import LoRADense, normal_initializer
+from zoo.layers.tied import TiedToEmbedding
 from zoo.models.backbone import BackboneConfig
 from zoo.storage.pretrained.gpt2 import Architecture, read_architecture
 
@@ -27,6 +30,7 @@ def _gelu(x: tf.Tensor) -> tf.Tensor:
     return x * tf.sigmoid(x * (1.5957691216 + 0.0713548163 * tf.square(x)))
 
 
+@keras.saving.register_keras_serializable("zoo")
 class TokenAndPositionEmbedding(layers.Layer):
     """Token plus position. `logits` scores tokens by the same table."""
 
@@ -64,27 +68,34 @@ class TokenAndPositionEmbedding(layers.Layer):
         return tf.matmul(hidden, self.table, transpose_b=True)
 
 
-class TiedLogits(layers.Layer):
-    """`Embedding.logits`, as a layer of a functional model."""
-
-    def __init__(self, embedding: TokenAndPositionEmbedding, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.embedding = embedding
+@keras.saving.register_keras_serializable("zoo")
+class TiedLogits(TiedToEmbedding):
+    """Takes hidden states, [..., size], to each token's logit by the embedding's own table."""
 
     def call(self, hidden: Any) -> Any:
-        return self.embedding.logits(hidden)
+        return self.tied.logits(hidden)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        return (*input_shape[:-1], self.embedding.sizes[0])
+        return (*input_shape[:-1], self.tied.sizes[0])
 
 
+@keras.saving.register_keras_serializable("zoo")
 class DecoderBlock(layers.Layer):
     """Causal self-attention, then an MLP, each added to what it read."""
 
     def __init__(
-        self, size: int, heads: int, *, dropout: float, stddev: float, depth: int, **kwargs: Any
+        self,
+        size: int,
+        heads: int,
+        *,
+        dropout: float,
+        stddev: float,
+        depth: int,
+        rank: int,
+        frozen: bool,
+        **kwargs: Any,
     ) -> None:
-        tuned: dict[str, Any] = {name: kwargs.pop(name) for name in ("rank", "frozen")}
+        tuned: dict[str, Any] = {"rank": rank, "frozen": frozen}
         super().__init__(**kwargs)
         self.size, self.heads = size, heads
         residual = stddev / (2 * depth) ** 0.5  # so that the sum of all branches keeps its scale
@@ -268,3 +279,12 @@ class Backbone:
             for collected, value in zip(output, outputs, strict=True):
                 collected.append(value)
         return output
+
+
+def check_fits(ids: tf.Tensor, context_length: int) -> tf.Tensor:
+    """Return [rows, steps] token ids, unless they are more than the network has positions for."""
+    if ids.shape[1] > context_length:
+        raise ZooError(
+            f"An input has {ids.shape[1]} tokens, and the context holds {context_length}."
+        )
+    return ids

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from zoo.layers.precision import cast_for_matmul
@@ -67,3 +68,13 @@ def merge_adapters(network: keras.Model) -> list[keras.Variable]:
             layer.rank = 0
             merged |= {layer.down.path, layer.up.path}
     return [weight for weight in network.weights if weight.path not in merged]
+
+
+def merged_weights(network: keras.Model) -> dict[str, np.ndarray]:
+    """Return a copy of the weights by path, with every adapter folded into its kernel."""
+    weights = {weight.path: weight.numpy() for weight in network.weights}
+    for layer in {layer for layer in sublayers(network) if isinstance(layer, LoRADense)}:
+        if layer.rank:
+            down, up = weights.pop(layer.down.path), weights.pop(layer.up.path)
+            weights[layer.kernel.path] += down * (ALPHA / layer.rank) @ up
+    return weights

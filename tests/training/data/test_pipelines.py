@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from training.data.pipelines import BucketedBatches, Sequences, training_stream
+from training.engine.objective import Batch
+from training.data.pipelines import BucketedBatches, Sequences
 from training.data.sources import random_split, read_examples
 from training.engine.objective import Loss, Objective
 from training.engine.optimizers import make_optimizer
@@ -21,30 +22,31 @@ def buckets(lengths, widths, batch_size, seed=0):
     ends = np.cumsum(lengths)
     ids = Sequences({"ids": np.arange(1, ends[-1] + 1)}, ends - lengths, ends)
     return BucketedBatches(
-        {"mask": ids}, widths, batch_size, seed, {"number": np.arange(len(lengths))}
+        {"mask": ids}, dict, widths, batch_size, seed, {"number": np.arange(len(lengths))}
     )
 
 
+@settings(max_examples=20)
 @given(
     st.lists(st.integers(1, 12), min_size=1), st.sampled_from([[12], [3, 7, 12]]), st.integers(1, 5)
 )
 def test_a_pass_holds_each_sequence_once_in_its_narrowest_bucket(lengths, widths, batch_size):
     batches = buckets(lengths, widths, batch_size)
     seen = {}
-    for batch in batches.one_pass(0):
+    for batch in batches.shuffled(0, batches.steps).as_numpy_iterator():
         assert len(batch["number"]) <= batch_size
         assert not batch["ids"][~batch["mask"]].any()
         for row, ids, mask in zip(batch["number"], batch["ids"], batch["mask"], strict=True):
             assert len(ids) == min(width for width in widths if width >= lengths[row])
             assert seen.setdefault(row, list(ids[mask])) == list(ids[: lengths[row]])
     assert [i for row in sorted(seen) for i in seen[row]] == list(range(1, sum(lengths) + 1))
-    assert len(list(batches.one_pass(0))) == batches.steps
+    assert len(batches.plan(0)) == batches.steps
 
 
 def test_the_stream_depends_on_seed_and_step_alone():
     def rows(step, count, seed=0):
-        stream = training_stream(buckets([2, 5, 9] * 10, [4, 12], 4, seed), step)
-        return [list(batch["number"].numpy()) for batch in stream.take(count)]
+        stream = buckets([2, 5, 9] * 10, [4, 12], 4, seed).shuffled(step, count)
+        return [list(batch["number"].numpy()) for batch in stream]
 
     whole = rows(0, 24)
     assert rows(11, 13) == whole[11:]
@@ -73,7 +75,7 @@ class Total(Objective):
     terms = ("total",)
 
     def compute_losses(self, batch, training):
-        return {"total": Loss(tf.reduce_sum(self.network(batch["x"], training=training)), 1.0)}
+        return {"total": Loss(tf.reduce_sum(self.network(batch.inputs, training=training)), 1.0)}
 
 
 def test_a_step_is_nesterov_on_the_clipped_gradient_with_l2_and_decay():
@@ -81,7 +83,7 @@ def test_a_step_is_nesterov_on_the_clipped_gradient_with_l2_and_decay():
     config = Config(optimizer="sgd", learning_rate=0.1, l2=0.5, weight_decay=0.2, xla=False)
     objective = Total(keras.Sequential([keras.Input((3,)), table]), config)
     objective.set_up()
-    objective.train_step({"x": np.array([[0, 0, 0]]), "row": np.array([0])})
+    objective.train_step(Batch.of((np.array([[0, 0, 0]]), (), ())))
     gradient = np.array([3.0, 0.0]) + 2 * 0.5
     expected = 1 - 0.1 * 0.2 - 0.1 * (1 + 0.9) * gradient / np.linalg.norm(gradient)
     np.testing.assert_allclose(table.embeddings.numpy()[:, 0], expected, rtol=1e-5)

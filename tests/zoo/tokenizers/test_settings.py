@@ -62,8 +62,8 @@ def test_the_export_answers_as_transformers_does(tmp_path):
 
 def test_training_frames_documents_and_dialogs_with_the_checkpoints_own_tokens(tmp_path):
     spec = open_folder(variant(tmp_path, EVERYTHING)).spec
-    columns = TASK().batches(["<tag>", "<tag>"], spec, True).sequences["mask"].columns
-    assert columns["previous"].tolist() == [START, GPT2, END] * 2
+    ids = TASK().batches(["<tag>", "<tag>"], spec, True).column("ids")
+    assert ids[:-1].tolist() == [START, GPT2, END] * 2
     encoded = words.encode(BytePairTokenizer(spec.assets), tf.constant(["hi"]))
     assert encoded.ids[0, 0] == START
 

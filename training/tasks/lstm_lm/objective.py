@@ -4,18 +4,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from training.data.pipelines import ROW, Batch, BpttBatches
+from training.data.pipelines import BpttBatches
 from training.engine import softmax
 from training.engine.cluster import sum_over_replicas
-from training.engine.objective import Loss, Objective, masked_mean
+from training.engine.objective import Batch, Loss, Objective, masked_mean
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.network import forward, initial_state
 
 
-def start_at_unigrams(network: keras.Model, lanes: BpttBatches) -> None:
+def start_at_unigrams(network: keras.Model, batches: BpttBatches) -> None:
     """Otherwise the LSTMs saturate in order to act as a bias."""
     bias = network.get_layer("output").bias
-    counts = softmax.count_tokens(lanes.ids, bias.shape[0]) + 1
+    counts = softmax.count_tokens(batches.ids, bias.shape[0]) + 1
     bias.assign(np.log(counts / counts.mean()))
 
 
@@ -24,12 +24,12 @@ class NextToken(Objective):
     settings: LanguageModelConfig
 
     def __init__(
-        self, network: keras.Model, settings: LanguageModelConfig, lanes: BpttBatches
+        self, network: keras.Model, settings: LanguageModelConfig, batches: BpttBatches
     ) -> None:
         super().__init__(network, settings)
         self.seeds = keras.random.SeedGenerator()
         size = network.get_layer("embedding").input_dim
-        counts = softmax.count_tokens(lanes.ids, size)
+        counts = softmax.count_tokens(batches.ids, size)
         self.chances = softmax.inclusion_chances(counts, settings.softmax_samples)
         # Variables, so that they pass from batch to batch and into checkpoints.
         self.carried = {
@@ -41,17 +41,17 @@ class NextToken(Objective):
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
         phase = "training_" if training else "validation_"
         carried = {k.removeprefix(phase): v for k, v in self.carried.items() if k.startswith(phase)}
-        fresh, lanes = batch["fresh"][:, None], tf.maximum(batch[ROW], 0)
-        state = {name: tf.where(fresh, 0.0, tf.gather(v, lanes)) for name, v in carried.items()}
+        fresh, rows = batch.starts_pass, tf.maximum(batch.rows, 0)
+        state = {name: tf.where(fresh, 0.0, tf.gather(v, rows)) for name, v in carried.items()}
         layers = {layer.name: layer for layer in self.network.layers}
-        hidden, state = forward(layers, self.settings, batch["previous"], state, training=training)
+        hidden, state = forward(layers, self.settings, batch.inputs, state, training=training)
         for name, variable in carried.items():
-            # Every replica holds all the lanes, so a checkpoint suits any number of devices.
-            own = tf.math.unsorted_segment_sum(state[name], batch[ROW], self.settings.batch_size)
+            # Every replica holds all rows' states, so a checkpoint suits any number of devices.
+            own = tf.math.unsorted_segment_sum(state[name], batch.rows, self.settings.batch_size)
             variable.assign(sum_over_replicas(tf.stop_gradient(own)))
 
         hidden = tf.reshape(hidden, [-1, self.settings.embedding_dim])
-        targets = tf.reshape(batch["target"], [-1])
+        targets = tf.reshape(batch.targets, [-1])
         if training and self.chances.min() < 1:
             # A tensor: once gathered from, a variable is copied whole by every later read.
             table, bias = tf.identity(layers["embedding"].embeddings), layers["output"].bias.value
@@ -61,4 +61,4 @@ class NextToken(Objective):
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
                 targets, layers["output"](hidden)
             )
-        return {"tokens": masked_mean(losses, tf.reshape(batch["mask"], [-1]))}
+        return {"tokens": masked_mean(losses, tf.reshape(batch.weights > 0, [-1]))}

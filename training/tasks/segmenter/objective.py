@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from training.data.pipelines import Batch, BucketedBatches, Sequences
+from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.data.readers.segmented import Sentence
-from training.engine.objective import Loss, Objective, masked_mean
+from training.engine.objective import Batch, Loss, Objective, masked_mean
 from training.tasks.segmenter.augmentation import augmented
 from zoo.family import ModelSpec
 from zoo.models.segmenter.characters import code_points
@@ -48,27 +47,18 @@ def tagged_batches(
     parts = windows(columns.pop("space"), size=config.window, margin=0)
     sequences = Sequences(columns, parts.start.numpy(), parts.end.numpy())
     widths = [config.window * eighths // 8 for eighths in (2, 4, 5, 6, 7, 8)]
-    return BucketedBatches({"mask": sequences}, widths, config.batch_size, config.seed)
+    return BucketedBatches({"mask": sequences}, _arrange, widths, config.batch_size, config.seed)
+
+
+def _arrange(batch: Columns) -> Element:
+    inputs = {name: column for name, column in batch.items() if name != "tags"}
+    return inputs, batch["tags"], as_weights(batch["mask"])
 
 
 class Tagging(Objective):
     terms = ("tags",)
-    settings: SegmenterConfig
-
-    def __init__(self, network: keras.Model, settings: SegmenterConfig) -> None:
-        super().__init__(network, settings)
-        self.seeds = keras.random.SeedGenerator()
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        inputs = {name: batch[name] for name in self.network.input}
-        if training:
-            # Other domains are full of unknown characters and bigrams, so practise on some.
-            for name, share, unknown in (
-                ("chars", self.settings.char_dropout, batch["unknown"]),
-                ("bigrams", self.settings.bigram_dropout, 0),
-            ):
-                hidden = keras.random.uniform(tf.shape(inputs[name]), seed=self.seeds) < share
-                inputs[name] = tf.where(hidden, unknown, inputs[name])
-        logits = self.network(inputs, training=training)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["tags"], logits)
-        return {"tags": masked_mean(losses, batch["mask"])}
+        logits = self.network(batch.inputs, training=training)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
+        return {"tags": masked_mean(losses, batch.weights > 0)}

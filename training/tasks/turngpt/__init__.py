@@ -80,7 +80,7 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, Windows]):
         layers = TurnLayers(network)
         marks = tf.gather(BytePairTokenizer(spec.assets).byte_ids, list(b"?!.,"))
         embedding = layers.embedding
-        embedding.ts_vector.assign(tf.reduce_mean(embedding.base.embed_tokens(marks), 0))
+        embedding.ts_vector.assign(tf.reduce_mean(embedding.tied.embed_tokens(marks), 0))
         turns = [turn for dialog in dialogs for turn in dialog]
         rate = len(turns) / sum(len(turn.split()) + 1 for turn in turns)
         rates = np.minimum([rate, rate * spec.config.projection_tokens], 0.9)

@@ -52,7 +52,7 @@ def attribute(model: Model, dialog: Dialog) -> Attribution:
     attention = np.mean([layer[0, :, -1] for layer in reading.attention], axis=(0, 1)) * counted
 
     # The baseline keeps the turns, speakers and positions, and has the mean embedding for words.
-    table = parts.embedding.base.table
+    table = parts.embedding.tied.table
     words_only = tf.gather(table, np.minimum(tokens, tokenizer.size - 1)) - tf.reduce_mean(table, 0)
     change = words_only * (counted & ~is_ts)[:, None].astype(np.float32)
 

@@ -1,15 +1,14 @@
 """TurnGPT's windows, their targets and its three losses."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from training.data.pipelines import ROW, Batch, BucketedBatches, Sequences
+from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.engine import softmax
-from training.engine.objective import Loss, Objective, masked_mean
+from training.engine.objective import Batch, Loss, Objective, masked_mean
 from zoo.family import ModelSpec
 from zoo.io.chunks import chunked
 from zoo.models.turngpt import words
@@ -42,9 +41,10 @@ def tokens_of(
     return {"tokens": ids, **columns}, lengths
 
 
-@dataclass(frozen=True, kw_only=True)
 class Windows(BucketedBatches):
-    writable: np.ndarray  # for each token
+    """Batches of dialogs' windows."""
+
+    writable: np.ndarray  # for each token, whether normalised text can hold it
 
 
 def window_batches(
@@ -61,15 +61,34 @@ def window_batches(
             for offset in range(0, max(length - skip, 1), window - skip)
         ]
     ).T
-    return Windows(
+
+    def arrange(batch: Columns) -> Element:
+        mask = batch["mask"] & (tf.range(tf.shape(batch["mask"])[1]) >= batch["skipped"][:, None])
+        shifts = batch["target"] == tokenizer.size
+        targets = {
+            "word_logits": tf.where(shifts, 0, batch["target"]),
+            "shift": as_weights(shifts)[..., None],
+            "shift_soon": as_weights(batch["soon"])[..., None],
+        }
+        counted = {
+            "word_logits": mask & ~shifts,
+            "shift": mask & batch["word_ends"],
+            "shift_soon": mask,
+        }
+        inputs = {name: batch[name] for name in ("tokens", "speakers")}
+        return inputs, targets, {name: as_weights(each) for name, each in counted.items()}
+
+    windows = Windows(
         {"mask": Sequences(columns, starts, ends)},
+        arrange,
         sorted({-(-window * part // 16) for part in range(1, 17)}),
         config.batch_size * (config.accumulation_steps if training else 1),
         config.seed,
         {"skipped": skipped.astype(np.int32)},
         fill=True,
-        writable=words.writable(tokenizer).numpy(),
     )
+    windows.writable = words.writable(tokenizer).numpy()
+    return windows
 
 
 class TurnLosses(Objective):
@@ -80,7 +99,7 @@ class TurnLosses(Objective):
         super().__init__(network, settings, parts=settings.accumulation_steps)
         self.seeds = keras.random.SeedGenerator()
         self.writable = windows.writable
-        targets = windows.sequences["mask"].columns["target"]
+        targets = windows.column("target")
         counts = softmax.count_tokens(targets, len(self.writable) + 1)[:-1]
         self.chances = np.zeros(len(counts))
         self.chances[self.writable] = softmax.inclusion_chances(
@@ -88,24 +107,23 @@ class TurnLosses(Objective):
         )
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        config, parts, speakers = self.settings, TurnLayers(self.network), batch["speakers"]
+        config, parts, speakers = self.settings, TurnLayers(self.network), batch.inputs["speakers"]
         if training:  # an agent may send any stretch of a dialog, so who is first means nothing
-            rows = tf.maximum(batch[ROW], 0)
+            rows = tf.maximum(batch.rows, 0)
             count = tf.reduce_max(rows) + 1
             swaps = tf.random.stateless_uniform([count, 1], self.step_key(), 0, 2, tf.int32)
             speakers += tf.gather(swaps, rows)
-        embedded = parts.embedding(batch["tokens"], speakers)
+        embedded = parts.embedding(batch.inputs["tokens"], speakers)
         hidden = parts.backbone.forward(embedded, training=training).states[-1]
-        mask = batch["mask"] & (tf.range(tf.shape(hidden)[1]) >= batch["skipped"][:, None])
-        shifts = batch["target"] == parts.embedding.ts
+        mask, shifts = batch.weights["shift_soon"] > 0, batch.targets["shift"][:, :, 0] > 0
 
-        labels = tf.cast(tf.stack([shifts, batch["soon"]], 2), tf.float32)
+        labels = tf.concat([batch.targets["shift"], batch.targets["shift_soon"]], 2)
         heads = tf.nn.sigmoid_cross_entropy_with_logits(labels, parts.logits(hidden))
         shift, soon = heads[:, :, SHIFT], heads[:, :, SOON]
         # A word's probability is that of no shift, times its own among the words.
-        word = self._word_losses(parts, hidden, tf.where(shifts, 0, batch["target"]), training)
+        word = self._word_losses(parts, hidden, batch.targets["word_logits"], training)
         language = tf.where(shifts, config.ts_weight * shift, config.token_weight * (shift + word))
-        direct = masked_mean(shift, mask & batch["word_ends"])
+        direct = masked_mean(shift, batch.weights["shift"] > 0)
         return {
             "language": masked_mean(language, mask),
             "shift": direct._replace(weight=config.shift_weight),

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import keras
@@ -10,15 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 from training.data import pipelines
-from training.data.pipelines import ROW, Batch, BucketedBatches, Sequences
+from training.data.pipelines import BucketedBatches, Columns, Element, Sequences
 from training.data.readers.labelled import Labelled
-from training.engine.objective import Loss, Objective
+from training.engine.objective import Batch, Loss, Objective
 from training.tasks.vib.labels import targets
 from zoo.family import ModelSpec
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import read_labels
-from zoo.models.vib.network import INPUTS, ClassifierLayers
+from zoo.models.vib.network import ClassifierLayers, input_names
 from zoo.models.vib.preprocessor import Preprocessor
 
 log = logging.getLogger(__name__)
@@ -54,9 +53,20 @@ def labelled_batches(
     ends = np.cumsum(lengths)
     sequences = Sequences({"tokens": tokens, "segments": segments}, ends - lengths, ends)
     widths = _widths(lengths, config)
+    names = input_names(spec.assets)
+
+    def arrange(batch: Columns) -> Element:
+        longest = tf.reduce_max(tf.math.count_nonzero(batch["mask"], 1))
+        return _with_targets({name: batch[name][:, :longest] for name in names}, batch)
+
+    values = {"target": wanted}
     return BucketedBatches(
-        {"mask": sequences}, widths, config.batch_size, config.seed, {"target": wanted}
+        {"mask": sequences}, arrange, widths, config.batch_size, config.seed, values
     )
+
+
+def _with_targets(inputs: Columns, batch: Columns) -> Element:
+    return inputs, batch["target"], tf.ones_like(batch["target"], tf.float32)
 
 
 def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
@@ -69,39 +79,47 @@ def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
     return [*widths[1:], config.max_length]
 
 
-def _features(parts: ClassifierLayers, batch: Batch, training: bool) -> tf.Tensor:
-    if "features" in batch:
-        return batch["features"]
-    longest = tf.reduce_max(tf.math.count_nonzero(batch["mask"], 1))
-    return parts.features({name: batch[name][:, :longest] for name in INPUTS}, training)
+def _features(parts: ClassifierLayers, inputs: Columns, training: bool) -> tf.Tensor:
+    return inputs["features"] if "features" in inputs else parts.features(inputs, training)
 
 
-def _read(network: keras.Model, batched: BucketedBatches, rows: np.ndarray) -> np.ndarray:
-    """The features of the examples at `rows`."""
+def _encode_rows(network: keras.Model, batches: BucketedBatches, rows: np.ndarray) -> np.ndarray:
+    """Return the pooled features of the examples at `rows`."""
     parts = ClassifierLayers.of(network)
-    specs = {name: tf.TensorSpec([None, None], kind) for name, kind in INPUTS.items()}
-    read = tf.function(lambda batch: _features(parts, batch, False), [specs], autograph=False)
-    chunks = map(batched.batch, np.array_split(rows, -(-len(rows) // batched.batch_size)))
-    return np.concatenate([read({name: chunk[name] for name in INPUTS}) for chunk in chunks])
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False)
+    def encode(indices: tf.Tensor) -> tf.Tensor:
+        return parts.features(batches.gather(indices)[0])
+
+    chunks = np.array_split(rows, -(-len(rows) // batches.batch_size))
+    return np.concatenate([encode(chunk) for chunk in chunks])
 
 
 def precompute_features(
-    network: keras.Model, config: VibConfig, batched: BucketedBatches
+    network: keras.Model, config: VibConfig, batches: BucketedBatches
 ) -> BucketedBatches:
-    """A frozen encoder reads each text once."""
+    """If the encoder is frozen, run it once, and return batches of its features."""
     if config.tuning != "frozen":
-        return batched
-    values, sequences = dict(batched.values or {}), batched.sequences["mask"]
-    by_length = np.argsort(sequences.ends - sequences.starts, kind="stable")
-    values["features"] = _read(network, batched, by_length)[np.argsort(by_length)]
-    return replace(batched, sequences={"mask": sequences._replace(columns={})}, values=values)
+        return batches
+    by_length = np.argsort(batches.lengths, kind="stable")
+    features = _encode_rows(network, batches, by_length)[np.argsort(by_length)]
+    return BucketedBatches(
+        {"mask": batches.sequences["mask"]._replace(columns={})},
+        lambda batch: _with_targets({"features": batch["features"]}, batch),
+        batches.widths,
+        config.batch_size,
+        config.seed,
+        {**batches.values, "features": features},
+    )
 
 
-def standardize(network: keras.Model, config: VibConfig, batched: BucketedBatches) -> None:
-    """Set the mean and spread by which the head reads the encoder's features."""
-    values = batched.values or {}
-    rows = np.random.default_rng(config.seed).permutation(len(values["target"]))[:SAMPLE_ROWS]
-    features = values["features"] if "features" in values else _read(network, batched, rows)
+def standardize(network: keras.Model, config: VibConfig, batches: BucketedBatches) -> None:
+    """Set the mean and spread by which the head scales the encoder's features."""
+    if "features" in batches.values:
+        features = batches.values["features"].numpy()
+    else:
+        rows = np.random.default_rng(config.seed).permutation(len(batches.lengths))[:SAMPLE_ROWS]
+        features = _encode_rows(network, batches, rows)
     layer = network.get_layer("standardize")
     layer.mean.assign(features.mean(0))
     # One spread for all, because a dimension that hardly varies in a few texts may in others.
@@ -144,11 +162,11 @@ class ClassifierLosses(Objective):
             self.scores = [keras.metrics.SparseCategoricalAccuracy(name="accuracy")]
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        config, parts, wanted = self.settings, ClassifierLayers.of(self.network), batch["target"]
+        config, parts, wanted = self.settings, ClassifierLayers.of(self.network), batch.targets
         # Validation comes after its epoch's last step.
         step = tf.maximum(tf.cast(self.optimizer.iterations, tf.int32) - (not training), 0)
         epoch = tf.cast(step // self.steps + 1, tf.float32)
-        x, rows = _features(parts, batch, training), tf.cast(tf.size(wanted), tf.float32)
+        x, rows = _features(parts, batch.inputs, training), tf.cast(tf.size(wanted), tf.float32)
         terms, draws = {}, None
         for layer in parts.head:
             if isinstance(layer, InformationBottleneck):
@@ -158,7 +176,7 @@ class ClassifierLosses(Objective):
                 draws = layer.draw(x, deviation, config.sample_size) if training else None
             else:
                 x = layer(x, training=training)
-        self.scores[0].update_state(wanted, parts.output(x), tf.cast(batch[ROW] >= 0, tf.float32))
+        self.scores[0].update_state(wanted, parts.output(x), tf.cast(batch.rows >= 0, tf.float32))
         if draws is not None:
             x = tf.reshape(draws, [-1, config.ib_dim])
             wanted = tf.tile(wanted, [config.sample_size])

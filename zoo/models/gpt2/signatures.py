@@ -1,5 +1,8 @@
 """GPT-2 from strings to continuations, scores and vectors, as the export holds it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -9,13 +12,24 @@ from zoo.decoding.options import GenerateOptions
 from zoo.errors import ZooError
 from zoo.export.signatures import Tensors, graph_assert, task_signature
 from zoo.family import Assets, Graph
-from zoo.layers.gpt2 import Backbone
+from zoo.layers.gpt2 import Backbone, check_fits
 from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
 from zoo.layers.sliding_window import map_windows
 from zoo.models.gpt2.config import GPT2Config
 from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, EmbedOptions, WindowOptions
+from zoo.storage.pretrained.gpt2 import read_architecture
 from zoo.tokenizers.bpe import BytePairTokenizer
 from zoo.tokenizers.settings import read_settings
+
+
+def prompt_ids(
+    tokenizer: BytePairTokenizer, text: tf.Tensor, add_bos_token: bool
+) -> tf.RaggedTensor:
+    """Tokenise prompts. As in transformers, only an empty one gets a start token by default."""
+    ids = tokenizer.ids(text)
+    counts = tf.cast((ids.row_lengths() == 0) | add_bos_token, tf.int32)
+    starts = tf.fill([tf.reduce_sum(counts)], tokenizer.start)
+    return tf.concat([tf.RaggedTensor.from_row_lengths(starts, counts), ids], 1)
 
 
 class LanguageModel:
@@ -41,13 +55,7 @@ class LanguageModel:
         ]
 
     def encode(self, text: tf.Tensor) -> Tensors:
-        """As in the reference, only an empty prompt gets a start token, unless add_bos_token."""
-        ids = self.tokenizer.ids(text)
-        starts = tf.cast((ids.row_lengths() == 0) | self.add_bos_token, tf.int32)
-        start = tf.RaggedTensor.from_row_lengths(
-            tf.fill([tf.reduce_sum(starts)], self.start), starts
-        )
-        return {"history": pad_left(tf.concat([start, ids], 1))}
+        return {"history": pad_left(prompt_ids(self.tokenizer, text, self.add_bos_token))}
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
         history = prompt["history"]
@@ -148,3 +156,14 @@ def build_graph(config: GPT2Config, assets: Assets, network: keras.Model) -> Gra
         "embed": task_signature(model.embed, EmbedOptions),
     }
     return Graph(signatures, model.tokenizer)
+
+
+def build_preprocessor(config: GPT2Config, assets: Assets) -> Callable[[list[str]], Any]:
+    """Return a function from prompts to token ids, padded on the right with the end token."""
+    tokenizer, add_bos = BytePairTokenizer(assets), read_settings(assets).add_bos_token
+
+    def preprocess(texts: list[str]) -> tf.Tensor:
+        ids = prompt_ids(tokenizer, tf.constant(texts), add_bos).to_tensor(tokenizer.end)
+        return check_fits(ids, read_architecture(config, assets).context_length)
+
+    return preprocess

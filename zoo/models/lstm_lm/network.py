@@ -9,6 +9,7 @@ from keras import layers, ops
 
 from zoo.family import Assets
 from zoo.layers.lstm import LSTM
+from zoo.layers.tied import TiedToEmbedding
 from zoo.models.lstm_lm.config import LanguageModelConfig
 from zoo.models.lstm_lm.tokens import read_vocabulary
 
@@ -66,16 +67,13 @@ def initial_state(config: LanguageModelConfig, rows: Any) -> State:
     return {f"{s}{i}": ops.zeros((rows, config.units)) for i in range(config.layers) for s in "hc"}
 
 
-class TiedOutput(layers.Layer):
+@keras.saving.register_keras_serializable("zoo")
+class TiedOutput(TiedToEmbedding):
     """Scores each token by its own embedding (Press and Wolf 2017)."""
 
-    def __init__(self, embedding: layers.Embedding, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.embedding = embedding
-
     def build(self, input_shape: Any) -> None:
-        self.bias = self.add_weight((self.embedding.input_dim,), "zeros", name="bias")
+        self.bias = self.add_weight((self.tied.input_dim,), "zeros", name="bias")
 
     def call(self, hidden: Any) -> Any:
         # Not einsum, which is many times slower at this size on a CPU.
-        return tf.matmul(hidden, self.embedding.embeddings.value, transpose_b=True) + self.bias
+        return tf.matmul(hidden, self.tied.embeddings.value, transpose_b=True) + self.bias

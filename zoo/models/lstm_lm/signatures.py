@@ -1,6 +1,8 @@
 """The language model from strings to continuations and scores, as the export holds it."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -123,3 +125,14 @@ def build_graph(config: LanguageModelConfig, assets: Assets, network: keras.Mode
     signatures = generator_signatures(model, CachedGenerateOptions)
     score = task_signature(model.score, ScoreOptions)
     return Graph({**signatures, "score": score}, model.tokenizer)
+
+
+def build_preprocessor(config: LanguageModelConfig, assets: Assets) -> Callable[[list[str]], Any]:
+    """Return a function from texts to token ids, which start with END and are padded with it."""
+    tokenizer = Tokenizer(assets)
+
+    def preprocess(texts: list[str]) -> tf.Tensor:
+        ids = tokenizer.texts(tf.constant(texts))[0].to_tensor(END)
+        return tf.pad(ids, [[0, 0], [1, 0]], constant_values=END)
+
+    return preprocess

@@ -37,7 +37,6 @@ class Features(tf.Module):
         following = tf.concat([folded[1:], [ord(" ")]], 0)
         inputs = {
             "chars": tf.where(chars > 0, chars, unknown),
-            "unknown": unknown,
             "bigrams": self.bigrams(pack_pair(folded, following)),
         }
         if self.word_list is not None:

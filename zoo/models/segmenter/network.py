@@ -3,13 +3,16 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers, ops
 
 from zoo.family import Assets
 from zoo.layers.lstm import LSTM
 from zoo.models.segmenter import vocabulary as v
+from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.rules import Rules
 
 TAGS = "BIES"
 SLOT_DIM = 5
@@ -18,15 +21,21 @@ SLOT_DIM = 5
 def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
     """Ids and a mask, [batch, length], padded on the right, to logits, [batch, length, 4]."""
     char_count, bigram_count = config.max_chars, config.max_bigrams
+    symbols: list[int] = []
     if assets:
         known = v.Vocabulary.from_assets(assets)
         char_count, bigram_count = len(known.chars), len(known.bigrams)
+        is_symbol = Rules().is_symbol(code_points("".join(known.chars)))
+        symbols = (np.flatnonzero(is_symbol) + v.FIRST_CHAR).tolist()
     inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in ("chars", "bigrams")}
+    rates = config.char_dropout, config.bigram_dropout
+    hide = TokenDropout(*rates, v.FIRST_CHAR + char_count, symbols, name="token_dropout")
+    ids = dict(zip(("char", "bigram"), hide(inputs["chars"], inputs["bigrams"]), strict=True))
 
     def embed(name: str, count: int, size: int, pretrained: object) -> Any:
         frozen = bool(pretrained) and config.freeze_vectors
         table = layers.Embedding(count, size, trainable=not frozen, name=f"{name}_embedding")
-        return table(inputs[f"{name}s"])
+        return table(ids[name])
 
     parts = [
         embed("char", v.FIRST_CHAR + char_count, config.char_dim, config.vectors),
@@ -69,6 +78,32 @@ def _convolve(config: SegmenterConfig, x: Any, mask: Any) -> Any:
         x = layers.Add(name=f"add_{i}")([x, near(x)])
     logits = layers.Dense(len(TAGS), name="tags")(x)
     return layers.Cropping1D((0, config.convolutions), name="narrow")(logits)
+
+
+@keras.saving.register_keras_serializable("zoo")
+class TokenDropout(layers.Layer):
+    """In training, replaces some character and bigram ids with those of unknown ones.
+
+    Other domains are full of unknown characters and bigrams, so the network practises on them.
+    Of the `size` character ids, those in `symbols` become the unknown symbol, and not a letter.
+    """
+
+    def __init__(
+        self, char_rate: float, bigram_rate: float, size: int, symbols: list[int], **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.rates, self.seeds = (char_rate, bigram_rate), keras.random.SeedGenerator(0)
+        self.unknown = np.full(size, v.UNKNOWN_LETTER, np.int32)
+        self.unknown[[v.UNKNOWN_SYMBOL, *symbols]] = v.UNKNOWN_SYMBOL
+        self.unknown[0] = 0  # padding
+
+    def call(self, chars: Any, bigrams: Any, training: bool = False) -> tuple[Any, Any]:
+        if not training:
+            return chars, bigrams
+        hidden = [keras.random.uniform(tf.shape(chars), seed=self.seeds) < r for r in self.rates]
+        return tf.where(hidden[0], tf.gather(self.unknown, chars), chars), tf.where(
+            hidden[1], 0, bigrams
+        )
 
 
 @keras.saving.register_keras_serializable("zoo")

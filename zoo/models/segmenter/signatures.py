@@ -4,6 +4,9 @@ A batch is worked on as one array of code points, each row closed by a line feed
 separates, so rows cannot affect each other, and a long row pads no short one.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -114,3 +117,20 @@ def _without_last(rows: tf.RaggedTensor) -> tf.Tensor:
     text = tf.strings.unicode_encode(rows, "UTF-8")
     lengths = tf.maximum(tf.strings.length(text) - 1, 0)
     return tf.strings.substr(text, tf.zeros_like(lengths), lengths)
+
+
+def build_preprocessor(config: SegmenterConfig, assets: Assets) -> Callable[[list[str]], Any]:
+    """Return a function from texts to the network's inputs, with a position for each character."""
+    features = Features(assets)
+
+    def preprocess(texts: list[str]) -> Outputs:
+        chars = tf.strings.unicode_decode(texts, "UTF-8")
+        mask = tf.sequence_mask(chars.row_lengths())
+        closed = tf.pad(chars.to_tensor(ord(" ")), [[0, 0], [0, 1]], constant_values=ord(" "))
+        inputs = {"mask": mask}
+        for name, flat in features(tf.reshape(closed, [-1])).items():
+            rows = tf.reshape(flat, [*closed.shape, *flat.shape[1:]])[:, :-1]
+            inputs[name] = tf.where(mask[..., None] if rows.shape.rank > 2 else mask, rows, 0)
+        return inputs
+
+    return preprocess

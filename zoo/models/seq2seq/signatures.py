@@ -1,5 +1,8 @@
 """The encoder-decoder from strings to strings, as the export holds it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -61,3 +64,15 @@ def build_graph(config: Seq2SeqConfig, assets: Assets, network: keras.Model) -> 
 
     signatures = generator_signatures(Seq2SeqGenerator(config, characters, network), Seq2SeqOptions)
     return Graph({**signatures, "likelihood": likelihood}, characters)
+
+
+def build_preprocessor(config: Seq2SeqConfig, assets: Assets) -> Callable[[list[str]], Any]:
+    """Return a function from sources to the network's inputs for the first character."""
+    characters = Characters(assets)
+
+    def preprocess(texts: list[str]) -> Tensors:
+        source = characters.source(tf.constant(texts))
+        start = tf.fill([len(texts), 1], END)
+        return {"source": source["source"], "source_mask": source["source_mask"], "previous": start}
+
+    return preprocess

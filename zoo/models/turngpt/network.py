@@ -12,13 +12,14 @@ from keras import layers
 
 from zoo.family import Assets
 from zoo.layers.gpt2 import Backbone, TiedLogits, TokenAndPositionEmbedding
+from zoo.layers.tied import TiedToEmbedding
 from zoo.models.turngpt.config import TurnConfig
 
 SHIFT, SOON = 0, 1  # the heads
 
 
 def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
-    """Tokens and speakers, [batch, steps], to word logits and both heads' probabilities."""
+    """Tokens and speakers, [batch, steps], to "word_logits", "shift" and "shift_soon"."""
     backbone = Backbone.from_assets(config, assets)
     backbone.embedding.build(None)
     inputs = {n: keras.Input((None,), dtype="int32", name=n) for n in ("tokens", "speakers")}
@@ -27,18 +28,23 @@ def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
     # Not GPT-2's last norm, whose gains make a few units a hundred times the others.
     plain = layers.LayerNormalization(center=False, scale=False, name="heads_norm")(hidden)
     heads = layers.Dense(2, kernel_initializer="zeros", name="heads")(plain)
+    calibrated = Calibration(name="calibration")(heads)
     outputs = {
         "word_logits": TiedLogits(backbone.embedding, name="word_logits")(backbone.norm(hidden)),
-        "shift": layers.Activation("sigmoid", name="shift")(Calibration(name="calibration")(heads)),
+        "shift": HeadProbability(SHIFT, name="shift")(calibrated),
+        "shift_soon": HeadProbability(SOON, name="shift_soon")(calibrated),
     }
     return keras.Model(inputs, outputs, name="turngpt")
 
 
-class DialogEmbedding(layers.Layer):
-    def __init__(self, base: TokenAndPositionEmbedding, with_speakers: bool, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.base, self.with_speakers = base, with_speakers
-        self.ts, _, self.size = base.sizes
+@keras.saving.register_keras_serializable("zoo")
+class DialogEmbedding(TiedToEmbedding):
+    def __init__(
+        self, embedding: TokenAndPositionEmbedding, with_speakers: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(embedding, **kwargs)
+        self.with_speakers = with_speakers
+        self.ts, _, self.size = embedding.sizes
 
     def build(self, tokens_shape: Any) -> None:
         self.ts_vector = self.add_weight((self.size,), "zeros", name="ts")
@@ -46,18 +52,34 @@ class DialogEmbedding(layers.Layer):
             self.speakers = self.add_weight((2, self.size), "zeros", name="speakers")
 
     def call(self, tokens: Any, speakers: Any) -> Any:
-        positions = self.base.embed_positions(tf.range(tf.shape(tokens)[1]))
+        positions = self.tied.embed_positions(tf.range(tf.shape(tokens)[1]))
         return self.without_positions(tokens, speakers) + positions
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "with_speakers": self.with_speakers}
 
     def compute_output_shape(self, tokens_shape: Any) -> Any:
         return (*tokens_shape, self.size)
 
     def without_positions(self, tokens: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
-        words = self.base.embed_tokens(tf.clip_by_value(tokens, 0, self.ts - 1))
+        words = self.tied.embed_tokens(tf.clip_by_value(tokens, 0, self.ts - 1))
         x = tf.where((tokens == self.ts)[..., None], self.ts_vector.value, words)
         return x + tf.gather(self.speakers.value, speakers % 2) if self.with_speakers else x
 
 
+@keras.saving.register_keras_serializable("zoo")
+class HeadProbability(layers.Layer):
+    """Takes both heads' logits, [batch, steps, 2], to one head's probability, [batch, steps, 1]."""
+
+    def __init__(self, head: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.head = head
+
+    def call(self, logits: Any) -> Any:
+        return tf.sigmoid(logits[:, :, self.head, None])
+
+
+@keras.saving.register_keras_serializable("zoo")
 class Calibration(layers.Layer):
     """A scale and an offset for each head's logit, and the threshold. Validation data sets them."""
 
@@ -80,7 +102,7 @@ class TurnLayers:
 
     def __init__(self, network: keras.Model) -> None:
         self.embedding: DialogEmbedding = network.get_layer("embedding")
-        self.backbone = Backbone([*network.layers, self.embedding.base])
+        self.backbone = Backbone([*network.layers, self.embedding.tied])
         self.calibration: Calibration = network.get_layer("calibration")
         self.norm, self.heads = network.get_layer("heads_norm"), network.get_layer("heads")
 

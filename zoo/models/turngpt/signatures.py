@@ -1,5 +1,8 @@
 """TurnGPT from a dialog's text to shift probabilities and continuations, as the export holds it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -8,14 +11,17 @@ from zoo.decoding.logits import NEVER
 from zoo.decoding.options import GenerateOptions
 from zoo.export.signatures import Tensors, named_signature, task_signature
 from zoo.family import Assets, Graph
+from zoo.layers.gpt2 import check_fits
 from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
 from zoo.layers.sliding_window import map_windows
 from zoo.models.backbone import SEQUENCES_A_CALL
 from zoo.models.turngpt import words
 from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.dialogs import Dialog
 from zoo.models.turngpt.network import SHIFT, SOON, TurnLayers
 from zoo.models.turngpt.tasks import RECENT_TOKENS, RecentOptions
 from zoo.settings import Settings
+from zoo.storage.pretrained.gpt2 import read_architecture
 from zoo.tokenizers.bpe import BytePairTokenizer
 
 
@@ -134,3 +140,16 @@ def build_graph(config: TurnConfig, assets: Assets, network: keras.Model) -> Gra
         "end_of_turn": task_signature(model.end_of_turn, RecentOptions),
     }
     return Graph(signatures, model.resources)
+
+
+def build_preprocessor(config: TurnConfig, assets: Assets) -> Callable[[list[Dialog]], Any]:
+    """Return a function from dialogs to their tokens and speakers, padded on the right."""
+    tokenizer = BytePairTokenizer(assets)
+
+    def preprocess(dialogs: list[Dialog]) -> Tensors:
+        encoded = words.encode(tokenizer, tf.constant(list(map("\n".join, dialogs))))
+        ids = encoded.ids.to_tensor(tokenizer.end)
+        check_fits(ids, read_architecture(config, assets).context_length)
+        return {"tokens": ids, "speakers": encoded.speakers.to_tensor()}
+
+    return preprocess

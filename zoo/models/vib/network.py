@@ -19,6 +19,7 @@ from zoo.storage.pretrained.gpt2 import read_architecture
 INPUTS = {"tokens": "int32", "segments": "int32", "mask": "bool"}
 
 
+@keras.saving.register_keras_serializable("zoo")
 class Pool(layers.Layer):
     """States and their mask to the "mean" of a row's states, or its "first" or "last"."""
 
@@ -39,6 +40,7 @@ class Pool(layers.Layer):
         return input_shape[0][0], input_shape[0][2]
 
 
+@keras.saving.register_keras_serializable("zoo")
 class Standardize(layers.Layer):
     """By the training features' own mean and spread, so that one rate suits every encoder."""
 
@@ -53,9 +55,18 @@ class Standardize(layers.Layer):
         return input_shape
 
 
+def input_names(assets: Assets) -> list[str]:
+    """Return those of `INPUTS` that the model's encoder reads. GPT-2 has no segments."""
+    return [name for name in INPUTS if name != "segments" or not read_encoder_spec(assets).gpt2]
+
+
 def build_network(config: VibConfig, assets: Assets) -> keras.Model:
     """`INPUTS`, each [batch, steps] and padded on the right, to [batch, classes or 1]."""
-    inputs = {name: keras.Input((None,), dtype=kind, name=name) for name, kind in INPUTS.items()}
+    inputs = {
+        name: keras.Input((None,), dtype=kind, name=name)
+        for name, kind in INPUTS.items()
+        if name in input_names(assets)
+    }
     features = _encode(config, assets, inputs)
     x = layers.Dropout(config.dropout, name="dropout")(Standardize(name="standardize")(features))
     if config.head != "plain":
@@ -63,7 +74,7 @@ def build_network(config: VibConfig, assets: Assets) -> keras.Model:
         for index, width in enumerate(widths):
             x = layers.Dense(width, config.activation, name=f"mlp_{index}")(x)
     if config.head == "vib":
-        x = InformationBottleneck(config.ib_dim, beta=0, name="bottleneck")(x)
+        x = InformationBottleneck(config.ib_dim, beta=config.beta, name="bottleneck")(x)
     elif config.head == "deterministic":
         x = layers.Dense(config.ib_dim, name="bottleneck")(x)
     count = read_labels(assets).outputs if assets else 1 if config.regression else 2
@@ -77,7 +88,6 @@ def _encode(config: VibConfig, assets: Assets, inputs: dict[str, Any]) -> Any:
         settings = found.gpt2.model_copy(update={**tuning, "dropout": config.encoder_dropout})
         backbone = Backbone.create(settings, read_architecture(settings, assets), blank=True)
         states = backbone.norm(backbone.connect(backbone.embedding(inputs["tokens"])))
-        del inputs["segments"]
         # Only its last token has seen the whole text.
         return Pool("mean" if mean else "last", name="pool")([states, inputs["mask"]])
     assert found.bert
@@ -107,6 +117,12 @@ class ClassifierLayers(NamedTuple):
         first = network.get_layer("standardize")
         *head, output = network.layers[network.layers.index(first) :]
         return cls(keras.Model(network.input, first.input, name="encoder"), head, output)
+
+    def embed(self, features: tf.Tensor) -> tf.Tensor:
+        """Take pooled features through the head, to the mean of its bottleneck if it has one."""
+        for layer in self.head:
+            features = (layer.mean if isinstance(layer, InformationBottleneck) else layer)(features)
+        return features
 
     def features(self, batch: Any, training: bool = False) -> tf.Tensor:
         return self.encoder({name: batch[name] for name in self.encoder.input}, training=training)

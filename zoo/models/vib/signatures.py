@@ -1,5 +1,8 @@
 """The classifier from strings to labels, numbers and vectors, as the export holds it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -7,7 +10,7 @@ from zoo.export.signatures import Tensors, named_signature
 from zoo.family import Assets, Graph
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.labels import read_labels
-from zoo.models.vib.network import ClassifierLayers
+from zoo.models.vib.network import ClassifierLayers, input_names
 from zoo.models.vib.preprocessor import Preprocessor
 
 
@@ -21,9 +24,7 @@ def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Grap
     @tf.function(autograph=False)
     def embed(inputs: Tensors) -> Tensors:
         framed = preprocessor(**inputs)
-        x = parts.features(framed)
-        for layer in parts.head:
-            x = layer(x)
+        x = parts.embed(parts.features(framed))
         return {"embedding": x, "tokens_cut": framed["tokens_cut"]}
 
     def classify(inputs: Tensors) -> Tensors:
@@ -43,3 +44,19 @@ def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Grap
     specs = {name: tf.TensorSpec([None], tf.string, name) for name in names}
     signatures = {"serving_default": classify, "embed": embed}
     return Graph({name: named_signature(f, specs) for name, f in signatures.items()}, preprocessor)
+
+
+def build_preprocessor(config: VibConfig, assets: Assets) -> Callable[[list[Any]], Any]:
+    """Return a function from texts or pairs to the encoder's inputs, cut to `max_length`."""
+    preprocessor = Preprocessor(assets, config.max_length)
+
+    def preprocess(inputs: list[Any]) -> Tensors:
+        columns = (
+            [[pair[key] for pair in inputs] for key in ("text", "text_pair")]
+            if config.pairs
+            else [inputs]
+        )
+        encoded = preprocessor(*map(tf.constant, columns))
+        return {name: encoded[name] for name in input_names(assets)}
+
+    return preprocess

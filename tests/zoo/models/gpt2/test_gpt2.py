@@ -11,7 +11,7 @@ import tokenizers
 import training
 import zoo
 from tests.tiny import CHECKPOINT, TINY
-from training.data.pipelines import training_stream
+from training.engine.objective import Batch
 from training.tasks.gpt2 import TASK
 from zoo.export.signatures import task_inputs
 from zoo.models.gpt2 import FAMILY
@@ -125,11 +125,11 @@ def spec(**settings):
 def test_blocks_hold_every_token_once_and_often_open_with_a_document():
     texts = TINY["gpt2"].data.read_text().splitlines()
     blocks = TASK().batches(texts, spec(block_size=80, batch_size=99), False)
-    (batch,) = blocks.one_pass(None)
+    ((previous, targets, weights),) = blocks.in_order().as_numpy_iterator()
     expected = [token for text in texts for token in (*BPE.encode(text).ids, END)]
-    assert batch["target"][batch["mask"]].tolist() == expected
-    assert batch["previous"][batch["mask"]].tolist() == [END, *expected[:-1]]
-    assert batch["mask"][:-1, :60].all() and (batch["previous"][1:, 0] == END).sum() >= 2
+    assert targets[weights > 0].tolist() == expected
+    assert previous[weights > 0].tolist() == [END, *expected[:-1]]
+    assert weights[:-1, :60].all() and (previous[1:, 0] == END).sum() >= 2
 
 
 def test_accumulated_steps_equal_one_large_batch():
@@ -139,8 +139,8 @@ def test_accumulated_steps_equal_one_large_batch():
         network, batches = made.network(), TASK().batches([LONG], made, True)
         objective = TASK().objective(network, made.config, batches)
         objective.set_up()
-        (batch,) = training_stream(batches, 0).take(1)
-        assert batches.steps == 1 and not np.all(batch["mask"])  # so the parts are unequal
+        (batch,) = map(Batch.of, batches.shuffled(0, 1))
+        assert batches.steps == 1 and not np.all(batch.weights)  # so the parts are unequal
         objective.train_step(batch)
         return get_weights(network)
 

@@ -11,6 +11,7 @@ import zoo
 from tests.bare import bare_runs
 from tests.tiny import TINY
 from tests.training.test_runner import assert_same_run
+from training.engine.objective import Batch
 from training.data.pipelines import BpttBatches
 from training.data.readers.passages import lines_of, read_passages
 from training.tasks.lstm_lm import TASK
@@ -116,19 +117,15 @@ def test_typed_text_becomes_wikitexts_tokens_and_comes_back():
     assert t.END not in tokenizer.texts(tf.constant(["<eos>"]))[0].values
 
 
-def test_lanes_cover_the_text_once_and_each_row_goes_on():
-    lanes = BpttBatches(np.arange(23), length=2, batch_size=3, seed=0)
-    for number in (None, 0, 1):
-        batches = list(lanes.one_pass(number))
-        previous, target, mask = (
-            np.hstack([b[k] for b in batches]) for k in ("previous", "target", "mask")
-        )
-        assert sorted(target[mask]) == list(range(23))
+def test_the_streams_cover_the_text_once_and_each_row_goes_on():
+    batches = BpttBatches(np.arange(23), length=2, batch_size=3, seed=0)
+    for dataset in (batches.in_order(), batches.shuffled(0, 4), batches.shuffled(4, 4)):
+        previous, target, weights = map(np.hstack, zip(*dataset.as_numpy_iterator(), strict=True))
+        assert sorted(target[weights > 0]) == list(range(23))
         assert ((target - previous) % 23 == 1).all()
         assert (previous[:, 1:] == target[:, :-1]).all()
-        assert [batch["fresh"][0] for batch in batches] == [True, False, False, False]
-    short = next(BpttBatches(np.arange(9), length=10, batch_size=3, seed=0).one_pass(None))
-    assert list(short["mask"].sum(axis=1)) == [9, 0, 0]
+    ((_, _, weights),) = BpttBatches(np.arange(9), length=10, batch_size=3, seed=0).in_order()
+    assert list(np.sum(weights, 1)) == [9, 0, 0]
 
 
 def test_the_state_is_carried_from_batch_to_batch(model):
@@ -139,7 +136,8 @@ def test_the_state_is_carried_from_batch_to_batch(model):
     expected = -plain_log_probs(model, [known[i] for i in ids]).sum()
     objective = NextToken(model.network, config, BpttBatches(ids, 3, 1, 0))
     for is_training in (True, False, True):
-        batches = BpttBatches(ids, 3, 1, 0).one_pass(None)
+        elements = enumerate(BpttBatches(ids, 3, 1, 0).in_order())
+        batches = (Batch.of(element, starts_pass=step == 0) for step, element in elements)
         losses = [objective.compute_losses(batch, is_training)["tokens"] for batch in batches]
         assert sum(float(loss.mean * loss.items) for loss in losses) == pytest.approx(
             expected, rel=1e-3

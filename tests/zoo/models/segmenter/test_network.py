@@ -112,7 +112,7 @@ def test_the_papers_setting_is_a_config_file():
 
 def test_a_long_sentence_is_trained_on_whole(segmenter):
     batches = TASK().batches([("咖啡", "的", "咖啡豆") * 50], segmenter.spec, False)
-    tags = [tag for batch in batches.one_pass(None) for tag in batch["tags"][batch["mask"]]]
+    tags = [tag for _, targets, weights in batches.in_order() for tag in targets[weights > 0]]
     assert "".join("BIES"[tag] for tag in tags) == "BESBIE" * 50
 
 

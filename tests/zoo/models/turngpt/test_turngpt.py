@@ -12,6 +12,7 @@ import zoo
 from tests.test_contract import assert_same
 from tests.tiny import CHECKPOINT, TINY
 from tests.zoo.models.gpt2.test_gpt2 import BPE, END
+from training.engine.objective import Batch
 from training.tasks.turngpt import TASK
 from training.tasks.turngpt.attribution import attribute
 from zoo.cli import main
@@ -51,7 +52,7 @@ def test_every_word_of_a_long_dialog_gets_its_windows_probability(model):
     expected = []
     for start in range(0, len(tokens), 72):
         window = run_network(model, tokens[start : start + 96], speakers[start : start + 96])
-        expected += list(window["shift"][0].numpy()[len(expected) - start :])
+        expected += list(np.hstack([window["shift"][0], window["shift_soon"][0]])[len(expected) - start :])
     (result,) = model.turns([{"turns": dialog}])
     assert result["words"] == " ".join(dialog).split()
     assert result["turn_lengths"] == [3, 4, 2] * 7
@@ -112,10 +113,13 @@ def test_a_projection_ends_at_once_as_often_as_end_of_turn_says(model):
 def test_training_windows_give_every_token_its_targets_once(model):
     dialogs = [DIALOG * 7, ("yes",)]
     seen = []
-    for batch in TASK().batches(dialogs, model.spec, False).one_pass(None):
-        learnt = batch["mask"] & (np.arange(batch["mask"].shape[1]) >= batch["skipped"][:, None])
-        names = ("tokens", "speakers", "word_ends", "target", "soon")
-        seen += zip(*(batch[name][learnt].tolist() for name in names), strict=True)
+    dataset = TASK().batches(dialogs, model.spec, False).in_order()
+    for inputs, targets, weights in dataset.as_numpy_iterator():
+        after = np.where(targets["shift"][:, :, 0], TS, targets["word_logits"])
+        columns = inputs["tokens"], inputs["speakers"], weights["shift"], after, targets["shift_soon"][:, :, 0]
+        learnt = weights["shift_soon"] > 0
+        assert (weights["word_logits"] == learnt & (after != TS)).all()
+        seen += zip(*(column[learnt].tolist() for column in columns), strict=True)
     expected = []
     for tokens, speakers, ends in map(by_hand, dialogs):
         after = [*tokens[1:], TS]
@@ -133,12 +137,12 @@ def test_the_losses_are_the_weighted_cross_entropies(model):
     TurnLayers(network).calibration.values.assign([1, 1, 0, 0, 0.5])
     dialog = ("we close at", "ten lights")
     windows = TASK().batches([dialog], replace(model.spec, config=config), False)
-    batch = {name: tf.constant(array) for name, array in next(windows.one_pass(None)).items()}
+    (batch,) = map(Batch.of, windows.in_order())
     losses = TASK().objective(network, config, windows).compute_losses(batch, training=False)
 
     tokens, speakers, ends = by_hand(dialog)
     outputs = network({"tokens": tokens[None], "speakers": speakers[None]})
-    shift, soon = outputs["shift"][0].numpy().astype(float).T
+    shift, soon = (outputs[k][0, :, 0].numpy().astype(float) for k in ("shift", "shift_soon"))
     words = tf.nn.softmax(np.where(windows.writable, outputs["word_logits"][0], -np.inf)).numpy()
     after = [*tokens[1:], TS]
     language = [

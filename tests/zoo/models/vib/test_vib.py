@@ -11,6 +11,7 @@ import tensorflow as tf
 import training
 import zoo
 from tests.tiny import BERT, TINY
+from training.engine.objective import Batch
 from training.data import pipelines
 from training.data.readers.labelled import Labelled
 from training.tasks.vib import TASK, objective
@@ -62,7 +63,7 @@ def started(**settings):
     batches = TASK().precompute(network, config, TASK().batches(EXAMPLES, spec, True))
     losses = objective.ClassifierLosses(network, config, batches)
     losses.set_up()
-    return losses, next(iter(pipelines.validation_pass(batches)))
+    return losses, Batch.of(next(iter(batches.in_order())))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_the_task_loss_is_the_mean_over_the_draws(monkeypatch):
     monkeypatch.setattr(InformationBottleneck, "draw", lambda self, mean, deviation, n: draws[:n])
     kernel, bias = losses.network.get_layer("output").get_weights()
     chances = np.exp(draws @ kernel + bias)
-    chances = (chances / chances.sum(2, keepdims=True))[:, range(8), batch["target"]]
+    chances = (chances / chances.sum(2, keepdims=True))[:, range(8), batch.targets]
     measured = losses.compute_losses(batch, True)["task_loss"].mean
     assert float(measured) == pytest.approx(-np.log(chances).mean(), rel=1e-5)
 
@@ -95,9 +96,9 @@ def test_the_task_loss_is_the_mean_over_the_draws(monkeypatch):
 def test_a_frozen_encoder_is_not_run_in_a_step(monkeypatch):
     losses, batch = started(tuning="frozen", head="deterministic", dropout=0)
     inputs = TASK().batches(EXAMPLES, TASK().create_spec(EXAMPLES, losses.settings), False)
-    whole = next(inputs.one_pass(None))
-    logits = losses.network({name: whole[name] for name in losses.network.input})
-    expected = tf.nn.sparse_softmax_cross_entropy_with_logits(whole["target"], logits)
+    whole, targets, _ = next(iter(inputs.in_order()))
+    logits = losses.network(whole)
+    expected = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
     monkeypatch.setattr(BertEncoder, "call", None)
     losses.train_step(batch)
     assert float(losses.get_metrics_result()["loss"]) == pytest.approx(np.mean(expected), rel=1e-4)

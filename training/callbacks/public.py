@@ -1,0 +1,69 @@
+"""Callbacks for a `fit` of your own on a model's network."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import pandas as pd
+
+import zoo
+from training.callbacks.control import validation_logs
+from training.callbacks.monitors import summaries_in, write_samples
+from training.callbacks.plots import draw_curves
+from training.custom import load_examples
+from training.data.sources import Data
+from training.data.training_data import PathLike
+from training.tasks.base import get_training_task
+from zoo.io.files import write_atomically
+from zoo.model import Predictor
+
+
+class _OnExamples(keras.callbacks.Callback):
+    """Runs a model's tasks on the present weights of its network."""
+
+    def __init__(self, model: zoo.Model, data: Data, *, encoding: str = "utf-8") -> None:
+        super().__init__()
+        self.task, self.network = get_training_task(model.spec.family), model.network
+        self.examples = load_examples(model, data, encoding, validation=True)
+        self.predictor = Predictor.on_network(model.spec, model.network)
+
+
+class TaskMetrics(_OnExamples):
+    """Adds the figures of `zoo evaluate` on `data` to each epoch's logs, such as `val_f1`.
+
+    List it before the callbacks that read them. For TurnGPT it also fits the calibration and the
+    threshold to `data`.
+    """
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        logs.update(
+            validation_logs(self.task.validate(self.network, self.predictor, self.examples))
+        )
+
+
+class SamplePredictions(_OnExamples):
+    """Writes a few predictions on `data` after each epoch, for TensorBoard's text tab."""
+
+    def __init__(
+        self, model: zoo.Model, data: Data, log_dir: PathLike, *, encoding: str = "utf-8"
+    ) -> None:
+        super().__init__(model, data, encoding=encoding)
+        self.log_dir = Path(log_dir).expanduser()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        with summaries_in(self.log_dir / "validation"):
+            write_samples(self.task.samples(self.predictor, self.examples), epoch)
+
+
+class Curves(keras.callbacks.Callback):
+    """Draws every logged figure by epoch into the PNG file `path`, after each epoch."""
+
+    def __init__(self, path: PathLike) -> None:
+        super().__init__()
+        self.path = Path(path).expanduser()
+        self.rows: dict[int, dict[str, float]] = {}
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.rows[epoch] = {"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.path, draw_curves(pd.DataFrame(self.rows.values())))
