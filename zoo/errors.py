@@ -9,7 +9,7 @@ class ZooError(ValueError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> ZooError:
-    """An error for a name that does not exist, offering the nearest one that does."""
+    """Return an error for an unknown `name` that suggests the closest known one, or lists all."""
     name, names = name[:200], list(known)
     if nearest := difflib.get_close_matches(name, names, n=1):
         return ZooError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")

@@ -26,12 +26,14 @@ _adapter = functools.cache(TypeAdapter)
 
 
 def check_inputs(task: Task, inputs: Iterable[Any], name: str = "inputs") -> list[Any]:
+    """Validate a list of inputs for `task`, and return them. Errors refer to `name[index]`."""
     if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
         raise ZooError("Pass a list of inputs, even for a single one: [text].")
     return [check_input(task, item, f"{name}[{i}]") for i, item in enumerate(inputs)]
 
 
 def check_input(task: Task, item: Any, where: str) -> Any:
+    """Validate one input's type and length, and return it parsed. Errors start with `where`."""
     try:
         checked = _adapter(task.input).validate_python(item)
     except ValidationError as error:
@@ -44,10 +46,12 @@ def check_input(task: Task, item: Any, where: str) -> Any:
 
 
 def typed_inputs(task: Task, texts: Sequence[str]) -> list[Any]:
+    """Parse and validate the inputs that were typed as command-line arguments."""
     return [typed_input(task, text, f"TEXT {number}") for number, text in enumerate(texts, 1)]
 
 
 def read_inputs(task: Task, lines: LineReader) -> Iterator[Any]:
+    """Yield a file's validated inputs: one per line, or one per value of a JSON file."""
     if file_suffix(lines.path) in json_values.KINDS:
         unit, values = json_values.read_values(lines.path, lines)
         return (check_input(task, item, f"{lines.path}, {unit} {n}") for n, item in values)
@@ -55,6 +59,7 @@ def read_inputs(task: Task, lines: LineReader) -> Iterator[Any]:
 
 
 def typed_input(task: Task, text: str, where: str) -> Any:
+    """Validate an input given as a string, parsing it as JSON if the task takes such input."""
     if not (task.structured and _OPENS_JSON.match(text)):
         return check_input(task, text, where)
     try:
@@ -65,6 +70,7 @@ def typed_input(task: Task, text: str, where: str) -> Any:
 
 
 def is_dataframe(inputs: Any) -> bool:
+    """Return whether `inputs` is a pandas DataFrame, without importing pandas."""
     pandas = sys.modules.get("pandas")  # importing it takes longer than most predictions
     return bool(pandas and isinstance(inputs, pandas.DataFrame))
 
@@ -72,7 +78,7 @@ def is_dataframe(inputs: Any) -> bool:
 def dataframe_inputs(
     task: Task, frame: Any, named: Sequence[str], choices: Sequence[tuple[str, ...]]
 ) -> list[Any]:
-    """An input for each row of a DataFrame, from the columns that `input_places` picks."""
+    """Return a validated input per DataFrame row, from the columns that `input_places` picks."""
     columns = list(map(str, frame.columns))
     if not named and len(columns) == len(choices[0]) == 1:
         named = columns
@@ -82,13 +88,14 @@ def dataframe_inputs(
 
 
 def row_input(task: Task, cells: Sequence[str], where: str) -> Any:
-    """One input, from a row's cell or pair of cells."""
+    """Return a validated input from a row's one cell, or a text pair from its two."""
     if len(cells) == 1:
         return typed_input(task, cells[0], where)
     return check_input(task, dict(zip(("text", "text_pair"), cells, strict=True)), where)
 
 
 def cells_at(row: Row, places: Sequence[int]) -> list[str]:
+    """Return the row's cells at the indices `places`, with "" for any beyond its end."""
     return [row.cells[place] if place < len(row.cells) else "" for place in places]
 
 
@@ -99,7 +106,10 @@ def input_places(
     choices: Sequence[tuple[str, ...]],
     option: str = "--column",
 ) -> list[int]:
-    """The indices of the `named` columns, or else of the first of `choices` that the table has."""
+    """Return the indices of the `named` columns, or else of the first of `choices` that exists.
+
+    `source` and `option` name the table and the user's option in messages.
+    """
     names, wanted = [name for name in columns if name], len(choices[0])
     how = f"{option} {'once' if wanted == 1 else 'twice, for the two texts of a pair'}"
     if named and len(named) != wanted:
@@ -118,7 +128,10 @@ def input_places(
 
 
 def leading_columns(source: str, grid: Grid, count: int) -> list[str]:
-    """The first `count` columns of a table without a header, unless its texts lie elsewhere."""
+    """Return the names of the first `count` columns of a table without a header.
+
+    Raise a ZooError if a later column has at least as much text, and so may be the one meant.
+    """
     sample = list(islice(grid.rows(), SAMPLE_ROWS))
     cells = list(zip(*(cells_at(row, range(len(grid.columns))) for row in sample), strict=True))
     sizes = [0 if holds_ids(column) else sum(map(len, column)) for column in cells]

@@ -1,4 +1,4 @@
-"""What a reader tells about a file. Of a folder's files, it tells each thing once."""
+"""Logging notes about input files, and merging the same note about several files into one."""
 
 import logging
 from collections import defaultdict
@@ -12,16 +12,18 @@ _gathered: ContextVar[dict[str, list[str]] | None] = ContextVar("gathered", defa
 
 
 def abbreviate(names: Sequence[object], most: int = 5) -> str:
+    """Join the first `most` names with commas, and add "and N more" for the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more
 
 
 def format_counts(**counts: int) -> str:
-    """counted(line=1, word=2) is "1 line, 2 words"."""
+    """Format counts with plural nouns: `line=1, word=2` gives "1 line, 2 words"."""
     return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
 def note(source: str, text: str) -> None:
+    """Log `text` about the file `source`, or collect it if `merge_notes` is active."""
     if (gathered := _gathered.get()) is None:
         log.info("%s: %s", source, text)
     else:
@@ -30,7 +32,7 @@ def note(source: str, text: str) -> None:
 
 @contextmanager
 def suppress_notes() -> Iterator[None]:
-    """Without the notes, of work that is done a second time. Warnings still show."""
+    """Hide the project's info messages in the block, for work that is repeated. Warnings show."""
     loggers = [logging.getLogger(name) for name in ("zoo", "training")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
@@ -44,6 +46,7 @@ def suppress_notes() -> Iterator[None]:
 
 @contextmanager
 def merge_notes() -> Iterator[None]:
+    """Collect the block's notes, then log each distinct one once, with its sources."""
     gathered: dict[str, list[str]] = defaultdict(list)
     token = _gathered.set(gathered)
     try:

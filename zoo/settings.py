@@ -32,6 +32,8 @@ def setting(default: Any, description: str, *, structural: bool = False, **bound
 
 
 class Settings(BaseModel):
+    """The base of every set of options: immutable, validated, and with no unknown names."""
+
     # A column may be given by its number.
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
@@ -50,6 +52,7 @@ class Settings(BaseModel):
 
     @classmethod
     def with_defaults(cls, values: Mapping[str, Any]) -> type[Self]:
+        """Return a subclass that has `values` as its defaults, or this class if there are none."""
         if not values:
             return cls
         parsed = cls.parse(values)
@@ -61,7 +64,10 @@ class Settings(BaseModel):
 
     @classmethod
     def read(cls, name: str, values: Mapping[str, Any]) -> Any:
-        """One setting out of values that have yet to be parsed, for a default that follows it."""
+        """Parse one setting out of raw `values`, or return its default if it is absent or invalid.
+
+        This lets a validator make one setting's default depend on another setting.
+        """
         field: Any = cls.model_fields[name]
         try:
             return TypeAdapter(field.annotation).validate_python(values.get(name, field.default))
@@ -70,7 +76,7 @@ class Settings(BaseModel):
 
     @classmethod
     def read_assignments(cls, assignments: Iterable[str]) -> dict[str, Any]:
-        """The values that `--set KEY=VALUE` options give, ready for `parse`."""
+        """Convert `--set KEY=VALUE` strings to a dictionary that is ready for `parse`."""
         values: dict[str, Any] = {}
         for assignment in assignments:
             name, equals, text = assignment.partition("=")
@@ -83,12 +89,16 @@ class Settings(BaseModel):
 
     @classmethod
     def read_none(cls, name: str, value: Any) -> Any:
-        """Neither a command line nor TOML has a null, so both spell it "none"."""
+        """Return None if `value` is "none" or "null" and the setting is optional, else `value`.
+
+        Neither a command line nor TOML has a null of its own.
+        """
         optional = name in cls.model_fields and cls.accepts(name, NoneType)
         return None if optional and str(value).lower() in ("none", "null") else value
 
     @classmethod
     def _read_value(cls, name: str, text: str) -> Any:
+        """Convert the text of one `--set` value: "none" to None, and a list or dict from JSON."""
         if cls.read_none(name, text) is None:
             return None
         if not (cls.accepts(name, list) or cls.accepts(name, dict)):
@@ -101,15 +111,17 @@ class Settings(BaseModel):
 
     @classmethod
     def accepts(cls, name: str, kind: Any) -> bool:
-        return kind in _types(cls.model_fields[name].annotation)
+        """Return whether `kind` occurs anywhere in the type annotation of the setting `name`."""
+        return kind in _nested_types(cls.model_fields[name].annotation)
 
     @classmethod
     def structural(cls) -> list[str]:
+        """Return the names of the settings that shape the weights, which `--from` must keep."""
         return [name for name, field in cls.model_fields.items() if field.json_schema_extra]
 
     @classmethod
     def reference(cls) -> list[tuple[str, str, str]]:
-        """Each setting's name, default as `--set` spells it, and description."""
+        """Return each setting's name, its default as written for `--set`, and its description."""
         rows = []
         for name, field in cls.model_fields.items():
             default = field.default
@@ -121,14 +133,14 @@ class Settings(BaseModel):
         return rows
 
 
-def _types(annotation: Any) -> Iterator[Any]:
+def _nested_types(annotation: Any) -> Iterator[Any]:
     yield get_origin(annotation) or annotation
     for argument in get_args(annotation):
-        yield from _types(argument)
+        yield from _nested_types(argument)
 
 
 def validation_message(error: ValidationError) -> str:
-    """Pydantic's first complaint, as one sentence that names the field."""
+    """Format pydantic's first error as one sentence that names the field."""
     first = error.errors()[0]
     if first["type"] == "value_error":
         return str(first["ctx"]["error"])
@@ -187,16 +199,16 @@ class Config(TableOptions):
     xla: bool = setting(False, "Compile the training step with XLA, once for each batch shape.")
 
     def task_defaults(self, task: str) -> Mapping[str, Any]:
-        """The options of `task` for which a model has defaults of its own."""
+        """Return the model's own default values for the options of `task`."""
         return {}
 
     def input_columns(self) -> list[tuple[str, ...]]:
-        """The columns of a table that may hold an input, the likeliest first."""
+        """Return the column names, or pairs of them, that may hold an input, likeliest first."""
         return [(name,) for name in (getattr(self, "text_column", None), *TEXT_NAMES) if name]
 
 
 def default(name: str, value: Any, of: type[Settings] = Config) -> Any:
-    """A family's own default for a shared setting, keeping its description and bounds."""
+    """Redeclare the setting `name` of the class `of` with a new default, and all else the same."""
     field = copy.copy(of.model_fields[name])
     field.default = value
     return field

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Strict, with_c
 from typing_extensions import TypedDict
 
 
-def _encodable(text: str) -> str:
+def _check_encodable(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -17,14 +17,15 @@ def _encodable(text: str) -> str:
     return text
 
 
+# A text given as {"text": ...}. A docstring would enter the API schema.
 @with_config(ConfigDict(extra="forbid"))
 class Wrapped(TypedDict):
     text: str
 
 
-def _unwrap(item: Any) -> Any:
+def _unwrap_text(item: Any) -> Any:
     return item["text"] if isinstance(item, dict) and item.keys() == {"text"} else item
 
 
-Text = Annotated[str, Strict(), AfterValidator(_encodable)]
-TextInput = Annotated[Text, BeforeValidator(_unwrap, json_schema_input_type=str | Wrapped)]
+Text = Annotated[str, Strict(), AfterValidator(_check_encodable)]
+TextInput = Annotated[Text, BeforeValidator(_unwrap_text, json_schema_input_type=str | Wrapped)]

@@ -1,4 +1,4 @@
-"""The `zoo` command. Subcommands load by name, so this package imports neither of the others."""
+"""The `zoo` command. It loads subcommands by name, so it imports neither training nor serving."""
 
 import io
 import pkgutil
@@ -24,13 +24,18 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    """A click group that imports subcommands on demand and shows user errors without traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Return the subcommands' names, in the order that help shows them."""
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import and return the named subcommand, or None if there is none."""
         return pkgutil.resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the subcommand, and turn a ZooError or OSError into a plain error message."""
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -1,4 +1,4 @@
-"""Answering a file of any size: its lines with lines, or a table with the same table, widened."""
+"""Running `zoo predict` on input of any size: lines give lines, and a table gains columns."""
 
 import functools
 import json
@@ -33,6 +33,8 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
 @dataclass(frozen=True)
 class PredictionWriter:
+    """Runs a task on texts, a file or a table, and writes the results as they come."""
+
     folder: ModelFolder
     task: Task
     options: Settings
@@ -42,57 +44,71 @@ class PredictionWriter:
 
     @functools.cached_property
     def model(self) -> Model:
+        """Load the model on first use."""
         import_tensorflow_quietly()
         return Model(self.folder, self.runtime)
 
     def texts(self, inputs: list[Any]) -> None:
-        self._print([inputs])
+        """Run the task on inputs that are already checked, and write each result."""
+        self._run_and_write([inputs])
 
     def lines(self, path: Path, encoding: str) -> None:
+        """Stream a text or JSON file through the task, and write each input's result."""
         lines = LineReader(path, encoding)
         size = None if lines.is_pipe else path.stat().st_size
         chunks = self._chunks(read_inputs(self.task, lines), lambda: lines.waiting)
-        with self._progress(size) as advance:
-            self._print(chunks, lambda rows: advance(rows, lines.position))
+        with self._progress_bar(size) as advance:
+            self._run_and_write(chunks, lambda rows: advance(rows, lines.position))
 
     def table(self, path: Path, encoding: str, named: Sequence[str], has_header: bool) -> None:
+        """Run the task on each row, and write the table with result columns added, or JSON.
+
+        `named` lists the input columns. If it is empty, the model's usual ones are used.
+        """
         choices = self.folder.spec.config.input_columns()
         names = named or {name for each in choices for name in each}
         grid = open_grid(path, encoding, names, has_header)
         if not (named or grid.header):
             named = leading_columns(path.name, grid, len(choices[0]))
-        places = input_places(path.name, grid.columns, named, choices)
+        indices = input_places(path.name, grid.columns, named, choices)
 
         def rows() -> Iterator[tuple[Row, Any]]:
             for row in grid.rows():
-                yield row, row_input(self.task, cells_at(row, places), f"{path}, line {row.number}")
+                yield (
+                    row,
+                    row_input(self.task, cells_at(row, indices), f"{path}, line {row.number}"),
+                )
 
-        # Once through, so that a broken row shows before the work begins.
+        # Read the table once first, so that a broken row shows before the work begins.
         total, width, decimal = 0, len(grid.columns), "."
         for row, _ in rows():
             total += 1
             width = width if grid.delimiter else max(width, len(row.cells))
             decimal = "," if any(map(_DECIMAL_COMMA.fullmatch, row.cells)) else decimal
 
-        with self._progress(total) as advance:
+        with self._progress_bar(total) as advance:
             if self.as_json:
-                self._print(self._chunks(item for _, item in rows()), lambda n: advance(n, n))
+                self._run_and_write(
+                    self._chunks(item for _, item in rows()), lambda n: advance(n, n)
+                )
                 return
             with widened_table(path, grid, width, self.output, decimal) as write:
                 (example,) = self.model.run(self.task, self.task.examples[:1], self.options)
-                added = [_unused(name, grid.columns) for name in self.task.cells(example)]
+                added = [
+                    _unique_column_name(name, grid.columns) for name in self.task.cells(example)
+                ]
                 if grid.header:
                     write(grid.header, added)
                 done = 0
                 for chunk in self._chunks(rows(), item_of=lambda row: row[1]):
                     results = self.model.run(self.task, [item for _, item in chunk], self.options)
                     for (row, _), result in zip(chunk, results, strict=True):
-                        asked = any(map(str.strip, cells_at(row, places)))
-                        write(row, self._cells(result) if asked else [""] * len(added))
+                        has_input = any(map(str.strip, cells_at(row, indices)))
+                        write(row, self._result_cells(result) if has_input else [""] * len(added))
                     done += len(chunk)
                     advance(done, done)
 
-    def _cells(self, result: Result) -> list[Cell]:
+    def _result_cells(self, result: Result) -> list[Cell]:
         values = self.task.cells(result).values()
         return [value if type(value) in (int, float) else cell_text(value) for value in values]
 
@@ -102,6 +118,7 @@ class PredictionWriter:
         waiting: Callable[[], bool] = lambda: False,
         item_of: Callable[[Any], Any] = lambda item: item,
     ) -> Iterator[list[Any]]:
+        """Group items into chunks to run at once. A chunk ends early when `waiting()` is true."""
         return chunked(
             items,
             CHUNK_CHARACTERS,
@@ -109,7 +126,7 @@ class PredictionWriter:
             lambda chunk: len(chunk) == self.task.batch_rows or waiting(),
         )
 
-    def _print(
+    def _run_and_write(
         self, chunks: Iterable[list[Any]], advance: Callable[[int], None] = lambda rows: None
     ) -> None:
         show = functools.partial(json.dumps, ensure_ascii=False) if self.as_json else self.task.show
@@ -122,8 +139,11 @@ class PredictionWriter:
                 advance(done := done + len(chunk))
 
     @contextmanager
-    def _progress(self, total: int | None) -> Iterator[Callable[[int, int], None]]:
-        """Takes the inputs answered and the part of `total` done. Results on screen need no bar."""
+    def _progress_bar(self, total: int | None) -> Iterator[Callable[[int, int], None]]:
+        """Yield a function that updates a progress bar with (inputs done, part of `total` done).
+
+        No bar is shown without a terminal, or when the results themselves go to the screen.
+        """
         if not NOTES.is_terminal or (sys.stdout.isatty() and not self.output):
             yield lambda rows, completed: None
             return
@@ -137,6 +157,6 @@ class PredictionWriter:
             )
 
 
-def _unused(name: str, header: Sequence[str]) -> str:
+def _unique_column_name(name: str, header: Sequence[str]) -> str:
     tries = (name if n == 1 else f"{name}_{n}" for n in count(1))
     return next(each for each in tries if not find_column(header, [each]))

@@ -22,9 +22,10 @@ _own_process = threading.Event()  # set in a command, and never in a program tha
 
 
 class DataName(click.Path):
-    """A path, or a tfds: name."""
+    """A click parameter type that accepts a path or a `tfds:` data set name."""
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        """Pass a `tfds:` name through unchecked, and validate anything else as a path."""
         return Path(value) if str(value).startswith(PREFIX) else super().convert(value, param, ctx)
 
 
@@ -48,6 +49,7 @@ encoding_option = click.option(
 
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        """Print a log record on standard error."""
         with suppress(OSError):  # a full disk under the log must not end the work
             if NOTES.is_terminal:
                 NOTES.print(self.format(record))  # which keeps it above a progress bar
@@ -72,13 +74,13 @@ def configure_process() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # By itself it uses oneDNN's kernels on some makes of CPU only.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    # By default, a result with a list for each word starts a search for cycles every 700 words.
+    # By default, a result with a list per word triggers garbage collection every 700 words.
     gc.set_threshold(100_000)
 
 
 @contextmanager
 def without_native_notes() -> Iterator[None]:
-    """In a command, hide what a library writes straight to standard error, at any log level."""
+    """Hide what native code writes to standard error in the block. Only commands are affected."""
     if not _own_process.is_set():
         yield
         return
@@ -94,7 +96,11 @@ def without_native_notes() -> Iterator[None]:
 
 
 def import_tensorflow_quietly() -> None:
-    """Also sooner: without Keras, which running an export does not need, or a search for cycles."""
+    """Configure the process, and import TensorFlow without its start-up messages.
+
+    To save time, the import skips Keras, which an export does not need, and pauses the garbage
+    collector.
+    """
     configure_process()
     modules: Any = sys.modules
     hidden = not modules.keys() & {"keras", "tensorflow"}
@@ -107,7 +113,7 @@ def import_tensorflow_quietly() -> None:
     finally:
         if hidden:
             del modules["keras"]
-            gc.freeze()  # which also spares the search at exit
+            gc.freeze()  # this also avoids a garbage collection at exit
             gc.enable()
     tf.get_logger().setLevel(logging.ERROR)
 
@@ -122,10 +128,12 @@ class SettingsHelp(click.Command):
         self.settings = settings
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Remember the first argument for the help text, then parse as usual."""
         ctx.meta["subject"] = args[0] if args and not args[0].startswith("-") else None
         return super().parse_args(ctx, args)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Add the first argument's settings and their defaults to the help text."""
         if subject := ctx.meta.get("subject"):
             for name, settings in self.settings(subject).items():
                 with formatter.section(f"Settings of {name}, with their defaults"):

@@ -14,7 +14,7 @@ import tensorflow as tf
 from zoo.decoding import search as searching
 from zoo.decoding.logits import NEVER
 from zoo.decoding.options import (
-    MAX_SEQUENCES_A_CALL,
+    MAX_SEQUENCES_PER_CALL,
     MAX_STOP_LENGTH,
     MAX_STOP_STRINGS,
     GenerateOptions,
@@ -31,61 +31,68 @@ from zoo.export.signatures import (
 
 
 class Generator(Protocol):
-    """What a family supplies. Every tensor has the batch as its first axis."""
+    """The methods that a family supplies for generation. Every tensor is batch-major."""
 
     end: int  # the token that ends a text
 
     @property
     def banned(self) -> Sequence[int]:
-        """Tokens never to write."""
+        """Return the ids of the tokens that must never be generated."""
 
     def encode(self, text: tf.Tensor) -> Tensors:
-        """The prompt. Its "history" is what repetition is judged against, padded left with -1.
+        """Tokenise [rows] strings into the prompt's tensors.
 
+        "history" holds the ids that repetition is judged against, padded left with -1.
         If that is not all that the model reads, "size" counts the tokens.
         """
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
-        """The first new token's logits, and the state."""
+        """Read the prompt. Return the first new token's [rows, vocabulary] logits and the state."""
 
     def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        """The logits after one more token for each row, and the state after it."""
+        """Feed one token per row. Return the next [rows, vocabulary] logits and the new state."""
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
-        """[rows, texts, steps] tokens, padded with -1, as [rows, texts] strings."""
+        """Convert [rows, texts, steps] tokens, padded with -1, to [rows, texts] strings."""
 
 
 def generator_signatures(
     generator: Generator,
-    declared: type[GenerateOptions],
-    sequences_a_call: int = MAX_SEQUENCES_A_CALL,
+    options_class: type[GenerateOptions],
+    sequences_per_call: int = MAX_SEQUENCES_PER_CALL,
 ) -> dict[str, Any]:
-    def options_in(frame: Tensors) -> Tensors:
-        return {name: frame[name] for name in declared.model_fields}
+    """Trace a generator's SavedModel signatures, and return them by name.
 
-    def search_in(frame: Tensors) -> searching.Search:
-        return searching.Search(**_group(frame, "search"))
+    They are the five parts, the whole loop as `generate`, and `serving_default`, which takes only
+    text. `sequences_per_call` limits rows times beams or samples.
+    """
 
-    def encode(frame: Tensors) -> Tensors:
-        return _prefixed("prompt", generator.encode(frame["text"]))
+    def options_in(tensors: Tensors) -> Tensors:
+        return {name: tensors[name] for name in options_class.model_fields}
 
-    def prefill(frame: Tensors) -> Tensors:
-        options = options_in(frame)
-        _check(declared, options, sequences_a_call)
-        logits, state = generator.prefill(_group(frame, "prompt"), options)
+    def search_in(tensors: Tensors) -> searching.Search:
+        return searching.Search(**_select_prefix(tensors, "search"))
+
+    def encode(tensors: Tensors) -> Tensors:
+        return _add_prefix("prompt", generator.encode(tensors["text"]))
+
+    def prefill(tensors: Tensors) -> Tensors:
+        options = options_in(tensors)
+        _assert_valid_options(options_class, options, sequences_per_call)
+        logits, state = generator.prefill(_select_prefix(tensors, "prompt"), options)
         search = searching.begin(options)
         slots = tf.shape(search.parents)[1]
-        outputs = {"logits": logits, **_prefixed("state", state)}
+        outputs = {"logits": logits, **_add_prefix("state", state)}
         tiled = {name: tf.repeat(value[:, None], slots, axis=1) for name, value in outputs.items()}
-        return {**tiled, **_prefixed("search", search._asdict())}
+        return {**tiled, **_add_prefix("search", search._asdict())}
 
-    def select(frame: Tensors) -> Tensors:
-        prompt, stops = _group(frame, "prompt"), frame["stop_strings"]
+    def select(tensors: Tensors) -> Tensors:
+        prompt, stops = _select_prefix(tensors, "prompt"), tensors["stop_strings"]
         search = searching.advance(
-            search_in(frame),
-            frame["logits"],
+            search_in(tensors),
+            tensors["logits"],
             prompt["history"],
-            options_in(frame),
+            options_in(tensors),
             end=generator.end,
             banned=generator.banned,
             stopped=lambda tokens: tf.cond(
@@ -94,40 +101,48 @@ def generator_signatures(
                 lambda: tf.zeros(tf.shape(tokens)[:2], tf.bool),
             ),
         )
-        return {"done": search.done, **_prefixed("search", search._asdict())}
+        return {"done": search.done, **_add_prefix("search", search._asdict())}
 
-    def step(frame: Tensors) -> Tensors:
-        search, state = search_in(frame), _group(frame, "state")
+    def step(tensors: Tensors) -> Tensors:
+        search, state = search_in(tensors), _select_prefix(tensors, "state")
         rows, slots = tf.unstack(tf.shape(search.parents), 2)
         if slots > 1:  # with one slot, this would copy the whole state for nothing
             state = {k: tf.gather(v, search.parents, batch_dims=1) for k, v in state.items()}
         logits, state = generator.step(
             tf.reshape(search.tokens[:, :, -1], [-1]),
-            {name: _regroup(value, 2, [rows * slots]) for name, value in state.items()},
+            {
+                name: _reshape_leading_axes(value, 2, [rows * slots])
+                for name, value in state.items()
+            },
         )
-        outputs = {"logits": logits, **_prefixed("state", state)}
-        return {name: _regroup(value, 1, [rows, slots]) for name, value in outputs.items()}
+        outputs = {"logits": logits, **_add_prefix("state", state)}
+        return {
+            name: _reshape_leading_axes(value, 1, [rows, slots]) for name, value in outputs.items()
+        }
 
-    def decode(frame: Tensors) -> Tensors:
-        """The finished texts, best first. A row that is not done gives its running ones."""
-        search, wanted = search_in(frame), frame["num_return_sequences"]
+    def decode(tensors: Tensors) -> Tensors:
+        """Decode the finished texts, best first. A row that is not done gives its running ones."""
+        search, wanted = search_in(tensors), tensors["num_return_sequences"]
         tokens = tf.where(search.done[:, None, None], search.finished_tokens, search.tokens)
         kept = tf.sequence_mask(tf.minimum(wanted, tf.shape(tokens)[1]))
         count = tf.shape(kept)[1]
-        prompt, tokens = _group(frame, "prompt"), tf.where(kept[..., None], tokens[:, :count], -1)
-        texts = cut_at_stop(generator.decode(prompt, tokens), frame["stop_strings"])
+        prompt, tokens = (
+            _select_prefix(tensors, "prompt"),
+            tf.where(kept[..., None], tokens[:, :count], -1),
+        )
+        texts = cut_at_stop(generator.decode(prompt, tokens), tensors["stop_strings"])
         return {
             "texts": tf.where(kept, texts, ""),
             "scores": tf.where(kept, search.finished_scores[:, :count], NEVER),
-            "new_tokens": _count(tokens),
+            "new_tokens": _count_tokens(tokens),
             "ended": tf.reduce_any(tokens == generator.end, 2),
-            "tokens_read": prompt.get("size", _count(prompt["history"])),
+            "tokens_read": prompt.get("size", _count_tokens(prompt["history"])),
         }
 
-    given = {"text": tf.TensorSpec([None], tf.string, "text"), **option_specs(declared)}
+    given = {"text": tf.TensorSpec([None], tf.string, "text"), **option_specs(options_class)}
     specs = dict(given)
     parts: dict[str, Any] = {}
-    options = tuple(declared.model_fields)
+    options = tuple(options_class.model_fields)
     for function, needs in (
         (encode, ("text",)),
         (prefill, ("prompt_", *options)),
@@ -136,41 +151,45 @@ def generator_signatures(
         (decode, ("prompt_", "search_", "stop_strings", "num_return_sequences")),
     ):
         part = named_signature(function, {k: v for k, v in specs.items() if k.startswith(needs)})
-        specs = {**{k: _loose(k, v) for k, v in part.structured_outputs.items()}, **specs}
+        specs = {**{k: _loop_spec(k, v) for k, v in part.structured_outputs.items()}, **specs}
         parts[function.__name__] = part
 
-    def run(name: str, frame: Tensors) -> Tensors:
-        outputs = parts[name](**{k: frame[k] for k in parts[name].structured_input_signature[1]})
-        return {**frame, **{k: tf.ensure_shape(v, specs[k].shape) for k, v in outputs.items()}}
+    def run(name: str, tensors: Tensors) -> Tensors:
+        outputs = parts[name](**{k: tensors[k] for k in parts[name].structured_input_signature[1]})
+        return {**tensors, **{k: tf.ensure_shape(v, specs[k].shape) for k, v in outputs.items()}}
 
-    def generate(frame: Tensors) -> Tensors:
-        frame = run("select", run("prefill", run("encode", frame)))
-        (frame,) = tf.while_loop(
-            lambda frame: ~tf.reduce_all(frame["done"]),
-            lambda frame: (run("select", run("step", frame)),),
-            (frame,),
-            shape_invariants=({name: specs[name].shape for name in frame},),
+    def generate(tensors: Tensors) -> Tensors:
+        tensors = run("select", run("prefill", run("encode", tensors)))
+        (tensors,) = tf.while_loop(
+            lambda tensors: ~tf.reduce_all(tensors["done"]),
+            lambda tensors: (run("select", run("step", tensors)),),
+            (tensors,),
+            shape_invariants=({name: specs[name].shape for name in tensors},),
         )
-        frame = run("decode", frame)
-        return {name: frame[name] for name in parts["decode"].structured_outputs}
+        tensors = run("decode", tensors)
+        return {name: tensors[name] for name in parts["decode"].structured_outputs}
 
     whole = named_signature(generate, given)
 
-    def serving_default(frame: Tensors) -> Tensors:
-        outputs = whole(**frame, **option_tensors(declared(seed=0), tf.size(frame["text"])))
+    def serving_default(tensors: Tensors) -> Tensors:
+        outputs = whole(
+            **tensors, **option_tensors(options_class(seed=0), tf.size(tensors["text"]))
+        )
         return {name: outputs[name] for name in ("texts", "scores")}
 
     default = named_signature(serving_default, {"text": given["text"]})
     return {"serving_default": default, "generate": whole, **parts}
 
 
-def _check(declared: type[GenerateOptions], options: Tensors, sequences_a_call: int) -> None:
-    check_bounds(declared, options)
+def _assert_valid_options(
+    options_class: type[GenerateOptions], options: Tensors, sequences_per_call: int
+) -> None:
+    check_bounds(options_class, options)
     sample, beams, stops = options["do_sample"], options["num_beams"], options["stop_strings"]
     graph_assert(
         tf.size(beams) * tf.reduce_max(tf.maximum(beams, options["num_return_sequences"]))
-        <= sequences_a_call,
-        f"Rows times beams or returned sequences can be at most {sequences_a_call}.",
+        <= sequences_per_call,
+        f"Rows times beams or returned sequences can be at most {sequences_per_call}.",
     )
     graph_assert(~sample | (beams == 1), "do_sample and num_beams above 1 exclude each other.")
     graph_assert(
@@ -184,27 +203,33 @@ def _check(declared: type[GenerateOptions], options: Tensors, sequences_a_call: 
     )
 
 
-def _count(tokens: tf.Tensor) -> tf.Tensor:
+def _count_tokens(tokens: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(tokens >= 0, tf.int32), -1)
 
 
-def _loose(name: str, tensor: tf.Tensor) -> tf.TensorSpec:
-    """Any axis but a state's last may grow from step to step. Layers need to know that one."""
+def _loop_spec(name: str, tensor: tf.Tensor) -> tf.TensorSpec:
+    """Return a spec whose axes may all grow between steps, except a state's last.
+
+    Layers need to know the size of that axis.
+    """
     shape = [None] * tensor.shape.rank
     if name.startswith("state_") and len(shape) > 2:
         shape[-1] = tensor.shape[-1]
     return tf.TensorSpec(shape, tensor.dtype, name)
 
 
-def _regroup(tensor: tf.Tensor, axes: int, sizes: list[tf.Tensor]) -> tf.Tensor:
+def _reshape_leading_axes(tensor: tf.Tensor, axes: int, sizes: list[tf.Tensor]) -> tf.Tensor:
     """Reshape the first `axes` axes to `sizes`."""
     regrouped = tf.reshape(tensor, tf.concat([sizes, tf.shape(tensor)[axes:]], 0))
     return tf.ensure_shape(regrouped, [None] * len(sizes) + list(tensor.shape[axes:]))
 
 
-def _prefixed(prefix: str, tensors: Tensors) -> Tensors:
+def _add_prefix(prefix: str, tensors: Tensors) -> Tensors:
     return {f"{prefix}_{name}": value for name, value in tensors.items()}
 
 
-def _group(frame: Tensors, prefix: str) -> Tensors:
-    return {k.removeprefix(f"{prefix}_"): v for k, v in frame.items() if k.startswith(f"{prefix}_")}
+def _select_prefix(tensors: Tensors, prefix: str) -> Tensors:
+    """Return the tensors whose names start with `prefix` and "_", with that start removed."""
+    return {
+        k.removeprefix(f"{prefix}_"): v for k, v in tensors.items() if k.startswith(f"{prefix}_")
+    }

@@ -13,10 +13,15 @@ NEVER = -math.inf
 def penalise_repeats(
     logits: tf.Tensor, history: tf.Tensor, penalty: tf.Tensor, end: int
 ) -> tf.Tensor:
-    """Not the end of the text, which a model may also use as its start."""
+    """Apply the repetition penalty to the logits of the tokens in `history`.
+
+    The `end` token is never penalised, because a model may also use it as its start token.
+    """
     penalty = penalty[:, None]
     lowered = tf.where(logits < 0, logits * penalty, logits / penalty)
-    return tf.where(_token_set(history, (history >= 0) & (history != end), logits), lowered, logits)
+    return tf.where(
+        _vocabulary_mask(history, (history >= 0) & (history != end), logits), lowered, logits
+    )
 
 
 def block_ngrams(logits: tf.Tensor, history: tf.Tensor, size: tf.Tensor, end: int) -> tf.Tensor:
@@ -28,10 +33,11 @@ def block_ngrams(logits: tf.Tensor, history: tf.Tensor, size: tf.Tensor, end: in
         earlier, last = shifted[:, :length], shifted[:, length, None]
         same = (back >= size[:, None]) | ((earlier == last) & (earlier >= 0))
         repeats = tf.ensure_shape(repeats & same, repeats.shape)
-    return tf.where(_token_set(history, repeats, logits), NEVER, logits)
+    return tf.where(_vocabulary_mask(history, repeats, logits), NEVER, logits)
 
 
-def _token_set(tokens: tf.Tensor, chosen: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+def _vocabulary_mask(tokens: tf.Tensor, chosen: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """Return an [N, vocabulary] mask of the ids in `tokens` at which `chosen` is true."""
     places = tf.cast(tf.where(chosen), tf.int32)
     pairs = tf.stack([places[:, 0], tf.gather_nd(tokens, places)], 1)
     return tf.scatter_nd(pairs, tf.ones_like(pairs[:, 0]), tf.shape(logits)) > 0
@@ -52,7 +58,7 @@ def truncate(logits: tf.Tensor, top_k: tf.Tensor, top_p: tf.Tensor) -> tf.Tensor
 
 
 def draw(logits: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-    """[N] tokens from softmax(logits). A draw depends on its own row of int64 `keys` alone."""
+    """Sample [N] tokens from softmax(logits). Each depends only on its row of int64 `keys`."""
     bits = tf.bitcast(tf.fingerprint(keys), tf.uint64)
     uniform = tf.cast(tf.bitwise.right_shift(bits, 11), tf.float64) / 2**53
     totals = tf.cumsum(tf.cast(tf.nn.softmax(logits), tf.float64), axis=1)

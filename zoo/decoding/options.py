@@ -9,14 +9,16 @@ from zoo.text import Text
 
 MAX_NEW_TOKENS = 2048
 MAX_SEQUENCES = 64
-MAX_SEQUENCES_A_CALL = 256  # in one call to the export, counting each row's beams or draws
-MAX_TOKENS_A_CALL = 150_000  # read or written, in all those sequences
+MAX_SEQUENCES_PER_CALL = 256  # in one call to the export, counting each row's beams or draws
+MAX_TOKENS_PER_CALL = 150_000  # read or written, in all those sequences
 MAX_NGRAM = 100
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 200
 
 
 class GenerateOptions(Settings):
+    """The options of the `generate` task."""
+
     max_new_tokens: int = setting(50, "The most tokens to write.", ge=1, le=MAX_NEW_TOKENS)
     do_sample: bool = setting(False, "Draw each token, instead of taking the most probable.")
     temperature: float = setting(

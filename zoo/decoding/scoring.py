@@ -9,14 +9,18 @@ from zoo.text import TextInput
 
 
 def score_task(options: type[Settings], *, examples: list[str]) -> Task:
-    """For a signature `score` that gives `tokens`, `log_probs`, their `count`, and other counts."""
+    """Build the `score` task, which gives a text's token log-probabilities and perplexity.
+
+    The export's `score` signature must return `tokens`, `log_probs` and their `count`. Any other
+    output is passed on as an integer.
+    """
     return Task(
         summary=(
             "Give each token's log-probability and the text's perplexity. Lower is more natural."
         ),
         input=TextInput,
         options=options,
-        run=_score,
+        run=_run_score,
         show=lambda result: f"{result['perplexity']:.2f}" if result["tokens"] else "",
         cells=lambda result: {"perplexity": result["perplexity"]},
         examples=examples,
@@ -27,7 +31,7 @@ def score_task(options: type[Settings], *, examples: list[str]) -> Task:
     )
 
 
-def _score(signatures: Signatures, texts: list[str], options: Settings) -> list[Result]:
+def _run_score(signatures: Signatures, texts: list[str], options: Settings) -> list[Result]:
     from zoo.export.signatures import task_inputs
 
     outputs: dict[str, Any] = signatures["score"](**task_inputs(texts, options))

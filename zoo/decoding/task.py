@@ -5,14 +5,17 @@ import math
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from zoo.decoding.options import MAX_SEQUENCES_A_CALL, MAX_TOKENS_A_CALL, GenerateOptions
+from zoo.decoding.options import MAX_SEQUENCES_PER_CALL, MAX_TOKENS_PER_CALL, GenerateOptions
 from zoo.errors import ZooError
 from zoo.family import Completion, Result, Signatures, Task
 from zoo.text import TextInput
 
 
 class CallLimits(NamedTuple):
-    """What one call to the export can hold. More texts are divided among several calls."""
+    """The most sequences and tokens in one call to the export. More take several calls.
+
+    `caches_new_tokens` says whether generated tokens count towards `tokens`.
+    """
 
     sequences: int
     tokens: int
@@ -25,11 +28,16 @@ def generate_task(
     *,
     examples: list[str],
     max_length: int,
-    sequences_a_call: int = MAX_SEQUENCES_A_CALL,
-    tokens_a_call: int = MAX_TOKENS_A_CALL,
+    sequences_per_call: int = MAX_SEQUENCES_PER_CALL,
+    tokens_per_call: int = MAX_TOKENS_PER_CALL,
     caches_new_tokens: bool = True,
 ) -> Task:
-    limits = CallLimits(sequences_a_call, tokens_a_call, caches_new_tokens)
+    """Build a family's `generate` task.
+
+    `max_length` limits a prompt's characters. The last three arguments are the fields of
+    `CallLimits`.
+    """
+    limits = CallLimits(sequences_per_call, tokens_per_call, caches_new_tokens)
     return Task(
         summary=summary,
         input=TextInput,
@@ -38,17 +46,17 @@ def generate_task(
         complete=functools.partial(complete, limits=limits),
         stream=_stream,
         show=lambda result: "\n".join(result["texts"]),
-        cells=_cells,
+        cells=_result_cells,
         examples=examples,
         max_length=max_length,
-        batch_rows=sequences_a_call,
+        batch_rows=sequences_per_call,
         batch_cells=max(max_length, 20_000),
-        batch_tokens=tokens_a_call,
+        batch_tokens=tokens_per_call,
         caches_new_tokens=caches_new_tokens,
     )
 
 
-def _cells(result: Result) -> dict[str, Any]:
+def _result_cells(result: Result) -> dict[str, Any]:
     columns = {"generated": result["texts"], "generated_score": result["scores"]}
     return {name: values[0] if len(values) == 1 else values for name, values in columns.items()}
 
@@ -56,6 +64,7 @@ def _cells(result: Result) -> dict[str, Any]:
 def generate(
     signatures: Signatures, texts: list[str], options: GenerateOptions, limits: CallLimits
 ) -> list[Result]:
+    """Generate from each prompt, and return a result with its `texts` and `scores`."""
     written = complete(signatures, texts, options, limits)
     return [{"texts": each.texts, "scores": each.scores} for each in written]
 
@@ -63,6 +72,7 @@ def generate(
 def complete(
     signatures: Signatures, texts: list[str], options: GenerateOptions, limits: CallLimits
 ) -> list[Completion]:
+    """Generate a `Completion` for each prompt, in as many calls as `limits` requires."""
     import tensorflow as tf
 
     from zoo.export.signatures import task_inputs
@@ -76,11 +86,16 @@ def complete(
         rows = min(rows, limits.tokens // (width * max(length, 1)))
     rows = max(rows, 1)
     calls = (task_inputs(texts[i : i + rows], options) for i in range(0, len(texts), rows))
-    return [each for inputs in calls for each in _completions(signatures["generate"](**inputs))]
+    return [
+        each for inputs in calls for each in _parse_completions(signatures["generate"](**inputs))
+    ]
 
 
 def prompt_tokens(signatures: Signatures, text: Any, room: int) -> int:
-    """The tokens in the longest of `text`. Its bytes stand in for them if they fit in `room`."""
+    """Return the token count of the longest prompt in the string tensor `text`.
+
+    To avoid tokenising, ASCII text is estimated from its bytes if that estimate is at most `room`.
+    """
     texts = text.numpy()
     estimate = max(map(len, texts)) + 2  # a start token, and a space or an end token
     if estimate <= room and all(each.isascii() for each in texts):  # other text may be expanded
@@ -88,48 +103,51 @@ def prompt_tokens(signatures: Signatures, text: Any, room: int) -> int:
     return prompt_length(signatures["encode"](text=text))
 
 
-def prompt_length(frame: Mapping[str, Any]) -> int:
-    """The padded length of the encoded prompt in `frame`, or 0 if it has none."""
-    shapes = (value.shape for name, value in frame.items() if name.startswith("prompt_"))
+def prompt_length(tensors: Mapping[str, Any]) -> int:
+    """Return the padded length of the encoded prompt among the tensors, or 0 if there is none."""
+    shapes = (value.shape for name, value in tensors.items() if name.startswith("prompt_"))
     return max((shape[1] for shape in shapes if len(shape) > 1), default=0)
 
 
-def _completions(outputs: dict[str, Any]) -> Iterator[Completion]:
+def _parse_completions(outputs: dict[str, Any]) -> Iterator[Completion]:
     names = ("texts", "scores", "new_tokens", "ended", "tokens_read")
     for texts, scores, counts, ended, read in zip(
         *(outputs[name].numpy().tolist() for name in names), strict=True
     ):
         # Fewer texts may exist than were asked for. The rest score -inf, and come last.
-        real = slice(sum(score > -math.inf for score in scores))
-        decoded = [text.decode() for text in texts[real]]
-        yield Completion(decoded, scores[real], counts[real], ended[real], read)
+        valid = slice(sum(score > -math.inf for score in scores))
+        decoded = [text.decode() for text in texts[valid]]
+        yield Completion(decoded, scores[valid], counts[valid], ended[valid], read)
 
 
 def _stream(
     signatures: Signatures, text: str, options: GenerateOptions
 ) -> Generator[str, None, Completion]:
+    """Yield one prompt's generated text piece by piece, and return its `Completion`."""
     from zoo.export.signatures import task_inputs
 
     if options.num_beams > 1 or options.num_return_sequences > 1:
         raise ZooError("A stream is one text: num_beams and num_return_sequences must be 1.")
-    frame = task_inputs([text], options)
+    tensors = task_inputs([text], options)
 
     def run(*names: str) -> None:
         for name in names:
             part: Any = signatures[name]
-            frame.update(part(**{key: frame[key] for key in part.structured_input_signature[1]}))
+            tensors.update(
+                part(**{key: tensors[key] for key in part.structured_input_signature[1]})
+            )
 
     shown = 0
     run("encode", "prefill")
     while True:
         run("select", "decode")
-        done = bool(frame["done"][0])
-        written = frame["texts"][0, 0].numpy().decode()
+        done = bool(tensors["done"][0])
+        written = tensors["texts"][0, 0].numpy().decode()
         if not done:  # a token may hold only a part of a character, which decodes as U+FFFD
             written = written.rstrip("\ufffd")
         if written[shown:]:
             yield written[shown:]
             shown = len(written)
         if done:
-            return next(_completions(frame))
+            return next(_parse_completions(tensors))
         run("step")

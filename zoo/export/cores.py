@@ -17,8 +17,9 @@ _runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
 
 
 def run_core(name: str, core: Core, *rows: tf.Tensor, for_int8: Core | None = None) -> tf.Tensor:
-    """`core(*rows)`. In one network, a name always stands for the same function.
+    """Return `core(*rows)`, or hand the call to the runner that `use_core_runner` has set.
 
+    Within one network, a `name` must always stand for the same function.
     `for_int8` is that function in a form that is faster in LiteRT, or suffers less from rounding.
     """
     runner = _runner.get()
@@ -27,7 +28,7 @@ def run_core(name: str, core: Core, *rows: tf.Tensor, for_int8: Core | None = No
 
 @contextmanager
 def use_core_runner(runner: Runner | None) -> Iterator[None]:
-    """In whatever is traced inside."""
+    """Use `runner` for every core that is traced inside this block. None runs cores directly."""
     token = _runner.set(runner)
     try:
         yield

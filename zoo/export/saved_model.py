@@ -29,7 +29,7 @@ UNFINISHED, LOCK = ".export", ".export.lock"
 
 
 def fingerprint(folder: ModelFolder) -> str:
-    """A digest of all that decides an export's answers: settings, assets, all weights, code."""
+    """Hash everything that decides an export's answers: settings, assets, weights and code."""
     spec = folder.spec
     parts = [spec.config.model_dump_json().encode(), (folder.path / WEIGHTS).read_bytes()]
     parts += [spec.assets[name] for name in sorted(spec.assets)]
@@ -40,13 +40,16 @@ def fingerprint(folder: ModelFolder) -> str:
 
 
 def versions(directory: Path) -> dict[Path, int]:
-    """The numbered exports in `directory`, newest first."""
+    """Map each numbered export in `directory` to its number, newest first."""
     found = {path: int(path.name) for path in directory.glob("[0-9]*") if path.name.isdecimal()}
     return dict(sorted(found.items(), key=lambda each: -each[1]))
 
 
 def export_home(folder: ModelFolder) -> Path:
-    """The model's own folder or, if that is installed or read-only, one in the user's cache."""
+    """Return the directory for a model's exports.
+
+    This is the model's own folder or, if that is installed or read-only, one in the user's cache.
+    """
     if not folder.path.is_relative_to(PACKAGE) and os.access(folder.path, os.W_OK):
         return folder.path
     place = hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:12]
@@ -54,30 +57,36 @@ def export_home(folder: ModelFolder) -> Path:
 
 
 def is_current(folder: ModelFolder, version: Path) -> bool:
-    return _has_stamp(version, fingerprint(folder))
+    """Return whether the export `version` matches the folder's present fingerprint."""
+    return _has_fingerprint(version, fingerprint(folder))
 
 
-def _has_stamp(version: Path, stamp: str) -> bool:
+def _has_fingerprint(version: Path, stamp: str) -> bool:
     return (version / FINGERPRINT).is_file() and (
         version / FINGERPRINT
     ).read_bytes() == stamp.encode()
 
 
 def matching_exports(folder: ModelFolder) -> list[Path]:
-    """The exports of the folder as it is now, newest first. One is built if there is none."""
+    """Return the folder's up-to-date exports, newest first. Build one if there is none."""
     wanted, home = fingerprint(folder), export_home(folder)
 
     def find() -> list[Path]:
-        return [path for path in versions(folder.path) | versions(home) if _has_stamp(path, wanted)]
+        return [
+            path
+            for path in versions(folder.path) | versions(home)
+            if _has_fingerprint(path, wanted)
+        ]
 
     if found := find():
         return found
     log.info("Building the export of %s. This happens once.", folder.name)
-    with _building(home):
+    with _export_lock(home):
         return find() or [_add_version(folder, home)]  # another process may have just built it
 
 
 def current_export(folder: ModelFolder, runtime: Runtime = "float32") -> Path:
+    """Return the path of an up-to-date export that supports `runtime`, building it if needed."""
     found = matching_exports(folder)
     if runtime == "float32":
         return found[0]
@@ -89,13 +98,14 @@ def current_export(folder: ModelFolder, runtime: Runtime = "float32") -> Path:
 
 
 def export(folder: ModelFolder, directory: Path, runtime: Runtime = "float32") -> Path:
-    """Write `directory/<next number>/` and return its path."""
-    with _building(directory):
+    """Export the model to `directory/<next number>/`, and return that path."""
+    with _export_lock(directory):
         return _add_version(folder, directory, runtime)
 
 
 @contextmanager
-def _building(directory: Path) -> Iterator[None]:
+def _export_lock(directory: Path) -> Iterator[None]:
+    """Lock `directory` for an export, and clear its scratch folder before and after."""
     directory.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(directory / LOCK), reporting_full_disk(directory):
         shutil.rmtree(directory / UNFINISHED, ignore_errors=True)  # what a killed process left
@@ -106,9 +116,10 @@ def _building(directory: Path) -> Iterator[None]:
 
 
 def _add_version(folder: ModelFolder, directory: Path, runtime: Runtime = "float32") -> Path:
-    # Taken first: if training replaces the weights meanwhile, the export counts as stale.
+    """Build an export in a scratch folder, rename it to the next number and return its path."""
+    # Hash first: if training replaces the weights meanwhile, the export counts as stale.
     stamp, scratch = fingerprint(folder), directory / UNFINISHED
-    _save(folder, scratch)
+    _save_float32(folder, scratch)
     (scratch / FINGERPRINT).parent.mkdir()
     (scratch / FINGERPRINT).write_text(stamp)
     (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
@@ -123,14 +134,14 @@ def add_int8(folder: ModelFolder, version: Path) -> None:
     if (version / INT8).exists():
         return
     log.info("Building the int8 runtime of %s. This happens once.", folder.name)
-    with _building(version.parent):
+    with _export_lock(version.parent):
         if not (version / INT8).exists():
             _save_int8(folder, version.parent / UNFINISHED)
             (version.parent / UNFINISHED).rename(version / INT8)
 
 
-def _for_inference(folder: ModelFolder) -> tuple[Any, list[Any]]:
-    """The network, and the weights that it still uses."""
+def _inference_network(folder: ModelFolder) -> tuple[Any, list[Any]]:
+    """Build the network with its adapters merged. Return it and the weights that it still uses."""
     import keras
 
     from zoo.layers.lora import merge_adapters
@@ -146,8 +157,8 @@ def _for_inference(folder: ModelFolder) -> tuple[Any, list[Any]]:
     return network, weights
 
 
-def _save(folder: ModelFolder, path: Path) -> None:
-    network, weights = _for_inference(folder)
+def _save_float32(folder: ModelFolder, path: Path) -> None:
+    network, weights = _inference_network(folder)
     graph = folder.spec.graph(network)
     graph.save(path, [weight.value for weight in weights])
 
@@ -155,11 +166,12 @@ def _save(folder: ModelFolder, path: Path) -> None:
 def _save_int8(folder: ModelFolder, path: Path) -> None:
     from zoo.export import int8
 
-    network, _ = _for_inference(folder)
+    network, _ = _inference_network(folder)
     int8.save(lambda: folder.spec.graph(network), path)
 
 
 def load_export(manifest: Manifest, path: Path, runtime: Runtime = "float32") -> Any:
+    """Load the SavedModel at `path` for `runtime`. Raise a ZooError if it is damaged."""
     import tensorflow as tf
 
     if manifest.needs_tensorflow_text:

@@ -1,4 +1,4 @@
-"""A task's options as tensors with a value a row, derived from their declaration."""
+"""Building signatures that take a task's options as tensors with one value per row."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, get_args, get_origin
@@ -19,7 +19,10 @@ _BOUNDS = {
 
 
 def option_specs(options: type[Settings]) -> dict[str, tf.TensorSpec]:
-    """A list is of strings, padded with "". A seed has 64 bits."""
+    """Return a TensorSpec for each option, with one value per row.
+
+    A list option is [rows, strings], padded with "". The seed is int64.
+    """
     specs = {}
     for name in options.model_fields:
         if options.accepts(name, list):
@@ -38,7 +41,7 @@ def option_specs(options: type[Settings]) -> dict[str, tf.TensorSpec]:
 
 
 def option_tensors(options: Settings, rows: int | tf.Tensor) -> Tensors:
-    """The same options for each row, but for a seed of None, which is drawn for each."""
+    """Repeat each option's value for `rows` rows. A seed of None gets a random value per row."""
     tensors = {}
     for name, spec in option_specs(type(options)).items():
         value = getattr(options, name)
@@ -52,11 +55,12 @@ def option_tensors(options: Settings, rows: int | tf.Tensor) -> Tensors:
 
 
 def task_inputs(texts: list[str], options: Settings) -> Tensors:
+    """Return a signature's input tensors: `text` and each option, with one row per text."""
     return {"text": tf.constant(texts), **option_tensors(options, len(texts))}
 
 
 def task_signature(function: Callable[[Tensors], Tensors], options: type[Settings]) -> Any:
-    """A signature that takes `text` and the options, and checks those first."""
+    """Trace `function` as a signature that takes `text` and the options, and checks those first."""
 
     def checked(inputs: Tensors) -> Tensors:
         check_bounds(options, inputs)
@@ -67,7 +71,7 @@ def task_signature(function: Callable[[Tensors], Tensors], options: type[Setting
 
 
 def check_bounds(options: type[Settings], tensors: Mapping[str, tf.Tensor]) -> None:
-    """Hold the callers of a bare export to the declared bounds too."""
+    """Assert each option's declared bounds in the graph, for those who call an export directly."""
     for name, field in options.model_fields.items():
         if get_origin(field.annotation) is Literal:
             choices = get_args(field.annotation)
@@ -88,9 +92,9 @@ def graph_assert(condition: tf.Tensor, message: str | tf.Tensor) -> tf.Operation
 def named_signature(
     function: Callable[[Tensors], Tensors], specs: Mapping[str, tf.TensorSpec]
 ) -> Any:
-    """A signature with the inputs in `specs`, which `function` gets as one dictionary."""
+    """Trace `function` with the named inputs in `specs`, which it receives as one dictionary."""
 
-    def with_named_inputs(**frame: tf.Tensor) -> Tensors:
-        return function(frame)
+    def with_named_inputs(**inputs: tf.Tensor) -> Tensors:
+        return function(inputs)
 
     return tf.function(with_named_inputs).get_concrete_function(**specs)

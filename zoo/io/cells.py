@@ -1,4 +1,4 @@
-"""Values that come typed, from JSON, a DataFrame or a tf.data.Dataset."""
+"""Converting typed values from JSON, a DataFrame or a tf.data.Dataset."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from zoo.errors import ZooError
 
 
 def cell_text(value: Any) -> str:
-    """The value as text. A missing one is empty."""
+    """Convert a value to a cell's text: "" if it is missing, and JSON if it is not a string."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes):
@@ -26,7 +26,7 @@ def cell_text(value: Any) -> str:
 
 
 def to_python(value: Any) -> Any:
-    """What a tf.data.Dataset yields, in Python's own types."""
+    """Convert the NumPy values and bytes of a tf.data element to Python types, recursively."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

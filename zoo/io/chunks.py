@@ -1,4 +1,4 @@
-"""Taking a stream a part at a time."""
+"""Splitting a stream of items into chunks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -14,9 +14,9 @@ def chunked(
     length: Callable[[Any], int] = len,
     early: Callable[[list[T]], bool] = lambda chunk: False,
 ) -> Iterator[list[T]]:
-    """Whole items, about `characters` at a time, or fewer if `early` says so.
+    """Yield lists of whole items of about `characters` in total, or less if `early(chunk)` is true.
 
-    The items before a bad one still come, ahead of its error.
+    If `items` raises a ZooError, the items read so far are yielded first.
     """
     chunk: list[T] = []
     size = 0

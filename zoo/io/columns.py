@@ -10,7 +10,7 @@ TEXT_NAMES = (
     *("text", "sentence", "review", "message", "comment", "content", "body", "description"),
     *("tweet", "utterance", "question", "query"),
 )
-# For a message that lists columns, among which the wanted one is not.
+# This ends a message that lists a table's columns when the wanted one is missing.
 HEADER_ADVICE = (
     "If those are not names, add a header row or set header=false. If they are a title, delete it."
 )
@@ -20,7 +20,7 @@ _ID_VALUE = re.compile(r"(?=.*\d)(?:[!-~]+|[-\d./: ]+)")
 
 
 def find_column(columns: Sequence[str], names: Iterable[str]) -> str | None:
-    """The column with the first of `names` that there is, whatever its case and padding."""
+    """Return the column that matches the earliest of `names`, ignoring case and padding."""
     plain = {column.strip().casefold(): column for column in columns}
     for name in names:
         if found := name if name in columns else plain.get(name.strip().casefold()):
@@ -29,7 +29,7 @@ def find_column(columns: Sequence[str], names: Iterable[str]) -> str | None:
 
 
 def given_columns(columns: Sequence[str], settings: Mapping[str, str | None]) -> dict[str, str]:
-    """For each of the settings that names a column, that column."""
+    """Map each setting that names a column to that column. Raise an error if it is missing."""
     given = {}
     for key, name in settings.items():
         if name:
@@ -40,25 +40,25 @@ def given_columns(columns: Sequence[str], settings: Mapping[str, str | None]) ->
 
 
 def count_names(cells: Iterable[str], names: Collection[str]) -> int:
-    """How many of the cells are among `names`, whatever their case and padding."""
+    """Count the cells that are among `names`, ignoring case and padding."""
     plain = {name.strip().casefold() for name in names}
     return sum(value.strip().casefold() in plain for value in cells)
 
 
 def positions(count: int) -> list[str]:
-    """The names of a table's columns under header=false."""
+    """Return "1", "2" and so on: the names of `count` columns under header=false."""
     return [str(number) for number in range(1, count + 1)]
 
 
 def by_position(row: Any) -> Any:
-    """A dictionary with its keys replaced by their positions. Anything else stays as it is."""
+    """Replace a dictionary's keys with "1", "2" and so on. Return anything else unchanged."""
     if not isinstance(row, Mapping):
         return row
     return dict(zip(positions(len(row)), row.values(), strict=True))
 
 
 def columns_by_position(columns: Sequence[str], settings: Mapping[str, str | None]) -> list[str]:
-    """A column for each of the settings. Those left unset take the other columns in order."""
+    """Return a column for each setting. Unset settings take the remaining columns in order."""
     given = given_columns(columns, settings)
     rest = [column for column in columns if column not in given.values()]
     if (unset := [key for key in settings if key not in given]) and len(unset) != len(rest):
@@ -70,15 +70,16 @@ def columns_by_position(columns: Sequence[str], settings: Mapping[str, str | Non
 
 
 def is_id_name(name: str) -> bool:
+    """Return whether a column's name suggests identifiers, as "id" or "user_key" does."""
     return bool(_ID_NAME.fullmatch(name.strip()))
 
 
 def holds_ids(cells: Iterable[str]) -> bool:
-    """Whether every filled cell is a number, a date or a code such as T-1042, and none a text."""
+    """Return whether cells are filled, and only with numbers, dates or codes such as T-1042."""
     filled = [value for value in map(str.strip, cells) if value]
     return bool(filled) and all(map(_ID_VALUE.fullmatch, filled))
 
 
 def quote_names(columns: Iterable[str]) -> str:
-    """For a message. Without a header, the names are a row of data, and may be long."""
+    """Quote and join column names for a message, cut short in case they are a row of data."""
     return ", ".join(repr(column[:40]) for column in columns)

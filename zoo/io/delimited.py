@@ -25,15 +25,18 @@ _parser.field_size_limit(MAX_CELL_CHARACTERS)
 
 
 class Dialect(NamedTuple):
+    """A delimited file's separator and quoting rule."""
+
     delimiter: str
     quoting: int = csv.QUOTE_MINIMAL
 
     def reader(self, lines: Iterable[str], **options: Any) -> Any:
+        """Return a csv reader over `lines` in this dialect, with `options` overriding it."""
         return _parser.reader(lines, **{"skipinitialspace": True, **self._asdict(), **options})
 
 
 class Fit(NamedTuple):
-    """How regular a file's rows are in one dialect."""
+    """Measures how regular a file's rows are in one dialect."""
 
     regular_share: float  # of the rows that have the commonest length above 1
     regular_rows: int
@@ -50,7 +53,7 @@ def read_delimited(
     """Read a delimited file. `lines` is iterated over more than once."""
     dialect = _choose_dialect(path, lines, names if has_header else ())
     delimiter = _usual_delimiter(path) if dialect.delimiter == NO_DELIMITER else dialect.delimiter
-    return make_grid(path, lambda: _parse(path, lines, dialect), delimiter, names, has_header)
+    return make_grid(path, lambda: _parse_rows(path, lines, dialect), delimiter, names, has_header)
 
 
 def _usual_delimiter(path: Path) -> str:
@@ -58,24 +61,27 @@ def _usual_delimiter(path: Path) -> str:
 
 
 def _choose_dialect(path: Path, lines: Iterable[str], names: Collection[str]) -> Dialect:
-    """The dialect in which most rows have the same number of cells."""
-    sample = _sample(lines)
+    """Return the dialect in which most rows have the same number of cells."""
+    sample = _sample_lines(lines)
 
-    def known(dialect: Dialect, some: Sequence[str] = sample[:5]) -> int:
+    def count_known_names(dialect: Dialect, some: Sequence[str] = sample[:5]) -> int:
         rows = Dialect(dialect.delimiter).reader(some)
         return max((count_names(row, names) for row in rows if len(row) > 1), default=0)
 
     order = sorted(DELIMITERS, key=lambda delimiter: delimiter != _usual_delimiter(path))
-    fits = {dialect: _fit(sample, dialect) for dialect in (*map(Dialect, order), BARE_TABS)}
+    fits = {dialect: _measure_fit(sample, dialect) for dialect in (*map(Dialect, order), BARE_TABS)}
     # With decimal commas, two separators may fit. The column names then tell which is meant.
     fitting = [dialect for dialect in fits if fits[dialect].regular_share >= 0.5] or list(fits)
-    best = max(fitting, key=lambda d: (known(d) > 1, fits[d].regular_share, known(d)))
+    best = max(
+        fitting,
+        key=lambda d: (count_known_names(d) > 1, fits[d].regular_share, count_known_names(d)),
+    )
     fit, bare = fits[best], fits[BARE_TABS]
 
     if sample and count_names([sample[0].strip('"')], names):
-        one_column = fit.unsplit_rows > 1 or not known(best, sample[1:2])
+        one_column = fit.unsplit_rows > 1 or not count_known_names(best, sample[1:2])
     else:
-        one_column = 2 * fit.unsplit_rows > fit.rows and not known(best, sample[:1])
+        one_column = 2 * fit.unsplit_rows > fit.rows and not count_known_names(best, sample[:1])
     if one_column:  # whatever separators its texts hold
         unquoted = file_suffix(path) == ".tsv" and _has_bare_quotes(path, lines)
         return Dialect(NO_DELIMITER, csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)
@@ -85,7 +91,7 @@ def _choose_dialect(path: Path, lines: Iterable[str], names: Collection[str]) ->
     return BARE_TABS if bare[:2] > fit[:2] or _has_bare_quotes(path, lines) else best
 
 
-def _sample(lines: Iterable[str]) -> list[str]:
+def _sample_lines(lines: Iterable[str]) -> list[str]:
     sample, room = [], SAMPLE_CHARACTERS
     for line in filter(str.strip, lines):
         sample.append(line[:SAMPLE_CHARACTERS])
@@ -94,22 +100,23 @@ def _sample(lines: Iterable[str]) -> list[str]:
     return sample
 
 
-def _fit(sample: Sequence[str], dialect: Dialect) -> Fit:
+def _measure_fit(sample: Sequence[str], dialect: Dialect) -> Fit:
     lengths = Counter(len(row) for row in dialect.reader(sample) if any(map(str.strip, row)))
     regular = max((count for length, count in lengths.items() if length > 1), default=0)
     return Fit(regular / max(lengths.total(), 1), regular, lengths[1], lengths.total())
 
 
 def _has_bare_quotes(path: Path, lines: Iterable[str]) -> bool:
-    rows = _parse(path, lines, Dialect("\t"))
+    """Return whether a TSV file's quotes must be plain text, because parsing them breaks rows."""
+    rows = _parse_rows(path, lines, Dialect("\t"))
     try:
         return any("\t" in value and "\n" in value for row in rows for value in row.cells)
     except ZooError:
         return True
 
 
-def _parse(path: Path, lines: Iterable[str], dialect: Dialect) -> Iterator[Row]:
-    """Every row but blank lines. A row of empty cells counts, as it does in pandas."""
+def _parse_rows(path: Path, lines: Iterable[str], dialect: Dialect) -> Iterator[Row]:
+    """Yield every row except blank lines. A row of empty cells counts, as it does in pandas."""
     start, record = 1, list[str]()
 
     def recorded() -> Iterator[str]:
@@ -138,7 +145,10 @@ def _parse(path: Path, lines: Iterable[str], dialect: Dialect) -> Iterator[Row]:
 
 
 def _with_leading_spaces(cells: list[str], record: list[str], dialect: Dialect) -> list[str]:
-    """The reader skips spaces after a separator, so that a quoted cell may follow ", "."""
+    """Return `cells` with their leading spaces restored from the raw lines in `record`.
+
+    The reader skips spaces after a separator, so that a quoted cell may follow ", ".
+    """
     if not any(line[0] == " " or dialect.delimiter + " " in line for line in record):
         return cells
     stored = next(dialect.reader(record, skipinitialspace=False))

@@ -24,12 +24,12 @@ SCRATCH = ".*.tmp"
 
 
 def file_suffix(path: Path) -> str:
-    """A file's suffix in lower case, before any .gz."""
+    """Return a file's suffix in lower case, ignoring a final .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 class LineReader:
-    """A file's lines without their ends, streamed. A byte-order mark overrides `encoding`."""
+    """Streams a file's lines without their endings. A byte-order mark overrides `encoding`."""
 
     def __init__(self, path: Path, encoding: str = "utf-8", errors: str = "strict") -> None:
         self.path, self.encoding, self.errors = path, encoding, errors
@@ -46,8 +46,8 @@ class LineReader:
             ) from None
         # Unlike str.splitlines, this leaves U+0085 and U+2028 inside their lines.
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        count, begun, line_bytes = 0, list[str](), 0
-        for block in self._blocks():
+        count, partial_line, line_bytes = 0, list[str](), 0
+        for block in self._read_blocks():
             pieces = block.splitlines(keepends=True) or [b""]  # so that an error has a line number
             for place, piece in enumerate(pieces, 1):
                 if (line_bytes := line_bytes + len(piece)) > MAX_LINE_BYTES:
@@ -66,14 +66,14 @@ class LineReader:
                 *ends, rest = text.split("\n")
                 self.waiting = self.is_pipe and place + (pieces[-1][-1:] != b"\n") >= len(pieces)
                 for end in ends:
-                    yield "".join([*begun, end])
-                    count, begun, line_bytes = count + 1, [], 0
-                begun.append(rest)
-        if last := "".join(begun):
+                    yield "".join([*partial_line, end])
+                    count, partial_line, line_bytes = count + 1, [], 0
+                partial_line.append(rest)
+        if last := "".join(partial_line):
             yield last
 
-    def _blocks(self) -> Iterator[bytes]:
-        """The bytes as they come, and then b""."""
+    def _read_blocks(self) -> Iterator[bytes]:
+        """Yield the file's bytes as they arrive, decompressed if it is .gz, and then b""."""
         path = self.path
         stored: Any
         try:
@@ -94,17 +94,18 @@ class LineReader:
 
 
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """Stream the lines of a text file, a .gz file or standard input, without their endings."""
     return iter(LineReader(path, encoding))
 
 
 def scratch_beside(path: Path) -> Path:
-    """An unused hidden name on the same file system, from which a rename is atomic."""
+    """Return an unused hidden path next to `path`, from which a rename is atomic."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """A file to write, which replaces `path` if the block ends well, and otherwise vanishes.
+    """Yield a temporary path that replaces `path` if the block succeeds, and is deleted if not.
 
     A file that is replaced keeps its permissions and, where that is allowed, its owner and group.
     """
@@ -128,6 +129,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def reporting_full_disk(path: Path, advice: str = "try again") -> Iterator[None]:
+    """Turn a full-disk error in the block into a ZooError that names `path` and gives `advice`."""
     try:
         yield
     except ZooError:
@@ -145,7 +147,7 @@ def reporting_full_disk(path: Path, advice: str = "try again") -> Iterator[None]
 
 @contextmanager
 def text_output(path: Path | None, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """Standard output, or a file that is written whole or not at all."""
+    """Yield a text file that replaces `path` atomically, or standard output if `path` is None."""
     if path is None:
         yield sys.stdout
         return
@@ -155,5 +157,6 @@ def text_output(path: Path | None, encoding: str = "utf-8") -> Iterator[IO[str]]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write `content` to `path`, so that a reader never sees a partial file."""
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)

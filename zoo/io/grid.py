@@ -20,13 +20,15 @@ FORMULA = re.compile("'*[-+=@\t\r]")
 
 
 class Row(NamedTuple):
+    """One row of a table, with its line number."""
+
     number: int  # of its first line, or of the row in a worksheet
     cells: list[str]  # as a model reads them
     stored: list[str]  # as the file has them, with leading spaces and error values
 
     @property
     def width(self) -> int:
-        """The position of the last cell that is not empty."""
+        """Return the number of cells up to the last one that is not empty."""
         return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
 
 
@@ -47,7 +49,10 @@ def make_grid(
     names: Collection[str],
     has_header: bool,
 ) -> Grid:
-    """Find the header among a file's rows. `names` are the column names that the reader knows."""
+    """Build a Grid from a file's rows, finding its header if it has one.
+
+    `names` are the column names that the caller expects, which help to recognise the header.
+    """
     sample = list(islice((row for row in all_rows() if row.width), SAMPLE_ROWS))
     if not sample:
         return Grid([], None, lambda: iter(()), delimiter)
@@ -69,39 +74,41 @@ def make_grid(
         if delimiter:  # in a worksheet, a cell beside the table is a remark and breaks no row
             body = _check_lengths(path, body, len(columns), usual_length, delimiter)
         for row in body:
-            yield _unescaped(row) if columns == COLLECTED else row
+            yield _unescape_formulas(row) if columns == COLLECTED else row
 
     return Grid(columns, header, rows, delimiter)
 
 
 def find_header(path: Path, rows: Sequence[Row], names: Collection[str]) -> Row:
-    """The first row that is as wide as the table. Raises an error if another row may be meant."""
+    """Return the first row that is as wide as the table. Raise if another may be the header."""
 
-    def known(row: Row) -> int:
+    def count_known_names(row: Row) -> int:
         return count_names(row.cells, names)
 
-    def filled(row: Row) -> int:
+    def count_filled(row: Row) -> int:
         return sum(bool(value.strip()) for value in row.cells)
 
     width = statistics.mode(row.width for row in rows)
-    if width == 1 and not known(rows[0]):  # the other columns may be nearly empty
+    if width == 1 and not count_known_names(rows[0]):  # the other columns may be nearly empty
         width = min(max(row.width for row in rows), 2)
     # One name is enough for two columns, because pandas leaves its index unnamed.
     wide = (
-        i for i, row in enumerate(rows) if row.width >= width and filled(row) >= 1 + (width > 2)
+        i
+        for i, row in enumerate(rows)
+        if row.width >= width and count_filled(row) >= 1 + (width > 2)
     )
     header = rows[place := next(wide, 0)]
 
     for above in rows[:place]:
-        if known(above) >= max(known(header), 1):
+        if count_known_names(above) >= max(count_known_names(header), 1):
             raise ZooError(
                 f"{path}, line {header.number}: {header.width} cells under {above.width} column "
                 f"names. If line {above.number} is the header, name every column, and put double "
                 "quotes around a cell that holds the separator. If it is a title, delete it."
             )
     for below in rows[place + 1 : place + 2]:
-        if known(header) < known(below) == filled(below):
-            if not known(header) and below.number > header.number + 1:
+        if count_known_names(header) < count_known_names(below) == count_filled(below):
+            if not count_known_names(header) and below.number > header.number + 1:
                 return below  # an empty row sets a title apart
             raise ZooError(
                 f"{path}: both line {header.number} and line {below.number} could be the header. "
@@ -142,6 +149,6 @@ def _check_lengths(
         yield row
 
 
-def _unescaped(row: Row) -> Row:
+def _unescape_formulas(row: Row) -> Row:
     cells = [c[1:] if c.startswith("'") and FORMULA.match(c) else c for c in row.cells]
     return Row(row.number, cells, cells)

@@ -14,7 +14,10 @@ KINDS = (*LINE_KINDS, ".json")
 
 
 def read_values(path: Path, lines: Iterable[str]) -> tuple[str, Iterable[tuple[int, Any]]]:
-    """Whether they are an array's items or a value a line, and the values with their numbers."""
+    """Parse a JSON or JSON Lines file, and return (unit, numbered values).
+
+    The unit is "item" or "line", and says what the numbers count.
+    """
     if file_suffix(path) in LINE_KINDS:
         return "line", by_line(path, lines)
     lines = list(lines)
@@ -28,6 +31,7 @@ def read_values(path: Path, lines: Iterable[str]) -> tuple[str, Iterable[tuple[i
 
 
 def by_line(path: Path, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """Parse each line that is not blank as JSON, and yield (line number, value)."""
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:

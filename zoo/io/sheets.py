@@ -39,7 +39,7 @@ def read_sheet(path: Path, names: Collection[str], has_header: bool) -> Grid:
             title = book.active.title if book.active else ""
             if len(used.get(title, ())) < 2:
                 title = max(used, key=lambda title: len(used[title]), default="")
-            rows = list(_rows(path, book[title], used[title])) if used else []
+            rows = list(_read_rows(path, book[title], used[title])) if used else []
     except ZooError:
         raise
     except Exception as error:  # of its zip, its XML or its contents, with no type in common
@@ -54,8 +54,8 @@ def read_sheet(path: Path, names: Collection[str], has_header: bool) -> Grid:
     return make_grid(path, lambda: rows, None, names, has_header)._replace(sheet=title)
 
 
-def _rows(path: Path, sheet: Any, used: Mapping[int, Mapping[int, str]]) -> Iterator[Row]:
-    """Only the cells in use are visited: a sheet can have millions that are merely formatted."""
+def _read_rows(path: Path, sheet: Any, used: Mapping[int, Mapping[int, str]]) -> Iterator[Row]:
+    """Yield a sheet's rows as text. Only `used` cells are read: millions may be just formatted."""
     last_row, last_column = max(used), max(map(max, used.values()))
     if last_row * last_column > MAX_CELLS:
         raise ZooError(

@@ -57,6 +57,7 @@ def table_writer(path: Path | None, delimiter: str, decimal: str) -> Iterator[Wr
 
 @contextmanager
 def _delimited_writer(path: Path | None, delimiter: str, decimal: str) -> Iterator[Writer]:
+    """Yield a function that writes a CSV or TSV row, escaping text that looks like a formula."""
     escaped = 0
 
     def as_text(value: Cell) -> str:
@@ -81,6 +82,7 @@ def _delimited_writer(path: Path | None, delimiter: str, decimal: str) -> Iterat
 
 
 def _sheet_value(value: Cell) -> Cell | None:
+    """Convert a cell for a worksheet: plain numeric text becomes a number, and "" None."""
     if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value):
         return float(value) if "." in value else int(value)
     return None if value == "" else value
@@ -88,6 +90,7 @@ def _sheet_value(value: Cell) -> Cell | None:
 
 @contextmanager
 def _sheet_writer(path: Path) -> Iterator[Writer]:
+    """Yield a function that appends a row to a new workbook, which is saved at the end."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 

@@ -27,13 +27,18 @@ GRID_KINDS = (".csv", ".tsv", *SHEET_KINDS)
 
 
 class Table(NamedTuple):
+    """A table in memory, whose rows map column names to text."""
+
     columns: list[str]
-    rows: list[tuple[int, dict[str, str]]]  # with their numbers
-    unit: str = "line"  # what those count
+    rows: list[tuple[int, dict[str, str]]]  # (row number, cells)
+    unit: str = "line"  # what the row numbers count
 
 
 def is_table(path: Path, encoding: str, names: Sequence[str]) -> bool:
-    """By its suffix or, as Excel saves .txt, by a header with tabs that has one of `names`."""
+    """Return whether a file is a table, judging by its suffix.
+
+    A .txt file, as Excel saves it, counts if it has a tab-separated header with one of `names`.
+    """
     if file_suffix(path) == ".txt" and path.is_file():
         top = islice(filter(str.strip, LineReader(path, encoding)), 3)
         return any("\t" in line and find_column(line.split("\t"), names) for line in top)
@@ -55,12 +60,12 @@ def open_grid(
         from zoo.io.sheets import read_sheet
 
         return read_sheet(path, names, has_header)
-    lines = _readable_twice(path, encoding) if lines is None else lines
+    lines = _reusable_lines(path, encoding) if lines is None else lines
     return read_delimited(path, lines, names, has_header)
 
 
 def grid_of(names: Iterable[object], values: Iterable[Iterable[object]]) -> Grid:
-    """A grid of rows that are already in memory, numbered from 1."""
+    """Build a Grid from column names and rows in memory, numbering the rows from 1."""
     columns, texts = list(map(str, names)), (list(map(cell_text, row)) for row in values)
     rows = [Row(number, cells, cells) for number, cells in enumerate(texts, 1)]
     return Grid(columns, Row(0, columns, columns), lambda: iter(rows), ",")
@@ -78,10 +83,10 @@ def read_table(
     `lines` are the file's, if it has been read already: a pipe gives them only once.
     """
     if file_suffix(path) not in SHEET_KINDS:
-        lines = _readable_twice(path, encoding) if lines is None else lines
+        lines = _reusable_lines(path, encoding) if lines is None else lines
         first = next((line.lstrip() for line in lines if line.strip()), "")
         if file_suffix(path) in json_values.KINDS or first.startswith("{"):
-            return _from_json(path, lines, has_header)
+            return _read_json_table(path, lines, has_header)
     grid = open_grid(path, encoding, names, has_header, lines)
     table = Table([name for name in grid.columns if name], [])
     short, repeated = [], []
@@ -107,12 +112,13 @@ def _is_header(row: Row, names: Collection[str]) -> bool:
     return count_names(row.cells, words) == len(row.cells)
 
 
-def _readable_twice(path: Path, encoding: str) -> Iterable[str]:
+def _reusable_lines(path: Path, encoding: str) -> Iterable[str]:
+    """Return a file's lines as an iterable that can be read again. A pipe is read into a list."""
     lines = LineReader(path, encoding)
     return list(lines) if lines.is_pipe else lines
 
 
-def _from_json(path: Path, lines: Iterable[str], has_header: bool) -> Table:
+def _read_json_table(path: Path, lines: Iterable[str], has_header: bool) -> Table:
     unit, values = json_values.read_values(path, lines)
     rows = []
     for number, value in values:
@@ -128,7 +134,7 @@ def _from_json(path: Path, lines: Iterable[str], has_header: bool) -> Table:
 def text_column_of(
     path: Path, table: Table, given: str | None, names: Sequence[str], has_header: bool
 ) -> str:
-    """The table's column of texts: the `given` one, or else the first of `names` that it has."""
+    """Return the table's text column: the `given` one, or else the first of `names` that it has."""
     if not has_header:
         return columns_by_position(table.columns, {"text_column": given})[0]
     if not (name := find_column(table.columns, [given] if given else names)):
@@ -142,7 +148,7 @@ def text_column_of(
 def read_column(
     path: Path, encoding: str, text_column: str | None, has_header: bool = True
 ) -> list[str]:
-    """The texts in a table's `text_column`, which by default is called text."""
+    """Return the non-empty texts in a table's `text_column`, which defaults to "text"."""
     table = read_table(path, encoding, [text_column or "text"], has_header)
     if not table.columns:
         return []
@@ -153,7 +159,7 @@ def read_column(
 
 
 def report_rows(source: str, lines: Mapping[str, Sequence[int]], table: Table) -> None:
-    """Tell what was done to which of a table's rows."""
+    """Log a note per entry of `lines`, which maps an action to the row numbers it affected."""
     for done, numbers in lines.items():
         count = f"{len(numbers):,} of {len(table.rows):,} rows"
         note(source, f"{done} {count} ({table.unit} {abbreviate(numbers)}).")

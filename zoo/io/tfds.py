@@ -15,7 +15,10 @@ PREFIX = "tfds:"
 
 
 def read_tfds(name: str, usual_splits: Sequence[str]) -> tuple[str, Iterator[dict[str, Any]]]:
-    """The data's full name and its rows, with class labels as their names."""
+    """Load a `tfds:` data set. Return its full name and its rows, with class labels as names.
+
+    If `name` gives no split, the first of `usual_splits` that exists is read.
+    """
     import tensorflow_datasets as tfds
 
     dataset, _, split = name.removeprefix(PREFIX).partition(":")

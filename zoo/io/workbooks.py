@@ -23,7 +23,7 @@ MAX_UNPACKED_RATIO, ALWAYS_UNPACKED_BYTES = 100, 20_000_000
 
 Value = str | int | float | None
 
-# XML has no place for these characters, and a workbook spells them as it does the last form.
+# XML has no place for these characters, so a workbook writes _xHHHH_, and escapes that form too.
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _SAFE = {"resolve_entities": False}
 
@@ -41,7 +41,7 @@ def open_archive(path: Path) -> zipfile.ZipFile:
 
 
 def sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
-    """For each sheet's title, the name of its file in the archive."""
+    """Map each sheet's title to the name of its XML file in the archive."""
 
     def parse(name: str) -> Any:
         return etree.fromstring(archive.read(name), etree.XMLParser(**_SAFE))
@@ -64,21 +64,25 @@ def sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
 
 
 def used_cells(archive: zipfile.ZipFile, member: str) -> dict[int, dict[int, str]]:
-    """The cells that have a value or a formula, by row and column number.
+    """Return a sheet's cells that have a value or a formula, as {row: {column: formula}}.
 
-    Each has "" or, if it is a formula whose result was never stored, that formula.
+    The formula is "" unless the cell has one whose result was never stored.
     """
     used, number = {}, 0
     with archive.open(member) as file:
         for _, row in etree.iterparse(file, tag="{*}row", **_SAFE):
             number = int(row.get("r", number + 1))
-            if cells := {n: _uncalculated(cell) for n, cell in _by_column(row) if len(cell)}:
+            if cells := {
+                n: _uncalculated_formula(cell)
+                for n, cell in _cells_with_column_numbers(row)
+                if len(cell)
+            }:
                 used[number] = cells
             row.clear()
     return used
 
 
-def _by_column(row: Any) -> Iterator[tuple[int, Any]]:
+def _cells_with_column_numbers(row: Any) -> Iterator[tuple[int, Any]]:
     column = 0
     for cell in row.iterchildren("{*}c"):
         letters = cell.get("r", "").rstrip("0123456789")
@@ -86,14 +90,15 @@ def _by_column(row: Any) -> Iterator[tuple[int, Any]]:
         yield column, cell
 
 
-def _uncalculated(cell: Any) -> str:
+def _uncalculated_formula(cell: Any) -> str:
+    """Return the cell's formula if it has no stored result, and otherwise ""."""
     if not cell[0].tag.endswith("}f") or cell.findtext("{*}v") or cell.get("t") == "str":
         return ""
     return f"={cell[0].text or ''}"
 
 
 def escape_text(text: str) -> str:
-    """Spell a text as a worksheet's XML must have it."""
+    """Escape the characters that a worksheet's XML cannot hold. Refuse text too long for a cell."""
     if len(text) > MAX_CELL_CHARACTERS:
         raise ZooError(f"A workbook's cell holds {MAX_CELL_CHARACTERS:,} characters. Write a .csv.")
     return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
@@ -117,8 +122,11 @@ def copy_with_columns(
 
 
 def _add_columns(sheet: Any, added: Mapping[int, Sequence[Value]]) -> None:
+    """Insert `added`, by row number, into a sheet's XML after its last used column."""
     rows = sheet.findall("{*}sheetData/{*}row")
-    first = 1 + max((n for row in rows for n, cell in _by_column(row) if len(cell)), default=0)
+    first = 1 + max(
+        (n for row in rows for n, cell in _cells_with_column_numbers(row) if len(cell)), default=0
+    )
     if first + max(map(len, added.values()), default=0) - 1 > MAX_COLUMNS:
         raise ZooError("The sheet has no free columns on its right for the answers. Write a .csv.")
     etree.strip_elements(sheet, "{*}dimension")  # optional, and no longer true
@@ -128,7 +136,7 @@ def _add_columns(sheet: Any, added: Mapping[int, Sequence[Value]]) -> None:
         if number not in added:
             continue
         row.attrib.pop("spans", None)  # likewise
-        cells = dict(_by_column(row))
+        cells = dict(_cells_with_column_numbers(row))
         for column, value in enumerate(added[number], first):
             if value is not None:
                 cells[column] = _new_cell(row, value)
@@ -138,14 +146,14 @@ def _add_columns(sheet: Any, added: Mapping[int, Sequence[Value]]) -> None:
 
 
 def _new_cell(row: Any, value: str | float) -> Any:
-    """A number, or a text that is never taken for a formula."""
-    space = row.tag.removesuffix("row")
-    cell = etree.SubElement(row, f"{space}c")
+    """Append and return a cell element: a number, or text that is never taken for a formula."""
+    namespace = row.tag.removesuffix("row")
+    cell = etree.SubElement(row, f"{namespace}c")
     if isinstance(value, str):
         cell.set("t", "inlineStr")
-        text = etree.SubElement(etree.SubElement(cell, f"{space}is"), f"{space}t")
+        text = etree.SubElement(etree.SubElement(cell, f"{namespace}is"), f"{namespace}t")
         text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
         text.text = escape_text(value)
     else:
-        etree.SubElement(cell, f"{space}v").text = repr(value)
+        etree.SubElement(cell, f"{namespace}v").text = repr(value)
     return cell

@@ -8,22 +8,25 @@ from zoo.settings import Config, Schedule, default, setting
 from zoo.storage.manifest import BaseName
 
 SEQUENCES_A_CALL = 64  # with a full context, distilgpt2's cache takes 38 MB for each
-TOKENS_A_CALL = 5400  # in all the sequences: a step holds several copies of their cache
+TOKENS_PER_CALL = 5400  # in all the sequences: a step holds several copies of their cache
 SIZES = ("layers", "heads", "hidden_dim", "context_length")
 FULL_TUNING_RATE = 1e-4
 
 
 def utf8_size(text: str) -> int:
+    """Return the length of `text` in UTF-8 bytes."""
     return len(text.encode())
 
 
-def _size(what: str) -> Any:
+def _size_setting(what: str) -> Any:
     return setting(
         None, f"{what}, with pretrained=false. Default: the base's.", ge=1, structural=True
     )
 
 
 class BackboneConfig(Config):
+    """The training settings of a model on a GPT-2 backbone."""
+
     base: BaseName = setting(
         "hf://distilbert/distilgpt2",
         "A GPT-2 checkpoint: hf://OWNER/NAME[@REVISION], a Keras preset or a folder.",
@@ -40,10 +43,10 @@ class BackboneConfig(Config):
         structural=True,
     )
     lora_rank: int = setting(16, "Rank of the adapters.", ge=1, le=1024, structural=True)
-    layers: int | None = _size("Transformer blocks")
-    heads: int | None = _size("Attention heads")
-    hidden_dim: int | None = _size("Size of the hidden states")
-    context_length: int | None = _size("The most tokens seen at once")
+    layers: int | None = _size_setting("Transformer blocks")
+    heads: int | None = _size_setting("Attention heads")
+    hidden_dim: int | None = _size_setting("Size of the hidden states")
+    context_length: int | None = _size_setting("The most tokens seen at once")
     dropout: float = setting(0.0, "Dropout on the embeddings and each branch.", ge=0, lt=1)
     accumulation_steps: int = setting(
         1, "Batches whose gradients are averaged into one step.", ge=1
@@ -60,7 +63,7 @@ class BackboneConfig(Config):
 
     @model_validator(mode="before")
     @classmethod
-    def _follow_tuning(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _apply_tuning_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         if not cls.read("pretrained", values):
             return {"tuning": "full", **values}
         if values.get("tuning") == "full":

@@ -9,15 +9,15 @@ T = TypeVar("T")
 
 
 def in_batches(task: Task, inputs: Sequence[Any], run: Callable[[list[Any]], list[T]]) -> list[T]:
-    """What `run` gives for each input, calling it on batches of the task's size."""
+    """Call `run` on batches within the task's limits, and return the results in input order."""
     results: dict[int, T] = {}
-    for batch in _batches(task, [task.length(item) for item in inputs]):
+    for batch in _batch_indices(task, [task.length(item) for item in inputs]):
         results.update(zip(batch, run([inputs[i] for i in batch]), strict=True))
     return [results[i] for i in range(len(inputs))]
 
 
-def _batches(task: Task, lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Indices grouped by length, so that one long input does not pad many short ones."""
+def _batch_indices(task: Task, lengths: Sequence[int]) -> Iterator[list[int]]:
+    """Yield batches of indices sorted by length, so that a long input does not pad short ones."""
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         rows = len(batch) + 1

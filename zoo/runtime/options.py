@@ -11,13 +11,15 @@ Runtime = Literal["float32", "int8"]
 
 
 class RuntimeOptions(Settings):
+    """The `runtime` option, which every task accepts beside its own."""
+
     runtime: Runtime = setting(
         "float32", "int8 runs a transformer faster on a CPU, with slightly different answers."
     )
 
 
 def split_runtime(options: Mapping[str, Any], usual: Runtime) -> tuple[Runtime, dict[str, Any]]:
-    """The runtime among a task's options, and the rest."""
+    """Return the validated `runtime` option, by default `usual`, and the remaining options."""
     rest = dict(options)
     return RuntimeOptions.parse({"runtime": rest.pop("runtime", usual)}).runtime, rest
 
@@ -25,15 +27,17 @@ def split_runtime(options: Mapping[str, Any], usual: Runtime) -> tuple[Runtime, 
 def read_with_runtime(
     assignments: Iterable[str], *declared: type[Settings]
 ) -> tuple[Runtime, dict[str, Any]]:
-    """From `--set` options."""
+    """Parse `--set` assignments into the runtime and the values of the `declared` settings."""
     both: Any = type("Options", (RuntimeOptions, *declared), {})
     return split_runtime(both.read_assignments(assignments), "float32")
 
 
 def check_runtime(family: Family, runtime: Runtime) -> None:
+    """Raise a ZooError if the family cannot run in `runtime`."""
     if runtime == "int8" and not family.has_cores:
         raise ZooError(f"int8 is for the transformers. A {family.name} model runs in float32 only.")
 
 
 def runtime_help(family: Family) -> dict[str, type[Settings]]:
+    """Return the help section for the `runtime` option, or nothing if the family lacks int8."""
     return {"every task": RuntimeOptions} if family.has_cores else {}

@@ -10,6 +10,7 @@ from zoo.storage.manifest import Manifest, MetricValue, without_directories
 
 
 def render_card(name: str, manifest: Manifest) -> str:
+    """Return the Markdown model card of the model `name`."""
     family = get_family(manifest.family)
     example = ModelSpec(family, family.config.parse(manifest.config), {}).task().examples[0]
     typed = example if isinstance(example, str) else json.dumps(example, ensure_ascii=False)
@@ -54,6 +55,7 @@ def render_card(name: str, manifest: Manifest) -> str:
 
 
 def format_value(value: MetricValue) -> str:
+    """Format a metric for display: floats to four decimals, and a missing value as "n/a"."""
     if value is None or isinstance(value, str):
         return value or "n/a"
     return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
@@ -66,5 +68,6 @@ def escape(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Format a header and rows as a Markdown table."""
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -28,11 +28,13 @@ class Base(BaseModel):
 
     @property
     def is_local(self) -> bool:
-        """A folder has no revision of its own, so the start of its digest serves as one."""
+        """Return whether the base is a local folder, whose revision is the start of its digest."""
         return self.revision == self.sha256[:12]
 
 
 class DataCredit(BaseModel):
+    """A data set that the model learnt from, with its makers and terms of use."""
+
     name: str
     makers: str = ""
     terms: str = "not stated"
@@ -40,6 +42,8 @@ class DataCredit(BaseModel):
 
 
 class Measurement(BaseModel):
+    """The metrics measured on one data set, and how they were measured."""
+
     data: str
     method: str
     values: dict[str, MetricValue]
@@ -56,6 +60,8 @@ class CardText(BaseModel):
 
 
 class Manifest(CardText):
+    """The contents of a model folder's model.json."""
+
     format_version: int = FORMAT_VERSION
     family: str
     config: dict[str, Any]

@@ -15,6 +15,8 @@ NOTICES = "THIRD_PARTY_NOTICES.txt"
 
 
 class Notice(NamedTuple):
+    """An attribution for third-party material, with the file that holds its licence."""
+
     attribution: str  # what the model holds, whose it is, and how it was changed
     license_file: str  # in zoo/storage/licenses/
 
@@ -47,6 +49,7 @@ def render_notices(spec: ModelSpec) -> str:
 
 
 def write_notices(directory: Path, spec: ModelSpec) -> None:
+    """Write the model's third-party notices in `directory`, or remove the file if it has none."""
     if text := render_notices(spec):
         write_atomically(directory / NOTICES, text.encode())
     else:

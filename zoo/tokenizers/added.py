@@ -32,7 +32,7 @@ class Pieces(NamedTuple):
     rows: tf.Tensor  # the text that the piece is from
 
     def remainder(self) -> tf.Tensor:
-        """What is left to tokenise of each piece."""
+        """Return each piece's text that is left to tokenise, which is "" for an added token."""
         return tf.where(self.ids == TEXT, self.texts, "")
 
     def join(
@@ -52,17 +52,18 @@ class Pieces(NamedTuple):
 
 
 class AddedTokens:
-    """A tokenizer's added tokens. `normalize` is its normaliser, if it has one."""
+    """Finds a tokenizer's added tokens in texts. `normalize` is its normaliser, if it has one."""
 
     def __init__(self, tokens: Sequence[AddedToken], normalize: Normalizer | None = None) -> None:
         raw, normalized = ([t for t in tokens if t["normalized"] == kind] for kind in (False, True))
-        self.raw = _Matcher(raw, None) if _any_ordinary(raw) else None
-        self.normalized = _Matcher(normalized, normalize) if _any_ordinary(normalized) else None
+        self.raw = _Matcher(raw, None) if _any_non_special(raw) else None
+        self.normalized = _Matcher(normalized, normalize) if _any_non_special(normalized) else None
 
     def __bool__(self) -> bool:
         return bool(self.raw or self.normalized)
 
     def split(self, texts: tf.Tensor) -> Pieces:
+        """Cut [rows] strings into pieces, each of which is an added token or ordinary text."""
         texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
         pieces = Pieces(texts, tf.fill(tf.shape(texts), TEXT), tf.range(tf.size(texts)))
         for matcher in filter(None, (self.raw, self.normalized)):
@@ -72,18 +73,20 @@ class AddedTokens:
     def ids(
         self, texts: tf.Tensor, tokenize: Callable[[tf.Tensor], tf.RaggedTensor]
     ) -> tf.RaggedTensor:
-        """Each text's ids. `tokenize` gives those of the text between added tokens."""
+        """Return ragged [rows, tokens] ids. `tokenize` handles the text between added tokens."""
         if not self:
             return tokenize(texts)
         pieces = self.split(texts)
         return pieces.join(tokenize(pieces.remainder()), pieces.ids, tf.size(texts))
 
 
-def _any_ordinary(tokens: Sequence[AddedToken]) -> bool:
+def _any_non_special(tokens: Sequence[AddedToken]) -> bool:
     return not all(token["special"] for token in tokens)
 
 
 class _Matcher:
+    """Finds one group of added tokens, in text that is first normalised if `normalize` is given."""
+
     def __init__(self, tokens: Sequence[AddedToken], normalize: Normalizer | None) -> None:
         self.normalize = normalize or tf.identity
         contents = self.normalize(tf.constant([token["content"] for token in tokens])).numpy()
@@ -95,6 +98,7 @@ class _Matcher:
         self.pattern = "|".join(literals) or r"[^\x00-\x{10ffff}]"
 
     def split(self, pieces: Pieces) -> Pieces:
+        """Cut the text pieces further, at this matcher's tokens."""
         searched = self.normalize(pieces.remainder())
         marked = tf.strings.regex_replace(searched, self.pattern, _CUT + rb"\0" + _CUT)
         parts = tf.strings.split(tf.where(pieces.ids == TEXT, marked, pieces.texts), _CUT)
@@ -106,44 +110,49 @@ class _Matcher:
         plain = len(self.contents)
         index = tf.unique(tf.concat([tf.constant(self.contents, tf.string), texts], 0)).idx[plain:]
         index = tf.where(earlier == TEXT, tf.minimum(index, plain), plain)
-        in_word = _before(tf.strings.regex_full_match(texts, f"(?s).*{_WORD}"), source)
-        in_word |= _after(tf.strings.regex_full_match(texts, f"(?s){_WORD}.*"), source)
-        rejected = self._flag("special", index) | (self._flag("single_word", index) & in_word)
+        in_word = _previous_in_source(tf.strings.regex_full_match(texts, f"(?s).*{_WORD}"), source)
+        in_word |= _next_in_source(tf.strings.regex_full_match(texts, f"(?s){_WORD}.*"), source)
+        rejected = self._token_flag("special", index) | (
+            self._token_flag("single_word", index) & in_word
+        )
         index = tf.where(rejected, plain, index)
 
         # A rejected match joins the text around it.
-        opens = ~((index == plain) & _before(index == plain, source))
+        opens = ~((index == plain) & _previous_in_source(index == plain, source))
         piece = tf.cumsum(tf.cast(opens, tf.int32)) - 1
         index, source, earlier = (tf.boolean_mask(x, opens) for x in (index, source, earlier))
         texts = tf.strings.unsorted_segment_join(texts, piece, tf.size(index))
         own = tf.gather([*(token["id"] for token in self.tokens), TEXT], index)
         return Pieces(
-            self._strip(texts, index, source),
+            self._move_stripped_spaces(texts, index, source),
             tf.maximum(own, earlier),
             tf.gather(pieces.rows, source),
         )
 
-    def _strip(self, texts: tf.Tensor, index: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
+    def _move_stripped_spaces(
+        self, texts: tf.Tensor, index: tf.Tensor, source: tf.Tensor
+    ) -> tf.Tensor:
         """Move white space from a text into the token beside it that has `lstrip` or `rstrip`."""
         length, is_text = tf.strings.length, index == len(self.tokens)
-        left = is_text & _before(self._flag("rstrip", index), source)
-        right = is_text & _after(self._flag("lstrip", index), source)
+        left = is_text & _previous_in_source(self._token_flag("rstrip", index), source)
+        right = is_text & _next_in_source(self._token_flag("lstrip", index), source)
         tail = tf.where(left, tf.strings.regex_replace(texts, f"^{_SPACE}+", ""), texts)
         core = tf.where(right, tf.strings.regex_replace(tail, f"{_SPACE}+$", ""), tail)
         leading = tf.strings.substr(texts, 0 * length(texts), length(texts) - length(tail))
         trailing = tf.strings.substr(tail, length(core), length(tail) - length(core))
-        return _before(trailing, source) + core + _after(leading, source)
+        return _previous_in_source(trailing, source) + core + _next_in_source(leading, source)
 
-    def _flag(self, name: str, index: tf.Tensor) -> tf.Tensor:
+    def _token_flag(self, name: str, index: tf.Tensor) -> tf.Tensor:
+        """Look up the flag `name` of the token at each `index`. Ordinary text gives False."""
         return tf.gather([*(bool(token.get(name)) for token in self.tokens), False], index)
 
 
-def _before(values: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
-    """For each part, the value of the previous part from the same source, or else False or ""."""
+def _previous_in_source(values: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
+    """Return for each part the previous part's value in the same source, or else False or ""."""
     nothing = tf.zeros([1], values.dtype)
     same = tf.concat([tf.constant([-1], source.dtype), source], 0)[:-1] == source
     return tf.where(same, tf.concat([nothing, values], 0)[:-1], nothing)
 
 
-def _after(values: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
-    return _before(values[::-1], source[::-1])[::-1]
+def _next_in_source(values: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
+    return _previous_in_source(values[::-1], source[::-1])[::-1]

@@ -22,6 +22,8 @@ _NO_MERGE = 2**30
 
 
 class BytePairTokenizer(tf.Module):
+    """GPT-2's byte-level BPE tokenizer, built from a model's assets."""
+
     def __init__(self, assets: Assets) -> None:
         (tokens, merges, plain), settings = read_vocabulary(assets), read_settings(assets)
         self.start = plain if settings.start is None else settings.start
@@ -49,29 +51,39 @@ class BytePairTokenizer(tf.Module):
         self.token_bytes = tf.Variable(token_bytes, trainable=False)
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Tokenise [rows] strings into ragged [rows, tokens] ids."""
         return self.tokenize(texts)[0]
 
     def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Each text's ids and tokens. A character goes to the token that completes it."""
+        """Return ragged [rows, tokens] ids and token strings for [rows] texts.
+
+        A character that is split across tokens goes to the token that completes it.
+        """
         if not self.added:
-            return self._with_prefix_space(texts)
+            return self._tokenize_with_prefix_space(texts)
         pieces = self.added.split(texts)
-        ids, tokens = self._with_prefix_space(pieces.remainder())
+        ids, tokens = self._tokenize_with_prefix_space(pieces.remainder())
         count = tf.size(texts)
         return pieces.join(ids, pieces.ids, count), pieces.join(tokens, pieces.texts, count)
 
-    def _with_prefix_space(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """The space is in the first id but not in its token, so the tokens join up to the text."""
+    def _tokenize_with_prefix_space(
+        self, texts: tf.Tensor
+    ) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+        """Tokenise texts, first adding a leading space if the tokenizer asks for one.
+
+        The space is in the first id but not in its token, so the tokens join up to the text.
+        """
         if not self.add_prefix_space:
-            return self._byte_pairs(texts)
+            return self._apply_bpe(texts)
         lacks = (texts != "") & (tf.strings.substr(texts, 0, 1) != " ")
-        ids, tokens = self._byte_pairs(tf.where(lacks, " " + texts, texts))
+        ids, tokens = self._apply_bpe(tf.where(lacks, " " + texts, texts))
         row = ids.value_rowids()
         first = tf.range(tf.size(row)) == tf.gather(ids.row_starts(), row)
         shorter = tf.strings.substr(tokens.values, tf.cast(first, tf.int32), -tf.ones_like(row))
         return ids, tokens.with_values(tf.where(tf.gather(lacks, row), shorter, tokens.values))
 
-    def _byte_pairs(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+    def _apply_bpe(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+        """Split texts into words and merge their bytes. Return ragged ids and token strings."""
         joined = tf.strings.reduce_join(texts)
         edges = tf.pad(tf.cumsum(tf.strings.length(texts)), [[1, 0]])
         points, offsets = tf.strings.unicode_decode_with_offsets(texts, "UTF-8")
@@ -79,7 +91,7 @@ class BytePairTokenizer(tf.Module):
         starts = tf.cast(word_starts(points), tf.int32)
         words = tf.cumsum(tf.scatter_nd(offsets[:, None], starts, edges[-1:]))
         singles = tf.gather(self.byte_ids, tf.cast(tf.io.decode_raw(joined, tf.uint8), tf.int32))
-        places, ids = self._merge(singles, words)
+        places, ids = self._merge_bytes(singles, words)
 
         cuts = tf.gather(offsets, tf.searchsorted(offsets, places, side="right") - 1)
         tokens = tf.strings.substr(joined, cuts, tf.concat([cuts, edges[-1:]], 0)[1:] - cuts)
@@ -87,8 +99,8 @@ class BytePairTokenizer(tf.Module):
         rows = tf.RaggedTensor.from_row_splits(ids, tf.searchsorted(places, edges), validate=False)
         return rows, rows.with_values(tokens)
 
-    def _merge(self, ids: tf.Tensor, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Bytes, with their words' numbers, to each token's first byte and its id.
+    def _merge_bytes(self, ids: tf.Tensor, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Merge [bytes] ids within their numbered `words`. Return each token's byte offset and id.
 
         In a round, every word makes its best merge. A word that has none leaves the loop, so one
         long word does not cost the others its many rounds.
@@ -124,6 +136,6 @@ class BytePairTokenizer(tf.Module):
         return found[:, 0], found[:, 1]
 
     def detokenize(self, ids: tf.Tensor) -> tf.Tensor:
-        """The text of the last axis, without padding (-1). Stray bytes become U+FFFD."""
+        """Decode the last axis of `ids` to text, skipping -1. Stray bytes become U+FFFD."""
         parts = tf.where(ids < 0, "", tf.gather(self.token_bytes, tf.maximum(ids, 0)))
         return tf.strings.unicode_transcode(tf.strings.reduce_join(parts, -1), "UTF-8", "UTF-8")

@@ -20,9 +20,9 @@ CONTRACTIONS = ("s", "t", "m", "d", "re", "ve", "ll")
 
 @functools.cache
 def _class_ranges() -> tuple[np.ndarray, np.ndarray]:
-    """The code points at which the class changes, and the class from each on.
+    """Return the code points at which the character class changes, and the class from each on.
 
-    They are asked of Hugging Face's own engine, because Unicode versions differ on new letters.
+    They come from Hugging Face's own engine, because Unicode versions differ on new letters.
     """
     points = np.arange(sys.maxunicode + 1, dtype="<u4")
     points[0xD800:0xE000] = 0  # surrogates are not text
@@ -37,28 +37,28 @@ def _class_ranges() -> tuple[np.ndarray, np.ndarray]:
 
 
 def word_starts(points: tf.RaggedTensor) -> tf.Tensor:
-    """For each of the texts' code points, in one flat row, whether a word starts with it."""
+    """Return a flat mask over the ragged code points that is true where a word starts."""
     firsts, classes = _class_ranges()
     point, row = points.values, points.value_rowids()
     kind = tf.gather(classes, tf.searchsorted(firsts, point, side="right") - 1)
 
-    def near(values: tf.Tensor, offset: int) -> tf.Tensor:
-        """The value `offset` places on, or -1 outside the same text."""
+    def shifted(values: tf.Tensor, offset: int) -> tf.Tensor:
+        """Return the value `offset` positions ahead of each, or -1 outside the same text."""
         places = tf.range(tf.size(values)) + offset
-        held = tf.clip_by_value(places, 0, tf.size(values) - 1)
-        inside = (places == held) & (tf.gather(row, held) == row)
-        return tf.where(inside, tf.gather(tf.cast(values, tf.int32), held), -1)
+        clipped = tf.clip_by_value(places, 0, tf.size(values) - 1)
+        inside = (places == clipped) & (tf.gather(row, clipped) == row)
+        return tf.where(inside, tf.gather(tf.cast(values, tf.int32), clipped), -1)
 
-    following = near(kind, 1)
+    following = shifted(kind, 1)
     last_space = (kind == SPACE) & (following >= 0) & (following != SPACE)
-    after_blank = (near(point, -1) == ord(" ")) & (kind != SPACE)
-    starts = ((kind != near(kind, -1)) | last_space) & ~after_blank
+    after_blank = (shifted(point, -1) == ord(" ")) & (kind != SPACE)
+    starts = ((kind != shifted(kind, -1)) | last_space) & ~after_blank
 
     opening = starts & (point == ord("'"))
-    ahead = [near(point, 1), near(point, 2)]
+    ahead = [shifted(point, 1), shifted(point, 2)]
     lengths = tf.zeros_like(point)  # of the contraction that opens here, with its apostrophe
     for letters in CONTRACTIONS:
         same = [seen == ord(letter) for seen, letter in zip(ahead, letters, strict=False)]
         lengths = tf.where(opening & tf.reduce_all(same, 0), len(letters) + 1, lengths)
-    inside = near(lengths, -1) > 0
-    return (starts & ~inside) | (near(lengths, -2) == 2) | (near(lengths, -3) == 3)
+    inside = shifted(lengths, -1) > 0
+    return (starts & ~inside) | (shifted(lengths, -2) == 2) | (shifted(lengths, -3) == 3)

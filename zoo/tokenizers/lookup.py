@@ -8,11 +8,12 @@ SHIFT = 1 << 21
 
 
 def pack_pair(first: tf.Tensor, point: tf.Tensor) -> tf.Tensor:
+    """Pack an integer and a code point into one int64 key, element by element."""
     return tf.cast(first, tf.int64) * SHIFT + tf.cast(point, tf.int64)
 
 
 def find_sorted(sorted_keys: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-    """Each key's position in `sorted_keys`, counted from 1, or 0 if it is not there."""
+    """Return each key's position in `sorted_keys`, counted from 1, or 0 if it is not there."""
     sorted_keys = tf.identity(sorted_keys)  # once gathered from, a variable is copied by each read
     after = tf.searchsorted(sorted_keys, keys, side="right")
     candidate = tf.gather(sorted_keys, tf.maximum(after - 1, 0))
@@ -20,6 +21,7 @@ def find_sorted(sorted_keys: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
 
 
 def true_indices(mask: tf.Tensor) -> tf.Tensor:
+    """Return the int32 indices at which a 1-D mask is true."""
     return tf.cast(tf.where(mask)[:, 0], tf.int32)
 
 

@@ -10,7 +10,7 @@ from zoo.tokenizers.settings import read_settings
 
 
 class SentencePiece(tf.Module):
-    """XLM-RoBERTa's, which puts its four special tokens where SentencePiece has three."""
+    """XLM-RoBERTa's tokenizer, which has four special tokens where SentencePiece has three."""
 
     def __init__(self, assets: Assets) -> None:
         self.pieces = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE])
@@ -20,13 +20,17 @@ class SentencePiece(tf.Module):
         self.added = AddedTokens(added, self._normalize)
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self.added.ids(texts, self._ids)
+        """Tokenise [rows] strings into ragged [rows, tokens] ids."""
+        return self.added.ids(texts, self._piece_ids)
 
     def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
-        """A text's pieces spell its normal form. The bars keep the spaces at its ends."""
-        spelt = tf.strings.reduce_join(self.strings.tokenize("|" + texts + "|"), 1)
-        return tf.strings.regex_replace(tf.strings.regex_replace(spelt, r"^▁?\||\|$", ""), "▁", " ")
+        """Normalise texts by joining their pieces. Temporary bars keep the spaces at the ends."""
+        joined = tf.strings.reduce_join(self.strings.tokenize("|" + texts + "|"), 1)
+        return tf.strings.regex_replace(
+            tf.strings.regex_replace(joined, r"^▁?\||\|$", ""), "▁", " "
+        )
 
-    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def _piece_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Tokenise text without added tokens, and renumber the ids as XLM-RoBERTa does."""
         ids = self.pieces.tokenize(texts)
         return ids.with_values(tf.where(ids.values == 0, 3, ids.values + 1))

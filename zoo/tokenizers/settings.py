@@ -23,7 +23,7 @@ class AddedToken(TypedDict):
 
 
 class TokenizerSettings(NamedTuple):
-    """Each default leaves the plain tokenizer as it is."""
+    """How a tokenizer differs from its architecture's plain one. The defaults change nothing."""
 
     added_tokens: list[AddedToken] = []
     add_prefix_space: bool = False
@@ -37,12 +37,13 @@ class TokenizerSettings(NamedTuple):
     refusal: str = ""  # the message that names a setting that is not supported
 
     def assets(self) -> Assets:
-        """The settings' file. A plain tokenizer has none."""
+        """Return an asset with the settings that differ from the defaults, or {} if none do."""
         changed = {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
         return {TOKENIZER_SETTINGS: pack(changed)} if changed else {}
 
 
 def stored_settings(assets: Assets) -> TokenizerSettings:
+    """Return the tokenizer settings in `assets` as they are, even if they are unsupported."""
     found = unpack(assets, TOKENIZER_SETTINGS) if TOKENIZER_SETTINGS in assets else {}
     return TokenizerSettings(**found)
 

@@ -20,11 +20,13 @@ _KEPT, _APART = 0, 1  # what becomes of a character: it stays, or stays as a wor
 
 
 @functools.cache
-def _rewriting(punctuation: bool, **options: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The code points at which the rule changes, the rule from each on, and the replacements.
+def _normalizer_tables(
+    punctuation: bool, **options: Any
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return the code points at which the rule changes, each range's rule, and the replacements.
 
     A rule is _KEPT, _APART or a replacement's index. Cleaning, case, accents and punctuation all
-    go character by character, and are asked of Hugging Face's engine: Unicode versions differ.
+    go character by character, and come from Hugging Face's engine: Unicode versions differ.
     """
     points = [point for point in range(1, sys.maxunicode + 1) if not 0xD800 <= point < 0xE000]
     points.remove(ord("|"))
@@ -57,7 +59,8 @@ class Rewriter(tf.Module):
 
     def __init__(self, punctuation: bool, options: dict[str, Any]) -> None:
         self.firsts, self.rules, self.replacements = (
-            tf.Variable(values, trainable=False) for values in _rewriting(punctuation, **options)
+            tf.Variable(values, trainable=False)
+            for values in _normalizer_tables(punctuation, **options)
         )
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
@@ -70,6 +73,8 @@ class Rewriter(tf.Module):
 
 
 class WordPiece(tf.Module):
+    """BERT's WordPiece tokenizer, built from a model's assets."""
+
     def __init__(self, assets: Assets) -> None:
         found, settings = unpack(assets, WORDPIECES), read_settings(assets)
         options = settings.normalizer or found["normalizer"]
@@ -86,9 +91,10 @@ class WordPiece(tf.Module):
         )
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self.added.ids(texts, self._ids)
+        """Tokenise [rows] strings into ragged [rows, tokens] ids, without [CLS] or [SEP]."""
+        return self.added.ids(texts, self._wordpiece_ids)
 
-    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def _wordpiece_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         words = tf.strings.split(self.rewrite(texts))
         fits = tf.strings.length(words.values, "UTF8_CHAR") <= LONGEST_WORD
         pieces = self.pieces.tokenize(tf.where(fits, words.values, self.unknown))

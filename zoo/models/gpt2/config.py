@@ -12,6 +12,8 @@ from zoo.text import Text
 
 
 class GPT2Config(BackboneConfig):
+    """The training settings of a gpt2 model."""
+
     block_size: int = setting(256, "Tokens in a training sequence.", ge=2)
     documents: Literal["auto", "line", "paragraph", "file"] = setting(
         "auto", "What one document of a text file is. auto is line, but file for wrapped prose."
@@ -31,6 +33,7 @@ class GPT2Config(BackboneConfig):
         return self
 
     def task_defaults(self, task: str) -> dict[str, Any]:
+        """Return the model's defaults for `generate`, and none for any other task."""
         if task != "generate":
             return {}
         # In a small context, the usual number of new tokens would leave no room for a prompt.

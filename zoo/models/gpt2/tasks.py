@@ -7,12 +7,14 @@ from zoo.decoding.options import GenerateOptions
 from zoo.decoding.scoring import score_task
 from zoo.decoding.task import generate_task
 from zoo.family import Result, Signatures, Task
-from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_A_CALL, utf8_size
+from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_PER_CALL, utf8_size
 from zoo.settings import Settings, setting
 from zoo.text import TextInput
 
 
 class WindowOptions(Settings):
+    """The options for reading a long text through a sliding window."""
+
     window: int = setting(
         0, "The most tokens to read at once. 0 is the model's whole context.", ge=0, le=2**20
     )
@@ -22,6 +24,8 @@ class WindowOptions(Settings):
 
 
 class EmbedOptions(WindowOptions):
+    """The options of the `embed` task."""
+
     pooling: Literal["mean", "none"] = setting("mean", "One vector a text, or one a token.")
     layer: int = setting(
         -1,
@@ -31,14 +35,17 @@ class EmbedOptions(WindowOptions):
     )
 
 
-def _max_request(options: WindowOptions) -> float:
-    """A short stride reads each token many times, and a vector a token is up to 16 KB a byte."""
+def _max_request_size(options: WindowOptions) -> float:
+    """Return the most bytes of text that one request may hold with these options.
+
+    A short stride reads each token many times, and per-token vectors take up to 16 KB per byte.
+    """
     passes = (options.window or 1024) / options.stride if options.stride else 2
     most = 2_000_000 / max(passes, 2)
     return min(most, 20_000) if getattr(options, "pooling", "") == "none" else most
 
 
-def _embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> list[Result]:
+def _run_embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> list[Result]:
     from zoo.export.signatures import task_inputs
 
     outputs = signatures["embed"](**task_inputs(texts, options))
@@ -48,7 +55,7 @@ def _embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> l
     return [
         {
             "tokens": [token.decode() for token in tokens[:count]],
-            # One at a time, because other threads cannot run during `tolist`.
+            # Convert one at a time, because other threads cannot run during `tolist`.
             "embedding": [vector.tolist() for vector in vectors[:count]],
         }
         for tokens, vectors, count in zip(*columns, strict=True)
@@ -65,8 +72,8 @@ GENERATE = generate_task(
     GenerateOptions,
     examples=["I saw this film last night, and", "The best thing about this movie is"],
     max_length=20_000,
-    sequences_a_call=SEQUENCES_A_CALL,
-    tokens_a_call=TOKENS_A_CALL,
+    sequences_per_call=SEQUENCES_A_CALL,
+    tokens_per_call=TOKENS_PER_CALL,
 )
 
 SCORE = score_task(
@@ -76,19 +83,19 @@ SCORE = score_task(
         "The acting is superb, but the teapot makes no soup.",
     ],
 )
-SCORE = replace(SCORE, text_size=utf8_size, max_request=_max_request)
+SCORE = replace(SCORE, text_size=utf8_size, max_request=_max_request_size)
 
 EMBED = Task(
     summary="Give a text's vector: the mean of its tokens' hidden states.",
     input=TextInput,
     options=EmbedOptions,
-    run=_embed,
+    run=_run_embed,
     show=_show_vectors,
     cells=dict,
     examples=["A quiet film about a loud family."],
     max_length=200_000,
     text_size=utf8_size,
-    max_request=_max_request,
+    max_request=_max_request_size,
     batch_rows=128,
     batch_cells=50_000,
     batch_tokens=60_000,  # each one's vector is kept until the mean is taken

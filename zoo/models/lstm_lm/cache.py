@@ -8,30 +8,33 @@ from zoo.export.signatures import Tensors
 def recall(
     queries: tf.Tensor, keys: tf.Tensor, ages: tf.Tensor, options: Tensors
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each entry's share of the probability, [rows, queries, keys], and the network's own share.
+    """Return each cache entry's share of the probability, and the share left to the network.
 
+    The shapes are [rows, queries, keys] and [rows, queries].
     ages: [rows or 1, queries, keys], how many steps before the query an entry was made. An entry
     with an age under 1 is not there.
     """
     size, weight, sharpness = (
         options[f"cache_{name}"][:, None, None] for name in ("size", "weight", "sharpness")
     )
-    held = (ages >= 1) & (ages <= size)
+    in_cache = (ages >= 1) & (ages <= size)
     similarity = sharpness * tf.matmul(queries, keys, transpose_b=True)
-    shares = tf.where(held, weight * tf.nn.softmax(tf.where(held, similarity, -1e30)), 0.0)
+    shares = tf.where(in_cache, weight * tf.nn.softmax(tf.where(in_cache, similarity, -1e30)), 0.0)
     return shares, 1 - tf.reduce_sum(shares, axis=2)
 
 
 def newest(entries: tf.Tensor, options: Tensors) -> tf.Tensor:
-    """The last entries along axis 1, as many as the largest cache holds."""
+    """Return the last entries along axis 1, as many as the largest cache holds."""
     return entries[:, tf.maximum(tf.shape(entries)[1] - largest(options), 0) :]
 
 
 def largest(options: Tensors) -> tf.Tensor:
+    """Return the largest `cache_size` in the batch."""
     return tf.maximum(tf.reduce_max(options["cache_size"]), 0)
 
 
 def mix(log_probs: tf.Tensor, own_share: tf.Tensor, recalled: tf.Tensor) -> tf.Tensor:
+    """Return log(own_share * exp(log_probs) + recalled): the network mixed with the cache."""
     return tf.experimental.numpy.logaddexp(
         log_probs + tf.math.log(own_share), tf.math.log(recalled)
     )

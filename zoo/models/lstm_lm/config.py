@@ -8,6 +8,8 @@ from zoo.settings import Config, File, default, setting
 
 
 class LanguageModelConfig(Config):
+    """The training settings of an lstm-lm model."""
+
     layers: int = setting(2, "Stacked LSTMs.", ge=1, structural=True)
     units: int = setting(200, "Cells in each LSTM.", ge=1, structural=True)
     embedding_dim: int = setting(
@@ -48,10 +50,12 @@ class LanguageModelConfig(Config):
 
     @property
     def uses_pieces(self) -> bool:
+        """Return whether the tokens are SentencePiece pieces rather than words."""
         return self.tokenizer != "words"
 
     @property
     def most_tokens(self) -> int:
+        """Return the vocabulary's size limit: `vocab_size`, or the tokenizer's default."""
         return self.vocab_size or (8_000 if self.uses_pieces else 50_000)
 
     @model_validator(mode="after")

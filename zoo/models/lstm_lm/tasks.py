@@ -7,6 +7,8 @@ from zoo.settings import Settings, default, setting
 
 
 class CacheOptions(Settings):
+    """The options of the neural cache, which both tasks take."""
+
     cache_size: int = setting(
         0,
         "Favour tokens that followed similar states among this many recent ones.",
@@ -18,11 +20,15 @@ class CacheOptions(Settings):
 
 
 class CachedGenerateOptions(CacheOptions, GenerateOptions):
+    """The options of the `generate` task."""
+
     # A small language model's most probable continuation is a loop.
     no_repeat_ngram_size: int = default("no_repeat_ngram_size", 3, GenerateOptions)
 
 
 class ScoreOptions(CacheOptions):
+    """The options of the `score` task."""
+
     spread_unknown: bool = setting(
         True,
         "Divide <unk>'s probability among as many unknown words as there are known ones. "

@@ -18,6 +18,8 @@ END_TOKEN, UNKNOWN_TOKEN = "<eos>", "<unk>"
 
 
 class Vocabulary(NamedTuple):
+    """The tokens in id order, with the special ids and the text normalisation to apply."""
+
     tokens: Sequence[str]
     unknown: int
     unwritable: Sequence[int]  # the unknown token and SentencePiece's control symbols
@@ -26,6 +28,7 @@ class Vocabulary(NamedTuple):
 
 
 def read_vocabulary(assets: Assets) -> Vocabulary:
+    """Load the vocabulary from a model's assets."""
     return Vocabulary(**unpack(assets, VOCABULARY))
 
 
@@ -51,6 +54,7 @@ _STAGES = [
 
 
 def split_words(lines: tf.Tensor, is_known: Callable[[tf.Tensor], tf.Tensor]) -> tf.RaggedTensor:
+    """Split [lines] strings into ragged WikiText-style words, leaving known words whole."""
     words = tf.strings.split(tf.strings.regex_replace(lines, r"[\x1c-\x1f\x85\pZ]", " "))
     for stage in _STAGES:
         new = tf.where(~is_known(words.values))
@@ -63,6 +67,8 @@ def split_words(lines: tf.Tensor, is_known: Callable[[tf.Tensor], tf.Tensor]) ->
 
 
 class Tokenizer(tf.Module):
+    """Converts text to word or SentencePiece ids and back, inside the graph."""
+
     def __init__(self, assets: Assets) -> None:
         vocabulary = read_vocabulary(assets)
         self.size, self.unknown = len(vocabulary.tokens), vocabulary.unknown
@@ -80,7 +86,7 @@ class Tokenizer(tf.Module):
                 vocabulary.tokens[1:], tf.range(1, self.size)
             )
             self.table = tf.lookup.StaticHashTable(known, default_value=-1)
-        detokenize = _spell_piece if self.pieces else _spell_word
+        detokenize = _detokenize_piece if self.pieces else _detokenize_word
         self.token_bytes = tf.Variable(
             [b"", *map(detokenize, vocabulary.tokens[1:])], trainable=False
         )
@@ -88,7 +94,7 @@ class Tokenizer(tf.Module):
         self.opening = tf.Variable(np.array(opening), trainable=False)
 
     def lines(self, lines: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Each line's ids and tokens, closed by END."""
+        """Tokenise [lines] strings into ragged ids and token strings, each row closed by END."""
         if self.pieces:
             lines = tf.strings.lower(lines, "utf-8") if self.lower_case else lines
             lines = tf.strings.regex_replace(lines, "[0-9]", "0") if self.zero_digits else lines
@@ -105,7 +111,7 @@ class Tokenizer(tf.Module):
         )
 
     def texts(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Each text's ids and tokens, with END for each line break."""
+        """Tokenise [rows] texts into ragged ids and token strings, with END for each line break."""
         lines = tf.strings.split(texts, "\n")
         ids, tokens = (
             lines.with_values(x).merge_dims(1, 2)[:, :-1] for x in self.lines(lines.values)
@@ -113,7 +119,10 @@ class Tokenizer(tf.Module):
         return ids, tokens
 
     def detokenize(self, history: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-        """The readable text of [rows, texts, steps] tokens that follow [rows, length] `history`."""
+        """Decode [rows, texts, steps] tokens to [rows, texts] readable strings.
+
+        The [rows, length] `history` before them decides the first space and which quotes are open.
+        """
         tokens = tf.maximum(tokens, END)
         last = tf.repeat(history[:, None, -1:], tf.shape(tokens)[1], axis=1)
         before = tf.concat([last, tokens], 2)[:, :, :-1]
@@ -134,13 +143,14 @@ _OPENING = re.compile(r"[(\[{$£€/]|@[-,.]@")
 _CLOSING = re.compile(r"[)\]}.,;:!?%'/…]|\.\.\.|['’][^\W\d]+|n't")
 
 
-def _spell_word(token: str) -> bytes:
+def _detokenize_word(token: str) -> bytes:
+    """Return a word's bytes, with a leading space unless it attaches to the word before."""
     if re.fullmatch("@[-,.]@", token):
         return token[1].encode()
     return (token if _CLOSING.fullmatch(token) else f" {token}").encode()
 
 
-def _spell_piece(token: str) -> bytes:
+def _detokenize_piece(token: str) -> bytes:
     if byte := re.fullmatch("<0x([0-9A-F]{2})>", token):
         return bytes.fromhex(byte[1])
     return token.replace("▁", " ").encode()

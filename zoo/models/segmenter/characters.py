@@ -48,10 +48,12 @@ _CLUSTER_CLASSES = {
 
 
 def code_points(text: str) -> np.ndarray:
+    """Return the text's Unicode code points as an int32 array."""
     return np.frombuffer(text.encode("utf-32-le"), dtype=np.int32)
 
 
-def _classify(classes: dict[str, str], otherwise: str) -> np.ndarray:
+def _class_table(classes: dict[str, str], otherwise: str) -> np.ndarray:
+    """Return a class byte per code point: that of the last pattern it matches, or `otherwise`."""
     everything = "".join(map(chr, range(CODE_POINTS)))
     table = np.full(CODE_POINTS, ord(otherwise), dtype=np.uint8)
     for name, pattern in classes.items():
@@ -62,7 +64,8 @@ def _classify(classes: dict[str, str], otherwise: str) -> np.ndarray:
 
 @functools.cache
 def shape_table() -> np.ndarray:
-    table = _classify(_SHAPES, OTHER)
+    """Return a byte per code point that gives its kind: letter, digit, symbol, space and so on."""
+    table = _class_table(_SHAPES, OTHER)
     table[0x21:0x7F] = np.arange(0x21, 0x7F)
     table[code_points(FULL_WIDTH) + 0xFEE0] = code_points(FULL_WIDTH)
     # Whitespace as str.split sees it. None lies above the ideographic space.
@@ -72,4 +75,5 @@ def shape_table() -> np.ndarray:
 
 @functools.cache
 def cluster_table() -> np.ndarray:
-    return _classify(_CLUSTER_CLASSES, "o")
+    """Return a byte per code point that gives its grapheme cluster class."""
+    return _class_table(_CLUSTER_CLASSES, "o")

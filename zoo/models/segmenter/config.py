@@ -10,6 +10,8 @@ CorpusFormat = Literal["auto", "words", "tagged", "conllu"]
 
 
 class SegmenterConfig(Config):
+    """The training settings of a segmenter model."""
+
     architecture: Literal["unstacked", "stacked", "convolutional"] = setting(
         "unstacked",
         "Two LSTMs side by side, a backward one whose outputs feed a forward one, or convolutions, "

@@ -14,12 +14,15 @@ _CSV_ENTRY = re.compile(r"(.*?[^\d,;]\d*)[,;]([0-9]+)(?:[,;]([A-Za-z]*))?")
 
 
 class Entry(NamedTuple):
+    """One line of a dictionary. A missing frequency is None, and a missing tag is ""."""
+
     word: str
     frequency: float | None
     part_of_speech: str
 
 
 def read_dictionary(path: Path) -> Iterator[Entry]:
+    """Yield the entries of a dictionary file in jieba's format, or exported as CSV."""
     for line in map(str.strip, read_lines(path)):
         if found := _CSV_ENTRY.fullmatch(line) or _ENTRY.fullmatch(line):
             word, frequency, part_of_speech = found.groups()

@@ -13,6 +13,8 @@ from zoo.tokenizers.lookup import SHIFT, Lookup, pack_pair
 
 
 class Features(tf.Module):
+    """Computes the network's character, bigram and word-list inputs from code points."""
+
     def __init__(self, assets: Assets) -> None:
         known = v.Vocabulary.from_assets(assets)
         self.rules = Rules()
@@ -26,11 +28,12 @@ class Features(tf.Module):
             self.word_list = WordList([v.WordGroup(*g) for g in unpack(assets, v.WORD_LIST)])
 
     def fold(self, points: tf.Tensor) -> tf.Tensor:
+        """Replace each code point that the fold table lists with its canonical form."""
         folded = self.folds(points)
         return tf.where(folded > 0, folded, points)
 
     def __call__(self, points: tf.Tensor) -> dict[str, tf.Tensor]:
-        """[N] code points, with a space after each stretch of text, to [N, …] inputs."""
+        """Convert [N] code points, with a space after each stretch of text, to [N, …] inputs."""
         folded = self.fold(points)
         chars = self.chars(folded)
         unknown = tf.where(self.rules.is_symbol(folded), v.UNKNOWN_SYMBOL, v.UNKNOWN_LETTER)

@@ -18,6 +18,7 @@ OPENCC = Notice(
 
 
 def find_notices(spec: ModelSpec) -> Iterator[Notice]:
+    """Yield the licence notices of jieba and OpenCC, if the model uses their data."""
     config = spec.config
     if config.word_list == "jieba":
         yield JIEBA

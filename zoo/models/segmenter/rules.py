@@ -45,30 +45,38 @@ Spans = tuple[tf.Tensor, tf.Tensor]
 
 
 class Rules(tf.Module):
+    """Finds forbidden and forced word boundaries around URLs, numbers, Latin words and the like."""
+
     def __init__(self) -> None:
         self.shapes = tf.Variable(ch.shape_table(), trainable=False)
         self.clusters = tf.Variable(ch.cluster_table(), trainable=False)
 
     def is_space(self, points: tf.Tensor) -> tf.Tensor:
+        """Return which code points are whitespace."""
         return tf.gather(self.shapes, points) == ord(ch.SPACE)
 
     def is_symbol(self, points: tf.Tensor) -> tf.Tensor:
+        """Return which code points are punctuation, symbols or emoji."""
         shapes = tf.gather(self.shapes, points)
         symbols = (string.punctuation + ch.SYMBOL + ch.EMOJI).encode()
         return tf.gather([code in symbols for code in range(128)], tf.cast(shapes, tf.int32))
 
     def __call__(self, points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[N] code points to two [N + 1] masks: gaps that may be cut, and gaps that must be."""
+        """Return two [N + 1] masks for [N] code points: gaps that may be cut, and that must be."""
         gaps = tf.size(points) + 1
-        shapes, clusters = (_as_string(tf.gather(t, points)) for t in (self.shapes, self.clusters))
-        alone = _joined(_find(shapes, p) for p in (_URL, _EMAIL, f"{ch.EMOJI}{ch.MARK}*"))
-        starts, ends = _joined(
+        shapes, clusters = (
+            _classes_to_string(tf.gather(t, points)) for t in (self.shapes, self.clusters)
+        )
+        alone = _concat_spans(
+            _find_spans(shapes, p) for p in (_URL, _EMAIL, f"{ch.EMOJI}{ch.MARK}*")
+        )
+        starts, ends = _concat_spans(
             [
                 alone,
-                _find(shapes, _WORD),
-                _find(shapes, _NUMBER),
-                _find(shapes, _THOUSANDS, before=f"[^{_DIGIT}]"),
-                *(_find(clusters, pattern) for pattern in _CLUSTERS),
+                _find_spans(shapes, _WORD),
+                _find_spans(shapes, _NUMBER),
+                _find_spans(shapes, _THOUSANDS, before=f"[^{_DIGIT}]"),
+                *(_find_spans(clusters, pattern) for pattern in _CLUSTERS),
             ]
         )
         by_space = beside(self.is_space(points))
@@ -77,29 +85,33 @@ class Rules(tf.Module):
 
 
 def beside(chars: tf.Tensor) -> tf.Tensor:
-    """Which gaps touch one of the masked characters, or an end of the text."""
+    """Return the [N + 1] mask of gaps that touch a character in the [N] mask, or a text's end."""
     return tf.concat([[True], chars], 0) | tf.concat([chars, [True]], 0)
 
 
 def marked(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    return _counts(positions, size) > 0
+    """Return a [size] mask that is true at `positions`."""
+    return _count_positions(positions, size) > 0
 
 
 def inside(starts: tf.Tensor, ends: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
-    """Which gaps lie strictly inside one of the spans."""
-    return tf.cumsum(_counts(starts + 1, gaps) - _counts(ends, gaps)) > 0
+    """Return a [gaps] mask of the gaps that lie strictly inside one of the spans."""
+    return tf.cumsum(_count_positions(starts + 1, gaps) - _count_positions(ends, gaps)) > 0
 
 
-def _counts(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def _count_positions(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     return tf.scatter_nd(positions[:, None], tf.ones_like(positions), [size])
 
 
-def _as_string(classes: tf.Tensor) -> tf.Tensor:
+def _classes_to_string(classes: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_encode(tf.cast(classes, tf.int32), "UTF-8")
 
 
-def _find(text: tf.Tensor, pattern: str, before: str = "") -> Spans:
-    """The spans of `pattern` in ASCII `text`. Core TensorFlow can only replace, so mark them."""
+def _find_spans(text: tf.Tensor, pattern: str, before: str = "") -> Spans:
+    """Return the starts and ends of `pattern` in ASCII `text`, where `before` matches next.
+
+    Core TensorFlow can only replace, so the matches are marked and the marks are located.
+    """
     text = tf.strings.regex_replace(text, f"({pattern})({before})", rf"{_OPEN}\1{_CLOSE}\2")
     codes = tf.io.decode_raw(text, tf.uint8)
     markers = true_indices((codes == ord(_OPEN)) | (codes == ord(_CLOSE)))
@@ -107,6 +119,6 @@ def _find(text: tf.Tensor, pattern: str, before: str = "") -> Spans:
     return positions[0::2], positions[1::2]
 
 
-def _joined(spans: Iterable[Spans]) -> Spans:
+def _concat_spans(spans: Iterable[Spans]) -> Spans:
     starts, ends = zip(*spans, strict=True)
     return tf.concat(starts, 0), tf.concat(ends, 0)

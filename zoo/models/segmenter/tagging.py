@@ -14,10 +14,10 @@ CELLS = 32_768  # characters, with padding, in one call to the network
 def boundary_probabilities(
     network: keras.Model, features: Features, points: tf.Tensor
 ) -> tf.Tensor:
-    """[N] code points to the probability of a word boundary in each of the N + 1 gaps.
+    """Return the probability of a word boundary in each of the N + 1 gaps of [N] code points.
 
     The characters on both sides of a gap vote on it: E or S before it, B or S after it. Every set
-    of boundaries spells a legal tag sequence, so no search over sequences is needed.
+    of boundaries gives a legal tag sequence, so no search over sequences is needed.
     """
     spans = windows(features.rules.is_space(points), size=WINDOW, margin=MARGIN)
     order = tf.argsort(spans.end - spans.start, direction="DESCENDING")

@@ -11,15 +11,18 @@ from zoo.models.segmenter.dictionary import read_dictionary
 from zoo.settings import File, Settings, setting
 from zoo.text import Text, TextInput
 
-SPANS_A_SLICE = 50_000
+SPANS_PER_SLICE = 50_000
 
 
 class UserWords(Settings):
+    """The options that name words to keep whole."""
+
     user_words: list[Text] = setting([], "Words to keep whole wherever they occur.", fail_fast=True)
     user_dict: File | None = setting(None, "A file of such words, in jieba's format.")
 
     @cached_property
     def forced_words(self) -> list[str]:
+        """Return the words to keep whole, from both `user_words` and `user_dict`."""
         # As in jieba, a frequency of 0 does not ask for the word.
         entries = read_dictionary(self.user_dict) if self.user_dict else []
         return [*self.user_words, *(entry.word for entry in entries if entry.frequency != 0)]
@@ -36,13 +39,15 @@ class UserWords(Settings):
 
 
 class SegmentOptions(UserWords):
+    """The options of the `segment` task."""
+
     mode: Literal["default", "search"] = setting(
         "default", "Search mode also gives the listed words of 2 and 3 characters in longer words."
     )
     tags: bool = setting(False, "Add `tags`: B, I, E or S for each character, O for whitespace.")
 
 
-def _segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
+def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
     import tensorflow as tf
 
     outputs = signatures["segment"](
@@ -50,30 +55,30 @@ def _segment(signatures: Signatures, texts: list[str], options: SegmentOptions) 
         user_words=tf.constant(["\n".join(map(str.strip, options.forced_words))]),
         search=tf.constant([options.mode == "search"]),
     )
-    return _results(outputs, options)
+    return _outputs_to_results(outputs, options)
 
 
-def _results(outputs: dict[str, Any], options: SegmentOptions) -> list[Result]:
+def _outputs_to_results(outputs: dict[str, Any], options: SegmentOptions) -> list[Result]:
     results = []
     columns = (outputs[name].numpy() for name in ("segmented", "spans", "tags"))
     for segmented, spans, tags in zip(*columns, strict=True):
         words = segmented.decode().split()
         if len(words) > 10_000:  # one object for each distinct word: a long text repeats most
             words = list(map({}.setdefault, words, words))
-        result = {"words": words, "spans": _as_lists(spans[: len(words)])}
+        result = {"words": words, "spans": _spans_to_lists(spans[: len(words)])}
         results.append({**result, "tags": list(tags.decode())} if options.tags else result)
     return results
 
 
-def _as_lists(spans: Any) -> list[list[int]]:
-    """Convert in slices, because other threads cannot run during `tolist`."""
-    lists = spans[:SPANS_A_SLICE].tolist()
-    for start in range(SPANS_A_SLICE, len(spans), SPANS_A_SLICE):
-        lists += spans[start : start + SPANS_A_SLICE].tolist()
+def _spans_to_lists(spans: Any) -> list[list[int]]:
+    """Convert an array to lists in slices, because other threads cannot run during `tolist`."""
+    lists = spans[:SPANS_PER_SLICE].tolist()
+    for start in range(SPANS_PER_SLICE, len(spans), SPANS_PER_SLICE):
+        lists += spans[start : start + SPANS_PER_SLICE].tolist()
     return lists
 
 
-def _show(result: Result) -> str:
+def _format_result(result: Result) -> str:
     words = " ".join(result["words"])
     return f"{words}\t{''.join(result['tags'])}" if "tags" in result else words
 
@@ -82,8 +87,8 @@ SEGMENT = Task(
     summary="Split text into words, with each word's offsets.",
     input=TextInput,
     options=SegmentOptions,
-    run=_segment,
-    show=_show,
+    run=_run_segment,
+    show=_format_result,
     cells=lambda result: {key: " ".join(result[key]) for key in ("words", "tags") if key in result},
     examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],
     max_length=20_000_000,

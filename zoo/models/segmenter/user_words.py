@@ -10,7 +10,7 @@ from zoo.tokenizers.lookup import find_sorted, pack_pair, true_indices
 def find_user_words(
     points: tf.Tensor, row_lengths: tf.Tensor, allowed: tf.Tensor, lists: tf.Tensor
 ) -> Spans:
-    """The spans to force. Of overlapping words the leftmost wins, then the longest.
+    """Return the starts and ends of user words. In an overlap the leftmost wins, then the longest.
 
     points: [N] the rows end to end, each closed by a line feed, which no word contains.
     allowed: [N + 1] the gaps at which a word may start or end.
@@ -28,7 +28,7 @@ def find_user_words(
 def _longest_matches(
     points: tf.Tensor, roots: tf.Tensor, allowed: tf.Tensor, lists: tf.RaggedTensor
 ) -> tf.Tensor:
-    """[N] the length of the longest word at each position.
+    """Return the [N] length of the longest user word that starts at each position, or 0.
 
     Builds the words' trie a level at a time, and walks all positions down it together.
     """
@@ -67,7 +67,10 @@ def _longest_matches(
 
 
 def _without_overlaps(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-    """The matches that a left-to-right scan takes, by pointer doubling: log(count) steps."""
+    """Return the indices of the non-overlapping matches that a left-to-right scan would take.
+
+    Pointer doubling finds them in log(count) steps.
+    """
     count = tf.size(starts)
     jump = tf.concat([tf.searchsorted(starts, ends), [count]], 0)
     taken = tf.zeros([1], tf.int32)

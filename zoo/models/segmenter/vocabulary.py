@@ -24,15 +24,19 @@ PARTS_OF_SPEECH = 64  # 0 for none
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The characters and bigrams that have embeddings, and the table that folds characters."""
+
     fold: Mapping[str, str]  # saved, so that a new OpenCC or Unicode cannot change a model
     chars: Sequence[str]
     bigrams: Sequence[str]
 
     def to_asset(self) -> bytes:
+        """Serialise the vocabulary as gzipped JSON."""
         return pack(vars(self))
 
     @classmethod
     def from_assets(cls, assets: Assets) -> Self:
+        """Load the vocabulary from a model's assets."""
         return cls(**unpack(assets, VOCABULARY))
 
 

@@ -15,7 +15,10 @@ class Windows(NamedTuple):
 
 
 def windows(is_space: tf.Tensor, *, size: int, margin: int) -> Windows:
-    """Windows of at most `size` over each stretch without whitespace, cut into even parts."""
+    """Cut each stretch without whitespace into even windows of at most `size` characters.
+
+    `is_space` is [N]. A window reads up to `margin` characters of context on each side of its core.
+    """
     padded = tf.concat([[True], is_space, [True]], 0)
     edges = tf.where(padded[1:] != padded[:-1])[:, 0]
     starts, lengths = edges[0::2], edges[1::2] - edges[0::2]

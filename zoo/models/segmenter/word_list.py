@@ -14,7 +14,7 @@ from zoo.tokenizers.lookup import SHIFT, Lookup, find_sorted, pack_pair
 class WordList(tf.Module):
     """A trie in two arrays: node n is reached by the edge `edges[n - 1]`, and has `entries[n]`.
 
-    An edge is pair(parent node, code point). Numbering the nodes level by level keeps the edges
+    An edge packs (parent node, code point). Numbering the nodes level by level keeps the edges
     sorted. An entry is band * PARTS_OF_SPEECH + part of speech, or 0 where no word ends.
     """
 
@@ -43,7 +43,10 @@ class WordList(tf.Module):
         self.entries = tf.Variable(entries, trainable=False)
 
     def matches(self, folded: tf.Tensor, longest: int) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
-        """For each length from 1 to `longest`: where listed words start, and their entries."""
+        """Yield for each length up to `longest` the starts of listed prefixes, and their entries.
+
+        An entry is 0 where the prefix is not itself a word.
+        """
         padded = tf.pad(folded, [[0, longest]], constant_values=ord(" "))
         starts = tf.range(tf.size(folded))
         nodes = self.first_nodes(folded)
@@ -55,7 +58,7 @@ class WordList(tf.Module):
             yield starts, tf.cast(tf.gather(self.entries, nodes), tf.int32)
 
     def features(self, folded: tf.Tensor) -> tf.Tensor:
-        """[N] folded code points to [N, SLOTS] entries of the words that start or end at each."""
+        """Return [N, SLOTS] entries of the words that start or end at [N] folded code points."""
         count = tf.size(folded)
         starting, ending = [], []
         for depth, (starts, entries) in enumerate(self.matches(folded, self.depth)):

@@ -8,6 +8,8 @@ from zoo.settings import default
 
 
 class Seq2SeqOptions(GenerateOptions):
+    """The options of the `generate` task, with room for a whole description."""
+
     max_new_tokens: int = default("max_new_tokens", 1024, GenerateOptions)
 
 
@@ -21,7 +23,7 @@ FAMILY = Family(
             Seq2SeqOptions,
             examples=["Pedro Vantar", "Mira Okonkwo", "TK-4410"],
             max_length=MAX_SOURCE,
-            tokens_a_call=65_536,  # each beam has its own copy of the encoded title
+            tokens_per_call=65_536,  # each beam has its own copy of the encoded title
             caches_new_tokens=False,
         )
     },

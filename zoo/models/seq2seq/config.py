@@ -15,6 +15,8 @@ TARGETS = ("target", "text", "description", "output", "answer", "completion", "t
 
 
 class Seq2SeqConfig(Config):
+    """The training settings of a seq2seq model."""
+
     layers: int = setting(2, "LSTMs in the encoder, and in the decoder.", ge=1, structural=True)
     units: int = setting(256, "Cells in each LSTM.", ge=1, structural=True)
     embedding_dim: int = setting(64, "Size of a character's embedding.", ge=1, structural=True)
@@ -53,4 +55,5 @@ class Seq2SeqConfig(Config):
         return self
 
     def input_columns(self) -> list[tuple[str, ...]]:
+        """Return the names of the columns that may hold the source text, likeliest first."""
         return [(name,) for name in (self.source_column, *SOURCES, "text") if name]

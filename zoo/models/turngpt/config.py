@@ -8,11 +8,13 @@ from zoo.models.backbone import BackboneConfig
 from zoo.settings import default, setting
 
 
-def _column(what: str, names: str) -> str | None:
+def _column_setting(what: str, names: str) -> str | None:
     return setting(None, f"A table's column of {what}. Default: {names} or the like.")
 
 
 class TurnConfig(BackboneConfig):
+    """The training settings of a turngpt model."""
+
     speaker_embeddings: bool = setting(
         True, "Add one of two speakers' embeddings to each token.", structural=True
     )
@@ -27,9 +29,9 @@ class TurnConfig(BackboneConfig):
     projection_tokens: int = setting(
         5, "The projection head predicts a shift within this many tokens.", ge=1
     )
-    dialog_column: str | None = _column("dialogs' ids", "dialog")
-    speaker_column: str | None = _column("speakers", "speaker")
-    text_column: str | None = _column("what was said", "text")
+    dialog_column: str | None = _column_setting("dialogs' ids", "dialog")
+    speaker_column: str | None = _column_setting("speakers", "speaker")
+    text_column: str | None = _column_setting("what was said", "text")
 
     batch_size: int = setting(2, "Full windows in a step, or more of shorter ones.", ge=1)
     learning_rate: float = default("learning_rate", 6e-4)

@@ -23,22 +23,29 @@ APOSTROPHES = "'’‘‛ʼ`´′＇"
 
 
 def as_dialog(item: Any, speaker_key: str | None = None, text_key: str | None = None) -> Dialog:
-    """From a string, a list of turns, or an object with such a list under `turns` or `messages`."""
+    """Convert a string, a list of turns or an object that holds such a list to a Dialog.
+
+    `speaker_key` and `text_key` name a turn's fields, if they are not the usual ones.
+    """
     if isinstance(item, str):
         return merge([(None, item)])
     entries = find_turns(item)
     if entries is None:
         raise ZooError('expected a dialog, such as {"turns": ["hello", "hi there"]}.')
-    return merge(_entry(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1))
+    return merge(_parse_turn(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1))
 
 
 def find_turns(item: Any) -> Any:
-    values = map(_fields(item).get, TURNS_KEYS) if isinstance(item, Mapping) else [item]
+    """Return the list of turns that `item` is or holds under one of TURNS_KEYS, or None."""
+    values = map(_normalise_keys(item).get, TURNS_KEYS) if isinstance(item, Mapping) else [item]
     return next((each for each in values if isinstance(each, list | tuple | np.ndarray)), None)
 
 
 def merge(entries: Iterable[tuple[str | None, str]]) -> Dialog:
-    """Drop the entries without a word, and join those of one speaker. None is always another."""
+    """Join consecutive (speaker, text) entries of one speaker into turns.
+
+    Entries without a word are dropped. A speaker of None always starts a new turn.
+    """
     spoken = ((speaker, text) for speaker, text in entries if _has_words(text))
     groups = groupby(spoken, lambda e: object() if e[0] is None else e[0].strip().casefold())
     return tuple(
@@ -52,16 +59,20 @@ def _has_words(text: str) -> bool:
 
 
 def is_unspoken(key: str, speaker: str) -> bool:
-    """Whether it is a chat's instruction or a tool's answer. A corpus's "speaker" may be System."""
+    """Return whether a message is a chat's instruction or a tool's answer, rather than speech.
+
+    Only the key "role" counts, because a corpus may have a "speaker" called System.
+    """
     return key.casefold() == "role" and speaker.casefold() in UNSPOKEN_ROLES
 
 
-def _entry(
+def _parse_turn(
     number: int, entry: Any, speaker_key: str | None, text_key: str | None
 ) -> tuple[str | None, str]:
+    """Return the speaker and text of turn `number`. An unspoken message gives (None, "")."""
     if isinstance(entry, str):
         return None, entry
-    fields = _fields(entry) if isinstance(entry, Mapping) else {}
+    fields = _normalise_keys(entry) if isinstance(entry, Mapping) else {}
     if speaker_key and speaker_key.casefold() not in fields:
         raise ZooError(f"turn {number} has no {speaker_key!r}.")
     key = (speaker_key or next((k for k in SPEAKER_KEYS if k in fields), "")).casefold()
@@ -83,15 +94,17 @@ def _entry(
     return speaker, text
 
 
-def _fields(item: Mapping[Any, Any]) -> dict[str, Any]:
+def _normalise_keys(item: Mapping[Any, Any]) -> dict[str, Any]:
     return {str(key).strip().casefold(): value for key, value in item.items()}
 
 
+# One speaker's message, as the API describes it. A docstring would enter the API schema.
 class Entry(TypedDict):
     speaker: str
     text: str
 
 
+# A dialog, as the API describes it. A docstring would enter the API schema.
 class Turns(TypedDict):
     turns: list[str | Entry]
 

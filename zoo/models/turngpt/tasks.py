@@ -8,7 +8,7 @@ from typing import Any
 from zoo.decoding.options import MAX_SEQUENCES, GenerateOptions
 from zoo.decoding.task import CallLimits, generate
 from zoo.family import Result, Signatures, Task
-from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_A_CALL, utf8_size
+from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_PER_CALL, utf8_size
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
 from zoo.settings import Settings, default, setting
 
@@ -16,6 +16,8 @@ RECENT_TOKENS = 64
 
 
 class RecentOptions(Settings):
+    """The options of the `end_of_turn` signature."""
+
     context_tokens: int = setting(
         RECENT_TOKENS,
         "With last_only, read this many recent tokens, or the model's window if that is less.",
@@ -25,10 +27,14 @@ class RecentOptions(Settings):
 
 
 class TurnsOptions(RecentOptions):
+    """The options of the `turns` task."""
+
     last_only: bool = setting(False, "Give only end_of_turn and the threshold, which is faster.")
 
 
 class ProjectOptions(Settings):
+    """The options of the `project` task."""
+
     num_return_sequences: int = setting(32, "Continuations to draw.", ge=1, le=MAX_SEQUENCES)
     max_new_tokens: int = setting(
         20,
@@ -42,7 +48,9 @@ class ProjectOptions(Settings):
     seed: int | None = default("seed", 0, GenerateOptions)
 
 
-def _turns(signatures: Signatures, dialogs: list[Dialog], options: TurnsOptions) -> list[Result]:
+def _run_turns(
+    signatures: Signatures, dialogs: list[Dialog], options: TurnsOptions
+) -> list[Result]:
     from zoo.export.signatures import task_inputs
 
     texts = ["\n".join(dialog) for dialog in dialogs]
@@ -53,10 +61,10 @@ def _turns(signatures: Signatures, dialogs: list[Dialog], options: TurnsOptions)
         outputs = signatures["serving_default"](**task_inputs(texts, Settings()))
     columns = {name: column.numpy().tolist() for name, column in outputs.items()}
     rows = zip(*columns.values(), strict=True)
-    return [_result(dict(zip(columns, row, strict=True))) for row in rows]
+    return [_row_to_result(dict(zip(columns, row, strict=True))) for row in rows]
 
 
-def _result(row: dict[str, Any]) -> Result:
+def _row_to_result(row: dict[str, Any]) -> Result:
     decision = {name: row[name] for name in ("end_of_turn", "threshold")}
     if "words" not in row:
         return decision
@@ -70,14 +78,15 @@ def _result(row: dict[str, Any]) -> Result:
     }
 
 
-def _project(
+def _run_project(
     signatures: Signatures, dialogs: list[Dialog], options: ProjectOptions
 ) -> list[Result]:
-    drawing = GenerateOptions(do_sample=True, **options.model_dump())
+    """Sample continuations of each dialog, and give the distribution of words left in the turn."""
+    sampling = GenerateOptions(do_sample=True, **options.model_dump())
     results = []
-    limits = CallLimits(SEQUENCES_A_CALL, TOKENS_A_CALL)
-    for drawn in generate(signatures, ["\n".join(d) for d in dialogs], drawing, limits):
-        texts = drawn["texts"]
+    limits = CallLimits(SEQUENCES_A_CALL, TOKENS_PER_CALL)
+    for sampled in generate(signatures, ["\n".join(d) for d in dialogs], sampling, limits):
+        texts = sampled["texts"]
         left = Counter(
             len(t.split()) if t.endswith("\n") else options.max_new_tokens for t in texts
         )
@@ -109,7 +118,7 @@ _SHARED: dict[str, Any] = {
 TURNS = Task(
     summary="Give the probability of a turn shift after each word. The last turn is still open.",
     options=TurnsOptions,
-    run=_turns,
+    run=_run_turns,
     show=_show_decision,
     cells=lambda result: {
         "end_of_turn": result["end_of_turn"],
@@ -126,10 +135,10 @@ TURNS = Task(
 PROJECT = Task(
     summary="Draw continuations of the last turn, and count the words left in it.",
     options=ProjectOptions,
-    run=_project,
+    run=_run_project,
     show=lambda result: " ".join(f"{n}:{p:.2f}" for n, p in result["words_left"].items() if p),
     cells=dict,
     examples=[{"turns": ["How can I help?", "I would like to book a table"]}],
-    batch_tokens=TOKENS_A_CALL,
+    batch_tokens=TOKENS_PER_CALL,
     **_SHARED,
 )

@@ -1,4 +1,4 @@
-"""From a dialog's text, a turn a line, to the words that a recogniser would give, and to tokens."""
+"""Converting a dialog, one turn per line, to a speech recogniser's words and then to tokens."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ _REWRITES = [
 
 
 def normalise(text: tf.Tensor) -> tf.Tensor:
-    """Lower case without accents or punctuation, but for an apostrophe inside a word."""
+    """Lower-case the text and remove accents and punctuation, except apostrophes inside words."""
     text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
     text = tf.strings.regex_replace(text, r"\x00", " ")  # where tf.strings.lower would stop
     text = tf.strings.regex_replace(text, f"[{APOSTROPHES}]", "'")
@@ -47,7 +47,10 @@ class Encoded(NamedTuple):
 
 
 def encode(tokenizer: BytePairTokenizer, text: tf.Tensor) -> Encoded:
-    """<ts> has the id after the vocabulary's last, so no text can spell it."""
+    """Normalise and tokenise [dialogs] strings that have one turn per line.
+
+    <ts> has the id after the vocabulary's last, so no text can produce it.
+    """
     lines = tf.strings.split(normalise(text), "\n")
     spoken = lines.with_values(tf.strings.strip(lines.values) != "")
     words = tf.strings.split(tf.ragged.boolean_mask(lines, spoken))
@@ -81,7 +84,10 @@ def encode(tokenizer: BytePairTokenizer, text: tf.Tensor) -> Encoded:
 
 
 def writable(tokenizer: BytePairTokenizer) -> tf.Tensor:
-    """For each token, whether normalised text can hold it. A part of a character might."""
+    """Return a [vocabulary] mask of the tokens that can occur in normalised text.
+
+    A token that is only part of a character counts, because it might.
+    """
     token_bytes = tokenizer.token_bytes
     text = tf.strings.unicode_transcode(token_bytes, "UTF-8", "UTF-8", errors="ignore")
     plain = tf.strings.regex_full_match(text, r" ?[\p{Ll}\p{Lo}\p{Lm}\pN\pM']*")

@@ -20,11 +20,13 @@ BY_TUNING: dict[str, dict[str, Any]] = {
 }
 
 
-def _column(what: str, names: str) -> Any:
+def _column_setting(what: str, names: str) -> Any:
     return setting(None, f"The column of {what}. Default: {names} or the like.")
 
 
 class VibConfig(Config):
+    """The training settings of a vib model."""
+
     base: BaseName = setting(
         "hf://intfloat/e5-small-v2",
         "The encoder: a BERT-like checkpoint (hf://OWNER/NAME[@REVISION], a Keras preset or a "
@@ -64,9 +66,9 @@ class VibConfig(Config):
         None, "Predict a number. Default: if the labels are numbers, and not all whole ones."
     )
     pairs: bool | None = setting(None, "Read pairs of texts. Default: if the data has them.")
-    text_column: str | None = _column("texts", "text, sentence")
-    pair_column: str | None = _column("second texts", "text_pair, sentence2")
-    label_column: str | None = _column("labels", "label, category")
+    text_column: str | None = _column_setting("texts", "text, sentence")
+    pair_column: str | None = _column_setting("second texts", "text_pair, sentence2")
+    label_column: str | None = _column_setting("labels", "label, category")
     label_map: dict[Label, Label] = setting({}, 'New names for labels, such as {"0": "neg"}.')
 
     epochs: int = default("epochs", 5)
@@ -78,7 +80,7 @@ class VibConfig(Config):
 
     @model_validator(mode="before")
     @classmethod
-    def _follow_tuning(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _apply_tuning_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         return {**BY_TUNING.get(cls.read("tuning", values), {}), **values}
 
     @model_validator(mode="after")
@@ -92,6 +94,7 @@ class VibConfig(Config):
         return self
 
     def input_columns(self) -> list[tuple[str, ...]]:
+        """Return the column names, or pairs of them, that may hold an input, likeliest first."""
         if not self.pairs:
             return super().input_columns()
         return [(self.text_column or text, self.pair_column or pair) for text, pair in PAIRS]

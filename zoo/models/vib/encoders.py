@@ -23,12 +23,15 @@ GPT2_WEIGHTS = "encoder.safetensors"
 
 
 class EncoderSpec(NamedTuple):
+    """An encoder's special tokens (`frame`), and either its BERT sizes or its GPT-2 settings."""
+
     frame: SpecialTokens
     bert: Architecture | None = None
     gpt2: BackboneConfig | None = None
 
 
 def read_encoder_spec(assets: Assets) -> EncoderSpec:
+    """Read the encoder's description from `assets`. Without assets, return the default sizes."""
     if not assets:
         return EncoderSpec(SpecialTokens([], [], []), Architecture())
     found = unpack(assets, ENCODER)
@@ -41,7 +44,7 @@ def read_encoder_spec(assets: Assets) -> EncoderSpec:
 
 
 def read_special_tokens(assets: Assets) -> SpecialTokens:
-    """The architecture's frame, with the start and end tokens of its tokenizer's settings."""
+    """Return the encoder's special token ids, with its tokenizer settings' overrides applied."""
     (first, between, last), settings = read_encoder_spec(assets).frame, read_settings(assets)
     if first or settings.add_bos_token:  # plain GPT-2 has one token for the start and the end
         first = (first or last) if settings.start is None else [settings.start]
@@ -51,13 +54,14 @@ def read_special_tokens(assets: Assets) -> SpecialTokens:
 
 
 def context_length(assets: Assets) -> int:
+    """Return the most tokens that the encoder can read at once."""
     found = read_encoder_spec(assets)
-    shape = found.bert or gpt2.read_architecture(found.gpt2 or BackboneConfig(), assets)
-    return shape.context_length
+    architecture = found.bert or gpt2.read_architecture(found.gpt2 or BackboneConfig(), assets)
+    return architecture.context_length
 
 
 def open_base(name: str) -> tuple[Assets, Base | None]:
-    """The assets that describe the encoder `name`, and the checkpoint that has its weights."""
+    """Open the encoder `name`. Return its assets, and the checkpoint that has its weights."""
     if name in shipped_names() or (Path(name).expanduser() / MANIFEST).is_file():
         return _open_gpt2(name)
     path = bases.fetch(name, weights=False, also=bases.TOKENIZER_FILES)
@@ -68,17 +72,18 @@ def open_base(name: str) -> tuple[Assets, Base | None]:
         kinds = ", ".join(bert.MODEL_TYPES)
         raise ZooError(f"{name} is a {kind} model. The encoder can be {kinds} or gpt2.")
     try:
-        shape = bert.read_architecture(name, path)
-        frame, tokenizer = bert.read_tokenizer(path, shape)
+        architecture = bert.read_architecture(name, path)
+        frame, tokenizer = bert.read_tokenizer(path, architecture)
     except ZooError:
         raise
     except (OSError, LookupError, StopIteration, TypeError, ValueError, AttributeError) as error:
         raise ZooError(f"{name} is not a whole {kind} checkpoint ({error!r}).") from None
-    described = {"frame": frame._asdict(), "bert": shape._asdict()}
+    described = {"frame": frame._asdict(), "bert": architecture._asdict()}
     return {ENCODER: pack(described), **tokenizer}, bases.identify(name)
 
 
 def _open_gpt2(name: str) -> tuple[Assets, Base | None]:
+    """Return the encoder assets and base of a gpt2 model, with a copy of its own weights."""
     folder = open_folder(name)
     config = folder.spec.config
     if folder.manifest.family != CHECKPOINT_FAMILY:
@@ -91,6 +96,7 @@ def _open_gpt2(name: str) -> tuple[Assets, Base | None]:
 
 
 def read_base(spec: ModelSpec) -> Weights:
+    """Return the encoder's pretrained weights by path, or {} if it has no base."""
     found = read_encoder_spec(spec.assets)
     if found.gpt2:
         return _gpt2_weights(
@@ -102,6 +108,7 @@ def read_base(spec: ModelSpec) -> Weights:
 
 
 def _gpt2_weights(spec: ModelSpec) -> Weights:
+    """Return a gpt2 encoder's weights by path, with its adapters merged in."""
     from zoo.layers.lora import merge_adapters
 
     try:

@@ -9,6 +9,8 @@ LABELS = "labels.json.gz"
 
 
 class Labels(NamedTuple):
+    """A classifier's class names, or the mean and deviation of a regressor's targets."""
+
     classes: list[str]  # none for regression
     # A regressor's network gives (value - mean) / deviation, so that one rate suits every scale.
     mean: float = 0.0
@@ -16,11 +18,14 @@ class Labels(NamedTuple):
 
     @property
     def outputs(self) -> int:
+        """Return the number of network outputs: one per class, or 1 for regression."""
         return len(self.classes) or 1
 
     def asset(self) -> Assets:
+        """Return the labels as an asset, keyed by its file name."""
         return {LABELS: pack(self._asdict())}
 
 
 def read_labels(assets: Assets) -> Labels:
+    """Load the labels from a model's assets."""
     return Labels(**unpack(assets, LABELS))

@@ -18,6 +18,7 @@ _RESERVED_TOKEN = "[unused98]"
 
 
 def find_notices(spec: ModelSpec) -> Iterator[Notice]:
+    """Yield the licence notice of GPT-2's or BERT's vocabulary, if the model uses one."""
     yield from gpt2.find_notices(spec)
     assets = spec.assets
     if WORDPIECES in assets and _RESERVED_TOKEN in unpack(assets, WORDPIECES)["tokens"]:

@@ -1,4 +1,4 @@
-"""Texts to the encoder's inputs: tokenised, cut to fit and framed. Training and export share it."""
+"""Converting texts to the encoder's inputs. Training and the export share this."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ from zoo.tokenizers.wordpiece import WordPiece
 
 
 class Preprocessor(tf.Module):
+    """Tokenises texts or pairs, truncates them to `max_length` and adds the special tokens."""
+
     def __init__(self, assets: Assets, max_length: int) -> None:
         kinds: dict[str, Any] = {WORDPIECES: WordPiece, SENTENCEPIECE: SentencePiece}
         self.tokenizer = next((kinds[name] for name in kinds if name in assets), BytePairTokenizer)(
@@ -23,31 +25,31 @@ class Preprocessor(tf.Module):
         self.marks_second = WORDPIECES in assets  # RoBERTa's tokenizers give no segments
 
     def __call__(self, text: tf.Tensor, text_pair: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
-        """The network's inputs, and how many tokens were cut from each row."""
+        """Return [rows, length] `tokens`, `segments` and `mask`, and [rows] `tokens_cut`."""
         texts = [text] if text_pair is None else [text, text_pair]
-        marks = (
+        special_ids = (
             [self.first, self.between, self.last] if len(texts) == 2 else [self.first, self.last]
         )
         ids = [self.tokenizer.ids(each) for each in texts]
         lengths = [tf.cast(each.row_lengths(), tf.int32) for each in ids]
-        room = self.max_length - sum(map(len, marks))
+        room = self.max_length - sum(map(len, special_ids))
         kept = [tf.minimum(lengths[0], room)]
-        if len(texts) == 2:  # the longer text gives way first
+        if len(texts) == 2:  # the longer text is truncated first
             kept = [tf.minimum(lengths[0], tf.maximum(room - lengths[1], (room + 1) // 2))]
             kept.append(tf.minimum(lengths[1], room - kept[0]))
 
-        # Side by side and padded, then with the gaps closed.
+        # Concatenate the padded parts, then remove the padding between them.
         rows, parts, masks = tf.shape(text)[0], [], []
-        for index, mark in enumerate(marks):
+        for index, mark in enumerate(special_ids):
             parts.append(tf.tile(tf.constant([mark], tf.int32), [rows, 1]))
             masks.append(tf.ones_like(parts[-1], tf.bool))
             if index < len(ids):
-                parts.append(_ends(ids[index], lengths[index], kept[index]))
+                parts.append(_truncate_middle(ids[index], lengths[index], kept[index]))
                 masks.append(tf.sequence_mask(kept[index], tf.shape(parts[-1])[1]))
-        mask = tf.sequence_mask(tf.add_n(kept) + sum(map(len, marks)))
+        mask = tf.sequence_mask(tf.add_n(kept) + sum(map(len, special_ids)))
         values = tf.boolean_mask(tf.concat(parts, 1), tf.concat(masks, 1))
         tokens = tf.scatter_nd(tf.where(mask), values, tf.shape(mask, tf.int64))
-        second = len(marks[0]) + kept[0] + len(marks[1])
+        second = len(special_ids[0]) + kept[0] + len(special_ids[1])
         in_second = mask & (tf.range(tf.shape(mask)[1]) >= second[:, None]) & self.marks_second
         return {
             "tokens": tf.ensure_shape(tokens, [None, None]),
@@ -57,8 +59,8 @@ class Preprocessor(tf.Module):
         }
 
 
-def _ends(ids: tf.RaggedTensor, lengths: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
-    """`kept` of each row's ids, half from each end: a text's point is often its last sentence."""
+def _truncate_middle(ids: tf.RaggedTensor, lengths: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
+    """Keep `kept` of each row's ids, half from each end: a text's point often comes last."""
     place = tf.range(tf.maximum(tf.reduce_max(kept), 0))[None]
     place += tf.where(place < (kept[:, None] + 1) // 2, 0, (lengths - kept)[:, None])
     place += tf.cast(ids.row_starts(), tf.int32)[:, None]

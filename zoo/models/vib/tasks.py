@@ -11,26 +11,27 @@ from zoo.settings import Settings
 from zoo.text import Text, TextInput
 
 
+# The input of a model that was trained on pairs of texts. A docstring would enter the API schema.
 @with_config(ConfigDict(extra="forbid"))
 class Pair(TypedDict):
     text: Text
     text_pair: Text
 
 
-def _needs_pair(item: Any) -> Any:
+def _require_pair(item: Any) -> Any:
     if isinstance(item, str):
         raise ValueError('The model was trained on pairs. Give {"text": …, "text_pair": …}.')
     return item
 
 
-def _refuses_pair(item: Any) -> Any:
+def _reject_pair(item: Any) -> Any:
     if isinstance(item, dict) and "text_pair" in item:
         raise ValueError("The model was trained on single texts, and takes no text_pair.")
     return item
 
 
-def _call(signature: Any, inputs: list[Any]) -> list[dict[str, Any]]:
-    """The signature's outputs, a row for each input."""
+def _call_signature(signature: Any, inputs: list[Any]) -> list[dict[str, Any]]:
+    """Call the signature on texts or pairs, and return a dictionary of outputs per input."""
     import tensorflow as tf
 
     rows = [{"text": item} if isinstance(item, str) else item for item in inputs]
@@ -39,35 +40,42 @@ def _call(signature: Any, inputs: list[Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _cut(row: dict[str, Any]) -> Result:
+def _tokens_cut_entry(row: dict[str, Any]) -> Result:
     return {"tokens_cut": row["tokens_cut"]} if row["tokens_cut"] else {}
 
 
-def _classify(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
+def _run_classify(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
     def read(row: dict[str, Any]) -> Result:
         if "value" in row:
             return {"value": row["value"]}
         chances = zip(map(bytes.decode, row["labels"]), row["probabilities"], strict=True)
         return {"label": row["label"].decode(), "probabilities": dict(chances)}
 
-    return [read(row) | _cut(row) for row in _call(signatures["serving_default"], inputs)]
+    return [
+        read(row) | _tokens_cut_entry(row)
+        for row in _call_signature(signatures["serving_default"], inputs)
+    ]
 
 
-def _embed(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
-    return [{"embedding": r["embedding"], **_cut(r)} for r in _call(signatures["embed"], inputs)]
+def _run_embed(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
+    return [
+        {"embedding": r["embedding"], **_tokens_cut_entry(r)}
+        for r in _call_signature(signatures["embed"], inputs)
+    ]
 
 
-def _note(result: Result) -> str:
+def _cut_note(result: Result) -> str:
+    """Return the text that tells how many tokens were cut, or "" if none were."""
     return f"\t{result['tokens_cut']} tokens cut" if "tokens_cut" in result else ""
 
 
-def _show(result: Result) -> str:
+def _format_result(result: Result) -> str:
     if "value" in result:
-        return f"{result['value']:.6g}{_note(result)}"
-    return f"{result['label']}\t{result['probabilities'][result['label']]:.3f}{_note(result)}"
+        return f"{result['value']:.6g}{_cut_note(result)}"
+    return f"{result['label']}\t{result['probabilities'][result['label']]:.3f}{_cut_note(result)}"
 
 
-def _cells(result: Result) -> Result:
+def _result_cells(result: Result) -> Result:
     cut = {"tokens_cut": result.get("tokens_cut", 0)}
     if "label" in result:
         label = result["label"]
@@ -77,11 +85,11 @@ def _cells(result: Result) -> Result:
 
 CLASSIFY = Task(
     summary="Give a text's label, with each label's probability, or a regressor's value.",
-    input=Annotated[TextInput, BeforeValidator(_refuses_pair)],
+    input=Annotated[TextInput, BeforeValidator(_reject_pair)],
     options=Settings,
-    run=_classify,
-    show=_show,
-    cells=_cells,
+    run=_run_classify,
+    show=_format_result,
+    cells=_result_cells,
     examples=[
         "A slow start, but I left the cinema grinning.",
         "Two hours that I will never get back.",
@@ -94,17 +102,20 @@ CLASSIFY = Task(
 EMBED = replace(
     CLASSIFY,
     summary="Give a text's vector: the mean of its bottleneck.",
-    run=_embed,
-    show=lambda result: " ".join(f"{value:.6g}" for value in result["embedding"]) + _note(result),
+    run=_run_embed,
+    show=lambda result: (
+        " ".join(f"{value:.6g}" for value in result["embedding"]) + _cut_note(result)
+    ),
 )
 
 
 def adapt(task: Task, config: Any) -> Task:
+    """Return `task` changed to take pairs of texts, if the model was trained on pairs."""
     if not config.pairs:
         return task
     return replace(
         task,
-        input=Annotated[Pair, BeforeValidator(_needs_pair)],
+        input=Annotated[Pair, BeforeValidator(_require_pair)],
         structured=True,
         examples=[{"text": "A man plays a guitar.", "text_pair": "Someone is making music."}],
         length=lambda pair: len(pair["text"]) + len(pair["text_pair"]),

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 HUB, KAGGLE = "hf://", "kaggle://"
 CONFIG = "config.json"
 
-# Of Hugging Face's layout and of a Keras preset's. No pickle is ever fetched or read.
+# These cover Hugging Face's layout and a Keras preset's. No pickle is ever fetched or read.
 _DESCRIPTION = [CONFIG, "vocab.json", "merges.txt", "tokenizer.json", "assets/tokenizer/*"]
 _WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.weights.h5"]
 _INDEXES = ["model.safetensors.index.json", "metadata.json"]
@@ -34,26 +34,30 @@ TOKENIZER_FILES = (
 
 
 def is_checkpoint(name: str | os.PathLike[str]) -> bool:
+    """Return whether `name` is a Hub or Kaggle address, or a folder with a config.json."""
     return str(name).startswith((HUB, KAGGLE)) or (Path(name).expanduser() / CONFIG).is_file()
 
 
 def fetch(
     name: str, revision: str | None = None, *, weights: bool = True, also: Sequence[str] = ()
 ) -> Path:
-    """A checkpoint's folder, downloaded if need be. Without `weights`, it may lack them.
+    """Return a checkpoint's folder, downloaded if needed. Without `weights`, it may lack them.
 
     The files in `also` are downloaded too, but a cached checkpoint is used without them.
     """
     if name.startswith(HUB):
         needed = [*_DESCRIPTION, *((*_WEIGHTS, *_INDEXES) if weights else ())]
-        return _from_hub(name, revision, needed, also)
-    return Path(name).expanduser() if _is_local(name) else _from_kaggle(name, revision)
+        return _download_from_hub(name, revision, needed, also)
+    return Path(name).expanduser() if _is_local(name) else _download_from_kaggle(name, revision)
 
 
 def identify(name: str) -> Base:
-    """What `name` stands for now."""
+    """Fetch the checkpoint `name`, and return its current revision and digest as a `Base`.
+
+    The location of a local folder is recorded, so that `locate` can find it later.
+    """
     path = fetch(name)
-    digest = _digest(name, path)
+    digest = _hash_weights(name, path)
     if _is_local(name):
         base = Base(name=str(path.resolve()), revision=digest[:12], sha256=digest)
         local_bases.remember(base, path)
@@ -63,13 +67,13 @@ def identify(name: str) -> Base:
 
 
 def locate(base: Base) -> Path:
-    """The folder of exactly the checkpoint that a model was trained on."""
+    """Return the folder whose weights match the digest of `base`, downloading it if needed."""
     if base.is_local:
         paths = [path for path in local_bases.candidates(base) if weight_files(path)]
     else:
         paths = [fetch(base.name, base.revision)]
     for path in paths:
-        if _digest(base.name, path) == base.sha256:
+        if _hash_weights(base.name, path) == base.sha256:
             if base.is_local:
                 local_bases.remember(base, path)
             return path
@@ -83,6 +87,7 @@ def locate(base: Base) -> Path:
 
 
 def read_json(path: Path) -> Any:
+    """Parse a checkpoint's JSON file. Raise a ZooError if it is missing or damaged."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -94,10 +99,11 @@ def _is_local(name: str) -> bool:
 
 
 def weight_files(folder: Path) -> list[Path]:
+    """Return the safetensors and Keras weight files in `folder`, sorted."""
     return sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
 
 
-def _digest(name: str, folder: Path) -> str:
+def _hash_weights(name: str, folder: Path) -> str:
     if not (paths := weight_files(folder)):
         raise ZooError(
             f"{name} has no model.safetensors or model.weights.h5. If it has only PyTorch's .bin, "
@@ -110,12 +116,15 @@ def _digest(name: str, folder: Path) -> str:
     return digest.hexdigest()
 
 
-def _from_hub(name: str, revision: str | None, needed: list[str], also: Sequence[str]) -> Path:
+def _download_from_hub(
+    name: str, revision: str | None, needed: list[str], also: Sequence[str]
+) -> Path:
+    """Download a snapshot and return its folder. Fall back on the cache if the Hub fails."""
     import huggingface_hub as hub
     from huggingface_hub.utils import tqdm
 
-    class PatientBar(tqdm):
-        """By waiting a second, it shows a download and not a look into the cache."""
+    class DelayedBar(tqdm):
+        """A progress bar that waits a second, so that it shows downloads but not cache hits."""
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **{**kwargs, "delay": 1, "disable": None})
@@ -128,25 +137,25 @@ def _from_hub(name: str, revision: str | None, needed: list[str], also: Sequence
                 repository,
                 revision=revision,
                 allow_patterns=[*needed, *also],
-                tqdm_class=PatientBar,
+                tqdm_class=DelayedBar,
             )
         )
     except hub.errors.HFValidationError:
         raise ZooError(f"{name} is not of the form hf://OWNER/NAME[@REVISION].") from None
     except (OSError, hub.errors.HTTPError) as error:
         unknown = isinstance(error, hub.errors.RevisionNotFoundError)
-        if not unknown and (path := _from_cache(repository, revision, needed, also)):
+        if not unknown and (path := _cached_snapshot(repository, revision, needed, also)):
             return path
-        raise ZooError(_explain(error, repository, revision)) from None
+        raise ZooError(_download_error_message(error, repository, revision)) from None
 
 
-def _from_cache(
+def _cached_snapshot(
     repository: str, revision: str, needed: list[str], also: Sequence[str]
 ) -> Path | None:
-    """The cached snapshot of `revision`, if it has the `needed` files."""
+    """Return the cached snapshot of `revision` if it has the `needed` files, or else None."""
     import huggingface_hub as hub
 
-    def holds(snapshot: Path, patterns: list[str]) -> bool:
+    def has_files(snapshot: Path, patterns: list[str]) -> bool:
         try:
             hub.snapshot_download(
                 repository, revision=snapshot.name, allow_patterns=patterns, local_files_only=True
@@ -155,7 +164,7 @@ def _from_cache(
             return False
         return (snapshot / CONFIG).is_file()
 
-    home = Path(hub.constants.HF_HUB_CACHE) / _cache_name(repository)
+    home = Path(hub.constants.HF_HUB_CACHE) / _hub_cache_folder_name(repository)
     ref = home / "refs" / revision
     snapshots = [home / "snapshots" / (ref.read_text() if ref.is_file() else revision)]
     if revision == "main" and not ref.is_file():
@@ -165,8 +174,8 @@ def _from_cache(
             key=lambda path: (bool(weight_files(path)), path.stat().st_mtime),
             reverse=True,
         )
-    path = next((snapshot for snapshot in snapshots if holds(snapshot, needed)), None)
-    if path and not holds(path, [*also]):
+    path = next((snapshot for snapshot in snapshots if has_files(snapshot, needed)), None)
+    if path and not has_files(path, [*also]):
         log.warning(
             "The cached copy of %s lacks some of its tokenizer's files, which cannot be downloaded "
             "now. Any settings in them are not applied.",
@@ -175,11 +184,11 @@ def _from_cache(
     return path
 
 
-def _cache_name(repository: str) -> str:
+def _hub_cache_folder_name(repository: str) -> str:
     return f"models--{repository.replace('/', '--')}"
 
 
-def _explain(error: Exception, repository: str, revision: str) -> str:
+def _download_error_message(error: Exception, repository: str, revision: str) -> str:
     import huggingface_hub as hub
 
     if isinstance(error, hub.errors.GatedRepoError):  # which is a RepositoryNotFoundError too
@@ -199,12 +208,12 @@ def _explain(error: Exception, repository: str, revision: str) -> str:
     return (
         f"{HUB}{repository} is not on this machine, and cannot be downloaded "
         f"({type(error).__name__}). Where there is a network, run\n\n  {command}\n\nand copy the "
-        f"folder ~/.cache/huggingface/hub/{_cache_name(repository)} from there into "
+        f"folder ~/.cache/huggingface/hub/{_hub_cache_folder_name(repository)} from there into "
         f"{hub.constants.HF_HUB_CACHE} here."
     )
 
 
-def _from_kaggle(name: str, revision: str | None) -> Path:
+def _download_from_kaggle(name: str, revision: str | None) -> Path:
     import kagglehub
     import keras_hub
 

@@ -1,6 +1,6 @@
 """Reading a BERT-like checkpoint, in Hugging Face's layout or a Keras preset's.
 
-All foreign names of sizes and weights are in this file.
+This is the only file that knows those layouts' names for sizes and weights.
 """
 
 import re
@@ -45,7 +45,7 @@ _SIZES = {
     "context_length": ("max_sequence_length", "max_position_embeddings"),
 }
 _PLAIN = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute"}
-# A block's layers likewise.
+# A block's layer names, in the same three layouts.
 _BLOCK = {
     "query": ("self_attention_layer/query", "attention.self.query", "attention.q_lin"),
     "key": ("self_attention_layer/key", "attention.self.key", "attention.k_lin"),
@@ -63,7 +63,7 @@ _BLOCK = {
 
 
 class Architecture(NamedTuple):
-    """The defaults are e5-small's."""
+    """The sizes of a BERT-like encoder. The defaults are e5-small's."""
 
     vocabulary: int = 30_522
     layers: int = 12
@@ -85,55 +85,58 @@ class SpecialTokens(NamedTuple):
 
 
 def model_type(path: Path) -> str:
-    described = bases.read_json(path / bases.CONFIG)
-    name = described.get("model_type") or described.get("class_name")
+    """Return the kind of model that a checkpoint's config names, such as "bert" or "roberta"."""
+    config = bases.read_json(path / bases.CONFIG)
+    name = config.get("model_type") or config.get("class_name")
     return _PRESETS.get(name, name)
 
 
 def read_architecture(name: str, path: Path) -> Architecture:
-    described, kind = bases.read_json(path / bases.CONFIG), model_type(path)
-    preset = "model_type" not in described
-    described = described["config"] if preset else described
+    """Read the encoder's sizes from the checkpoint in `path`. Errors call it `name`."""
+    config, kind = bases.read_json(path / bases.CONFIG), model_type(path)
+    preset = "model_type" not in config
+    config = config["config"] if preset else config
     for key, plain in _PLAIN.items():
-        if described.get(key, plain) != plain:
-            raise ZooError(f"{name} has {key}={described[key]}, which plain BERT does not.")
+        if config.get(key, plain) != plain:
+            raise ZooError(f"{name} has {key}={config[key]}, which plain BERT does not.")
     sizes = {
-        ours: next(
-            described[key] for key in (theirs[:1] if preset else theirs[1:]) if key in described
-        )
-        for ours, theirs in _SIZES.items()
+        target: next(config[key] for key in (source[:1] if preset else source[1:]) if key in config)
+        for target, source in _SIZES.items()
     }
     if kind in _ROBERTAS and not preset:
         sizes["context_length"] -= _RESERVED_POSITIONS
     return Architecture(
         **sizes,
-        segments=described.get("type_vocab_size", described.get("num_segments", 0)),
-        epsilon=described.get("layer_norm_eps", 1e-5 if kind in _ROBERTAS else 1e-12),
+        segments=config.get("type_vocab_size", config.get("num_segments", 0)),
+        epsilon=config.get("layer_norm_eps", 1e-5 if kind in _ROBERTAS else 1e-12),
         pooler=kind == "bert",
     )
 
 
-def read_tokenizer(path: Path, shape: Architecture) -> tuple[SpecialTokens, Assets]:
-    frame = SpecialTokens([0], [2, 2], [2])  # <s> and </s>
-    files = TokenizerFiles(path, shape.vocabulary)
+def read_tokenizer(path: Path, architecture: Architecture) -> tuple[SpecialTokens, Assets]:
+    """Read a checkpoint's tokenizer, and return its special token ids and its assets."""
+    special_tokens = SpecialTokens([0], [2, 2], [2])  # <s> and </s>
+    files = TokenizerFiles(path, architecture.vocabulary)
     for name in ("sentencepiece.bpe.model", "assets/tokenizer/vocabulary.spm"):
         if (path / name).is_file():
             settings = files.assets(sentencepiece_settings)
-            return frame, {SENTENCEPIECE: (path / name).read_bytes(), **settings}
+            return special_tokens, {SENTENCEPIECE: (path / name).read_bytes(), **settings}
     if isinstance(files.whole.get("model", {}).get("vocab"), list):
         raise Unsupported("model.type", "Unigram", "needs the file sentencepiece.bpe.model")
     if model_type(path) in _ROBERTAS:
-        bpe = read_bpe(path, shape.vocabulary, frame.last[0])
+        bpe = read_bpe(path, architecture.vocabulary, special_tokens.last[0])
         settings = files.assets(lambda files: roberta_settings(files, bpe.ids()))
-        return frame, {VOCABULARY: pack(bpe._asdict()), **settings}
-    pieces = _wordpieces(path)
+        return special_tokens, {VOCABULARY: pack(bpe._asdict()), **settings}
+    pieces = _read_wordpieces(path)
     tokens = pieces["tokens"]  # if they lack these two, the settings name others or are refused
     first, last = (tokens.index(token) if token in tokens else -1 for token in ("[CLS]", "[SEP]"))
     settings = files.assets(lambda files: wordpiece_settings(files, pieces, (first, last)))
     return SpecialTokens([first], [last], [last]), {WORDPIECES: pack(pieces), **settings}
 
 
-def _wordpieces(path: Path) -> dict[str, Any]:
+def _read_wordpieces(path: Path) -> dict[str, Any]:
+    """Return a checkpoint's WordPiece `tokens` in id order, and its `normalizer` options."""
+
     def optional(name: str) -> Any:
         return bases.read_json(path / name) if (path / name).is_file() else {}
 
@@ -165,29 +168,32 @@ def _wordpieces(path: Path) -> dict[str, Any]:
     return {"tokens": filled, "normalizer": normalizer}
 
 
-def read_weights(path: Path, shape: Architecture) -> Weights:
-    """The checkpoint's weights, under the paths that they have here."""
+def read_weights(path: Path, architecture: Architecture) -> Weights:
+    """Read a checkpoint's weights, keyed by this project's weight paths, with Q, K and V fused."""
     preset = "model_type" not in bases.read_json(path / bases.CONFIG)
-    theirs = dict(_preset_weights(path) if preset else _hub_weights(path))
+    source = dict(_preset_weights(path) if preset else _hub_weights(path))
     column = 0 if preset else 2 if model_type(path) == "distilbert" else 1
-    ours = {name: array for name, array in theirs.items() if name.startswith("base_")}
-    for index in range(shape.layers):
+    target = {name: array for name, array in source.items() if name.startswith("base_")}
+    for index in range(architecture.layers):
         own = {
-            f"{name}/{part}": theirs[key]
+            f"{name}/{part}": source[key]
             for name, names in _BLOCK.items()
             for part in (("gamma", "beta") if name.endswith("norm") else ("kernel", "bias"))
-            if (key := f"{index}/{names[column]}/{part}") in theirs
+            if (key := f"{index}/{names[column]}/{part}") in source
         }
         for part in ("kernel", "bias"):
             if all(f"{name}/{part}" in own for name in ("query", "key", "value")):
                 three = [own.pop(f"{name}/{part}") for name in ("query", "key", "value")]
                 own[f"qkv/{part}"] = np.concatenate(three, -1)
-        ours |= {f"base_encoder/block_{index}/{name}": array for name, array in own.items()}
-    return ours
+        target |= {f"base_encoder/block_{index}/{name}": array for name, array in own.items()}
+    return target
 
 
 def _hub_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """Read directly: keras-hub leaves RoBERTa's segment vector out."""
+    """Yield (name, array) for a Hugging Face checkpoint, with kernels transposed for Keras.
+
+    The files are read directly, because keras-hub leaves RoBERTa's segment vector out.
+    """
     outside = {
         "embeddings.word_embeddings/kernel": "base_encoder/tokens",
         "embeddings.position_embeddings/kernel": "base_encoder/positions",
@@ -210,6 +216,7 @@ def _hub_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _preset_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield (name, array) for a Keras preset, with the attention heads' axis flattened."""
     import keras_hub
 
     outside = {

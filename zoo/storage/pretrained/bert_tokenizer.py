@@ -42,7 +42,10 @@ _SENTENCEPIECE: Supported = {
 def wordpiece_settings(
     files: TokenizerFiles, pieces: Mapping[str, Any], plain: tuple[int, int]
 ) -> TokenizerSettings:
-    """`pieces` is the plain tokenizer, and `plain` has the ids of its [CLS] and [SEP]."""
+    """Return how a checkpoint's WordPiece tokenizer differs from the plain one.
+
+    `pieces` is the plain tokenizer, and `plain` has the ids of its [CLS] and [SEP].
+    """
     files.check("(Distil)?BertTokenizer", _WORDPIECE)
     ids = {token: index for index, token in enumerate(pieces["tokens"])}
     unknown, normalizer = files.token("unk_token", files.token("oov_token", UNKNOWN)), {}
@@ -55,36 +58,44 @@ def wordpiece_settings(
     if unknown not in ids:
         raise Unsupported("unk_token", unknown, "is not in its vocabulary")
     roles = {"cls_token": "[CLS]", "sep_token": "[SEP]"}
-    return _frame(files, roles, ids, plain, separators=1)._replace(
+    return _start_end_settings(files, roles, ids, plain, separators=1)._replace(
         unk_token=None if unknown == UNKNOWN else unknown, normalizer=normalizer
     )
 
 
 def roberta_settings(files: TokenizerFiles, ids: Mapping[str, int]) -> TokenizerSettings:
+    """Return how a RoBERTa tokenizer with the vocabulary `ids` differs from the plain one."""
     files.check("RobertaTokenizer", BYTE_LEVEL)
     roles = {"cls_token": "<s>", "sep_token": "</s>"}
-    settings = _frame(files, roles, ids, (0, 2), separators=2)
+    settings = _start_end_settings(files, roles, ids, (0, 2), separators=2)
     return settings._replace(add_prefix_space=files.add_prefix_space())
 
 
 def sentencepiece_settings(files: TokenizerFiles) -> TokenizerSettings:
+    """Return how a checkpoint's XLM-RoBERTa tokenizer differs from the plain one."""
     files.check("XLMRobertaTokenizer", _SENTENCEPIECE)
     for token in files.added:
         # SentencePiece joins such a space with those around it, and transformers does not.
         if token["normalized"] and token["content"] != " ".join(token["content"].split()):
             raise Unsupported("added_tokens", token["content"], "has an outer or repeated space")
     roles = {"bos_token": "<s>", "eos_token": "</s>"}
-    return _frame(files, roles, {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}, (0, 2), separators=2)
+    return _start_end_settings(
+        files, roles, {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}, (0, 2), separators=2
+    )
 
 
-def _frame(
+def _start_end_settings(
     files: TokenizerFiles,
     roles: Mapping[str, str],
     ids: Mapping[str, int],
     plain: tuple[int, int],
     separators: int,
 ) -> TokenizerSettings:
-    """The tokens around a text, which `roles` names with their default texts."""
+    """Return settings with the start and end token ids, where they differ from `plain`.
+
+    `roles` maps the two tokens' roles to their default texts. `separators` is the number of end
+    tokens between the texts of a pair.
+    """
     if files.generic:
         single, pair = (files.template(kind) or ["A"] for kind in ("single", "pair"))
         start, end = single[0], single[-1]

@@ -15,6 +15,7 @@ _PECULIAR_TOKEN = "ĠSolidGoldMagikarp"
 
 
 def find_notices(spec: ModelSpec) -> Iterator[Notice]:
+    """Yield GPT-2's licence notice if the model uses GPT-2's vocabulary."""
     assets = spec.assets
     if VOCABULARY in assets and _PECULIAR_TOKEN in read_vocabulary(assets).tokens:
         yield GPT2

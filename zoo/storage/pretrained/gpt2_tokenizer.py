@@ -30,7 +30,10 @@ _TOP_K = 50  # transformers' default
 
 
 def gpt2_settings(files: TokenizerFiles, ids: Mapping[str, int], plain: int) -> TokenizerSettings:
-    """`ids` is the vocabulary, and `plain` is the id that starts and ends a text by default."""
+    """Return how a checkpoint's tokenizer and generation defaults differ from plain GPT-2's.
+
+    `ids` is the vocabulary, and `plain` is the id that starts and ends a text by default.
+    """
     files.check("GPT2Tokenizer", BYTE_LEVEL)
     start, end = (_special_id(files, role, ids) for role in ("bos_token", "eos_token"))
     if end is None:
@@ -51,30 +54,32 @@ def gpt2_settings(files: TokenizerFiles, ids: Mapping[str, int], plain: int) -> 
         add_bos_token=add_bos_token,
         start=None if start == plain else start,
         end=None if end == plain else end,
-        other_ends=sorted(set(_configured(files, "eos_token")) - {end}),
-        generation=_generation(files.generation),
+        other_ends=sorted(set(_configured_ids(files, "eos_token")) - {end}),
+        generation=_generation_defaults(files.generation),
     )
 
 
 def _special_id(files: TokenizerFiles, role: str, ids: Mapping[str, int]) -> int | None:
-    """The id for `role`: the tokenizer's own token, an added one in the config, or the default."""
+    """Return the id for `role`: the tokenizer's own, an added one in the config, or the default."""
     if files.token(role, END_TOKEN) != END_TOKEN:
         return files.token_id(role, END_TOKEN, ids)
     # A config's other ids come last: GPT-2's 50256 is often left in one for another vocabulary.
     added = {token["content"]: token["id"] for token in files.added if token["id"] < files.size}
-    configured = _configured(files, role)
+    configured = _configured_ids(files, role)
     own = [index for index in configured if index in added.values()]
     candidates = [*own, added.get(END_TOKEN), ids.get(END_TOKEN), *configured]
     return next((index for index in candidates if index is not None), None)
 
 
-def _configured(files: TokenizerFiles, role: str) -> list[int]:
+def _configured_ids(files: TokenizerFiles, role: str) -> list[int]:
+    """Return the valid token ids that the generation config gives for `role`."""
     value = files.generation.get(f"{role}_id")
     listed = value if isinstance(value, list) else [value]
     return [index for index in listed if index is not None and 0 <= index < files.size]
 
 
-def _generation(given: Mapping[str, Any]) -> dict[str, Any]:
+def _generation_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of a generation config that change which tokens are chosen."""
     given = {"top_k": _TOP_K} | {k: v for k, v in given.items() if v not in (None, [])}
     if isinstance(given.get("stop_strings"), str):
         given["stop_strings"] = [given["stop_strings"]]

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 PATH_VARIABLE = "ZOO_BASE_PATH"
 
 
-def _records(base: Base) -> Path:
+def _records_directory(base: Base) -> Path:
     # This is not in the cache, because a user may clear that at any time.
     return platformdirs.user_data_path("text-zoo") / "bases" / Path(base.sha256).name
 
@@ -23,7 +23,7 @@ def _records(base: Base) -> Path:
 def remember(base: Base, folder: Path) -> None:
     """Record that `folder` holds `base`. Each copy of a base has a record of its own."""
     path = os.fsencode(folder.resolve())
-    record = _records(base) / f"{hashlib.sha256(path).hexdigest()[:12]}.txt"
+    record = _records_directory(base) / f"{hashlib.sha256(path).hexdigest()[:12]}.txt"
     try:
         if not record.exists():
             record.parent.mkdir(parents=True, exist_ok=True)
@@ -40,5 +40,7 @@ def remember(base: Base, folder: Path) -> None:
 def candidates(base: Base) -> list[Path]:
     """List the folders that may hold `base`, beginning with those that the user names."""
     named = filter(None, os.environ.get(PATH_VARIABLE, "").split(os.pathsep))
-    recorded = (os.fsdecode(record.read_bytes()) for record in _records(base).glob("*.txt"))
+    recorded = (
+        os.fsdecode(record.read_bytes()) for record in _records_directory(base).glob("*.txt")
+    )
     return [Path(path).expanduser() for path in (*named, base.name, *recorded)]

@@ -29,6 +29,8 @@ _GENERIC = "PreTrainedTokenizer|TokenizersBackend"
 
 
 class Unsupported(ZooError):
+    """The error for a tokenizer setting that this project does not implement."""
+
     def __init__(self, setting: str, value: object, reason: str = "is not supported") -> None:
         super().__init__(
             f"The base's tokenizer has {setting}={value!r}, which {reason}. Choose another base."
@@ -36,7 +38,7 @@ class Unsupported(ZooError):
 
 
 class TokenizerFiles:
-    """The tokenizer of the checkpoint in `path`, whose embedding has `size` rows."""
+    """The parsed tokenizer files of the checkpoint in `path`, whose embedding has `size` rows."""
 
     def __init__(self, path: Path, size: int) -> None:
         def optional(name: str) -> dict[str, Any]:
@@ -52,23 +54,23 @@ class TokenizerFiles:
         self.class_name = self.options.get("tokenizer_class") or config.get("tokenizer_class")
         # A generic class runs tokenizer.json as it is. The others rebuild it from their options.
         self.generic = bool(self.whole and re.match(_GENERIC, self.class_name or ""))
-        self.added = self._added_tokens(optional("added_tokens.json"))
+        self.added = self._read_added_tokens(optional("added_tokens.json"))
 
     def assets(self, read: Callable[["TokenizerFiles"], TokenizerSettings]) -> Assets:
-        """The assets that hold the settings that `read` finds, or its refusal."""
+        """Return the settings that `read` finds as assets. If they are unsupported, store why."""
         try:
-            return read(self)._replace(added_tokens=self._to_split_off()).assets()
+            return read(self)._replace(added_tokens=self._tokens_to_match()).assets()
         except Unsupported as error:
             return TokenizerSettings(refusal=str(error)).assets()
 
     def values(self, setting: str) -> list[Any]:
-        """The values of an option or, if the name has a dot, of a part of tokenizer.json."""
+        """Return the values of an option or, if the name has a dot, of a part of tokenizer.json."""
         part, _, key = setting.rpartition(".")
-        holders = _steps(self.whole.get(part)) if part else [self.options]
+        holders = _flatten_steps(self.whole.get(part)) if part else [self.options]
         return [holder[key] for holder in holders if holder.get(key) is not None]
 
     def check(self, classes: str, supported: Supported) -> None:
-        """Refuse a class that the pattern `classes` does not match, and any other setting."""
+        """Raise `Unsupported` unless the class matches `classes` and all settings are allowed."""
         if self.class_name and not re.fullmatch(f"({classes}|{_GENERIC})(Fast)?", self.class_name):
             raise Unsupported("tokenizer_class", self.class_name)
         for setting, allowed in {**supported, "auto_map": [{}]}.items():
@@ -79,14 +81,16 @@ class TokenizerFiles:
             raise Unsupported("pre_tokenizer", None)
 
     def add_prefix_space(self) -> bool:
+        """Return whether the tokenizer puts a space before a text."""
         declared = [] if self.generic else self.values("add_prefix_space")
         return bool([*declared, *self.values("pre_tokenizer.add_prefix_space"), False][0])
 
     def token(self, role: str, default: str) -> str:
-        """The text of a special token, such as that of the role "eos_token"."""
-        return _content(self.options.get(role) or default)
+        """Return the text of the special token for a `role` such as "eos_token", or `default`."""
+        return _token_text(self.options.get(role) or default)
 
     def token_id(self, role: str, default: str, ids: Mapping[str, int]) -> int:
+        """Return the id of the special token for `role`, from the added tokens or else `ids`."""
         text = self.token(role, default)
         found = next((t["id"] for t in self.added if t["content"] == text), ids.get(text))
         if found is None or found >= self.size:
@@ -94,11 +98,11 @@ class TokenizerFiles:
         return found
 
     def template(self, kind: str) -> list[int | str] | None:
-        """What tokenizer.json makes of a "single" text "A", or of a "pair" "A" and "B".
+        """Return the post-processor's layout of a "single" text "A", or of a "pair" "A" and "B".
 
         The other items are the ids of special tokens. Without a template, the result is None.
         """
-        for step in _steps(self.whole.get("post_processor")):
+        for step in _flatten_steps(self.whole.get("post_processor")):
             if step["type"] == "TemplateProcessing":
                 items: list[int | str] = []
                 for item in step[kind]:
@@ -113,15 +117,16 @@ class TokenizerFiles:
                 return [start, "A", end, *(second if kind == "pair" else [])]
         return None
 
-    def _added_tokens(self, listed: Mapping[str, int]) -> list[AddedToken]:
+    def _read_added_tokens(self, listed: Mapping[str, int]) -> list[AddedToken]:
+        """Merge added_tokens.json (`listed`) with the other files' added tokens, in id order."""
         options = self.options
         named = {
-            _content(value)
+            _token_text(value)
             for key, value in options.items()
             if key.endswith("_token") and isinstance(value, str | dict)
         }
         extra = options.get("extra_special_tokens") or options.get("additional_special_tokens")
-        extra = set(map(_content, extra.values() if isinstance(extra, dict) else extra or []))
+        extra = set(map(_token_text, extra.values() if isinstance(extra, dict) else extra or []))
         found = {i: {"content": text, "special": text in extra} for text, i in listed.items()}
         found |= {token["id"]: token for token in self.whole.get("added_tokens", [])}
         found |= {int(i): token for i, token in options.get("added_tokens_decoder", {}).items()}
@@ -140,21 +145,24 @@ class TokenizerFiles:
 
         return [complete(index, found[index]) for index in sorted(found)]
 
-    def _to_split_off(self) -> list[AddedToken]:
-        """Special tokens stay text. They matter only because no other token is found inside one."""
+    def _tokens_to_match(self) -> list[AddedToken]:
+        """Return the added tokens to look for in a text, or none if they are all special.
+
+        Special tokens stay text. They matter only because no other token is found inside one.
+        """
         ordinary = [token for token in self.added if not token["special"]]
         if beyond := [token["content"] for token in ordinary if token["id"] >= self.size]:
             raise Unsupported("added_tokens", beyond[:5], "have no rows in the model's embedding")
         return self.added if ordinary else []
 
 
-def _content(token: str | Mapping[str, Any]) -> str:
+def _token_text(token: str | Mapping[str, Any]) -> str:
     return token if isinstance(token, str) else token["content"]
 
 
-def _steps(part: Mapping[str, Any] | None) -> list[Mapping[str, Any]]:
-    """A part of tokenizer.json as a list: empty, the part itself, or the steps of its Sequence."""
+def _flatten_steps(part: Mapping[str, Any] | None) -> list[Mapping[str, Any]]:
+    """Return a part of tokenizer.json as a list: empty, the part, or its Sequence's steps."""
     if not part or part.get("type") != "Sequence":
         return [part] if part else []
     inner = next(value for value in part.values() if isinstance(value, list))
-    return [step for each in inner for step in _steps(each)]
+    return [step for each in inner for step in _flatten_steps(each)]
