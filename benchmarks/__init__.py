@@ -2,6 +2,6 @@
 
 import os
 
-# As the `zoo` command does. The processes that a benchmark starts inherit them.
+# The `zoo` command sets these too. The processes that a benchmark starts inherit them.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 
 
 class Cost(NamedTuple):
+    """The wall time and peak memory of a process."""
+
     seconds: float
     megabytes: float
 
 
 def peak_megabytes(process: subprocess.Popen[Any]) -> float:
-    """Waits for the process to end."""
+    """Wait for the process to end, and return its peak resident memory in MB."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def run_python(*arguments: object) -> Cost:
+    """Run Python with `arguments` in a new process and return its `Cost`, or exit if it fails."""
     start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     megabytes = peak_megabytes(process)

@@ -20,6 +20,7 @@ STEPS = 5
 
 
 def measure(family: str, corpus: Path, times: int, valid: Path) -> list[str]:
+    """Train briefly on `times` copies of `corpus`. Return its MB, start-up seconds and peak GB."""
     with tempfile.TemporaryDirectory() as out:
         argv = [sys.executable, "-m", "zoo", "train", family, "--out", out, "--valid", str(valid)]
         argv += ["--train", str(corpus)] * times + ["--set", f"steps_per_epoch={STEPS}"]
@@ -41,6 +42,7 @@ def measure(family: str, corpus: Path, times: int, valid: Path) -> list[str]:
 @click.argument("corpus", type=Path)
 @click.option("--valid", type=Path, help="For a classifier, which needs the corpus's labels.")
 def main(family: str, corpus: Path, valid: Path | None) -> None:
+    """Print a table of the costs for one copy and for ten copies of the corpus."""
     valid = valid or next(EXAMPLES.glob(f"{family}.*"))
     rows = ([family, *measure(family, corpus, times, valid)] for times in (1, 10))
     print(table(["family", "MB", "seconds to the first step", "peak GB"], rows))

@@ -12,6 +12,7 @@ from zoo.io.files import read_lines
 @click.command(help=__doc__)
 @click.argument("corpus", type=Path)
 def main(corpus: Path) -> None:
+    """Print the time and memory of segmenting inputs of each size, made from `corpus`."""
     lines = ["".join(line.split()) for line in read_lines(corpus)]
     run_python("-m", "zoo", "predict", "segmenter-zh", "好")  # builds the export if there is none
     cost = run_python("-m", "zoo", "predict", "segmenter-zh", "好")

@@ -15,6 +15,7 @@ from zoo.storage.card import table
 @click.argument("other_domain", type=Path)
 @click.option("--out", type=Path, default="runs/segmenter-variants", show_default=True)
 def main(corpus: Path, vectors: Path, other_domain: Path, out: Path) -> None:
+    """Train each variant, and print its F1 on validation data and on `other_domain`."""
     variants: dict[str, dict[str, Any]] = {
         "unstacked": {},
         "stacked": {"architecture": "stacked"},
@@ -27,8 +28,12 @@ def main(corpus: Path, vectors: Path, other_domain: Path, out: Path) -> None:
     for name, changes in variants.items():
         settings: dict[str, Any] = {"vectors": vectors, "epochs": 2, **changes}
         model = training.fit("segmenter", train=corpus, out=out / name, resume=True, **settings)
-        held, other = model.folder.manifest.metrics[0], training.evaluate(model, other_domain)
-        figures: list[Any] = [held.values["f1"], held.values["oov_recall"], other.values["f1"]]
+        validation, other = model.folder.manifest.metrics[0], training.evaluate(model, other_domain)
+        figures: list[Any] = [
+            validation.values["f1"],
+            validation.values["oov_recall"],
+            other.values["f1"],
+        ]
         rows.append([name, *(f"{100 * figure:.2f}" for figure in figures)])
     print(table(["variant", "held-out F1", "held-out OOV recall", "other domain F1"], rows))
 

@@ -28,23 +28,25 @@ SWAPPED = ("segmenter-zh", "vib-sentiment")
 NEW_TOKENS = 20
 
 
-def same(left: Any, right: Any) -> bool:
+def nearly_equal(left: Any, right: Any) -> bool:
+    """Tell whether two JSON values are equal, allowing small differences between floats."""
     if isinstance(left, dict):
-        return list(left) == list(right) and same(list(left.values()), list(right.values()))
+        return list(left) == list(right) and nearly_equal(list(left.values()), list(right.values()))
     if isinstance(left, list):
-        return len(left) == len(right) and all(map(same, left, right))
+        return len(left) == len(right) and all(map(nearly_equal, left, right))
     close = isinstance(left, float) and math.isclose(left, right, rel_tol=1e-3, abs_tol=1e-4)
     return close or left == right
 
 
 def connect() -> requests.Session:
+    """Return an HTTP session that ignores proxy settings."""
     session = requests.Session()
     session.trust_env = False  # no proxy
     return session
 
 
 def cases(address: str) -> list[tuple[str, dict[str, Any], Any]]:
-    """Each example of each model's first task, with its answer."""
+    """Return (route, body, expected response) for each example of each model's first task."""
     found = []
     for model in connect().get(f"{address}/api").json()["models"]:
         task = model["tasks"][0]
@@ -58,18 +60,22 @@ def cases(address: str) -> list[tuple[str, dict[str, Any], Any]]:
 
 
 def measure(address: str, home: Path, clients: int, seconds: float) -> None:
+    """Load the server with concurrent clients, add new exports halfway, and print the latencies.
+
+    It fails if a response is wrong or lost, or if the new exports are not served.
+    """
     work, times = cases(address), defaultdict(list)
     faults: list[str] = []
     end = time.monotonic() + seconds
 
     def client(seed: int) -> None:
-        session, chance = connect(), random.Random(seed)
+        session, rng = connect(), random.Random(seed)
         while (start := time.monotonic()) < end:
-            path, body, expected = chance.choice(work)
+            path, body, expected = rng.choice(work)
             try:
                 reply = session.post(f"{address}/api/{path}", json=body, timeout=120)
                 reply.raise_for_status()
-                if not same(expected, reply.json()):
+                if not nearly_equal(expected, reply.json()):
                     faults.append("wrong")
             except requests.RequestException:
                 faults.append("lost")
@@ -110,6 +116,7 @@ def measure(address: str, home: Path, clients: int, seconds: float) -> None:
 @click.option("--clients", default=32, show_default=True)
 @click.option("--minutes", default=5.0, show_default=True)
 def main(clients: int, minutes: float) -> None:
+    """Start `zoo serve` on copies of the shipped exports, and run the load test against it."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         for name in shipped_names():

@@ -19,15 +19,18 @@ from training.tasks.turngpt.scoring import figures, last_words
 from zoo.layers.lstm import LSTM
 from zoo.models.turngpt.words import normalise
 
-VOCABULARY, UNITS, STEPS, LANES, EPOCHS = 10_000, 128, 64, 32, 2
+VOCABULARY, UNITS, STEPS, BATCH_SIZE, EPOCHS = 10_000, 128, 64, 32, 2
 
 
 class Words(NamedTuple):
+    """A corpus as one array of words, with a flag for each word that ends a turn."""
+
     words: np.ndarray
     ends: np.ndarray  # whether each is a turn's last
 
     @property
     def opens(self) -> np.ndarray:
+        """Return, for each word, whether it is the first of its turn."""
         return np.roll(self.ends, 1)
 
 
@@ -35,6 +38,7 @@ Predict = Callable[[Words], np.ndarray]
 
 
 def words_of(data: Path, corpus: str, split: str) -> Words:
+    """Read a corpus's split as one sequence of words, normalised as TurnGPT does."""
     texts = normalise(tf.constant(["\n".join(dialog) for dialog in read(data, corpus, split)]))
     turns = [line.split() for text in texts.numpy() for line in text.decode().split("\n")]
     words = np.array([word for turn in turns for word in turn], object)
@@ -42,7 +46,10 @@ def words_of(data: Path, corpus: str, split: str) -> Words:
 
 
 def bigrams(train: Words) -> Predict:
-    """The share of shifts after a pair of words, smoothed towards that after the second."""
+    """Fit a bigram baseline, and return a function that gives each word's shift probability.
+
+    The share of shifts after a pair of words is smoothed towards the share after the second word.
+    """
 
     def keys(text: Words) -> tuple[np.ndarray, np.ndarray]:
         return text.words, np.where(text.opens, "", np.roll(text.words, 1)) + " " + text.words
@@ -60,6 +67,7 @@ def bigrams(train: Words) -> Predict:
 
 
 def lstm(train: Words) -> Predict:
+    """Train an LSTM baseline, and return a function that gives each word's shift probability."""
     known = pd.Series(train.words).value_counts().index[:VOCABULARY]
     keras.utils.set_random_seed(0)
     word, opens = (keras.Input((None,), dtype="int32") for _ in range(2))
@@ -73,20 +81,24 @@ def lstm(train: Words) -> Predict:
     def inputs(text: Words, steps: int) -> list[np.ndarray]:
         return [cut(known.get_indexer(text.words) + 1, steps), cut(text.opens, steps)]
 
-    rate = keras.optimizers.schedules.CosineDecay(8e-3, EPOCHS * len(train.ends) // STEPS // LANES)
+    rate = keras.optimizers.schedules.CosineDecay(
+        8e-3, EPOCHS * len(train.ends) // STEPS // BATCH_SIZE
+    )
     model.compile(keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True))
     labels = cut(train.ends, STEPS)[..., None]
-    model.fit(inputs(train, STEPS), labels, batch_size=LANES, epochs=EPOCHS, verbose=0)
+    model.fit(inputs(train, STEPS), labels, batch_size=BATCH_SIZE, epochs=EPOCHS, verbose=0)
     return lambda text: expit(
         model.predict(inputs(text, 1024), verbose=0).ravel()[: len(text.ends)]
     )
 
 
 def joined(texts: list[Words]) -> Words:
+    """Concatenate several corpora into one."""
     return Words(*map(np.concatenate, zip(*texts, strict=True)))
 
 
 def main(data: Path) -> None:
+    """Print each baseline's balanced accuracy on each corpus, at its best validation threshold."""
     corpora = {
         name: [words_of(data, corpus, split) for split in ("train", "valid", "test")]
         for name, corpus in TESTS.items()

@@ -14,6 +14,7 @@ PAIRS = Path(__file__).with_suffix(".tsv")
 
 
 def main(name: str = "turngpt-en") -> None:
+    """Print each pair's scores, and how many pairs the model orders and its threshold separates."""
     with PAIRS.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     model = zoo.load(name)

@@ -29,16 +29,19 @@ from zoo.storage.card import table
 
 SEEDS = (0, 1, 2)
 TEST_EXAMPLES, LONG_TEST_EXAMPLES = 1000, 500
-TOPICS, EXAMPLES_A_TOPIC = 50, 10
+TOPICS, EXAMPLES_PER_TOPIC = 50, 10
 
 
 class Task(NamedTuple):
+    """A benchmark data set: its training file, how many examples to sample, and its test files."""
+
     train: str
     examples: int  # validation included
     tests: dict[str, str]
 
 
 def _glue(name: str, examples: int, test: str) -> Task:
+    """Return the `Task` of a data set with train.tsv and `test`.tsv under classification/`name`."""
     folder = f"classification/{name}"
     return Task(f"{folder}/train.tsv", examples, {"": f"{folder}/{test}.tsv"})
 
@@ -52,7 +55,7 @@ TASKS = {
     "defaults": {
         "TREC": _glue("trec", 500, "test"),
         "SST-2": _glue("sst2", 500, "dev"),
-        "50 topics": Task("wikitext2/wiki.train.tokens", TOPICS * EXAMPLES_A_TOPIC, {}),
+        "50 topics": Task("wikitext2/wiki.train.tokens", TOPICS * EXAMPLES_PER_TOPIC, {}),
     },
     "heads": {
         "IMDB 200": Task("imdb/train.csv", 200, {"": "imdb/test.csv"}),
@@ -70,34 +73,36 @@ VARIANTS: dict[str, dict[str, dict[str, str]]] = {
 
 
 def topics(path: Path, seed: int) -> tuple[list[Labelled], list[Labelled]]:
-    """Sentences of WikiText-2, labelled by their article: ten to learn from, and ten to test."""
+    """Return training and test sentences of WikiText-2, labelled by article, with ten of each."""
     _, *parts = re.split(r"\n = ([^=\n]+) = \n", path.read_text(encoding="utf-8"))
     train: list[Labelled] = []
-    test, chance = [], random.Random(seed)
-    # From the end: the defaults were chosen on the first articles.
+    test, rng = [], random.Random(seed)
+    # Start from the end, because the defaults were chosen on the first articles.
     for title, text in reversed(list(zip(parts[::2], parts[1::2], strict=True))):
         sentences = dict.fromkeys(" ".join(text.split()).split(" . "))
         usable = [each for each in sentences if 8 < len(each.split()) < 30 and "=" not in each]
-        if len(usable) >= 4 * EXAMPLES_A_TOPIC and len(train) < TOPICS * EXAMPLES_A_TOPIC:
-            drawn = [Labelled(s, None, title) for s in chance.sample(usable, 2 * EXAMPLES_A_TOPIC)]
-            train += drawn[:EXAMPLES_A_TOPIC]
-            test += drawn[EXAMPLES_A_TOPIC:]
+        if len(usable) >= 4 * EXAMPLES_PER_TOPIC and len(train) < TOPICS * EXAMPLES_PER_TOPIC:
+            drawn = [Labelled(s, None, title) for s in rng.sample(usable, 2 * EXAMPLES_PER_TOPIC)]
+            train += drawn[:EXAMPLES_PER_TOPIC]
+            test += drawn[EXAMPLES_PER_TOPIC:]
     return train, test
 
 
 def sample(path: Path, size: int, seed: int) -> list[Labelled]:
+    """Return a seeded sample of up to `size` of the file's labelled examples."""
     examples = read_labelled(path, "utf-8", VibConfig())
     return random.Random(seed).sample(examples, min(size, len(examples)))
 
 
 def run(data: Path, task: Task, seed: int, settings: dict[str, Any]) -> dict[str, Any]:
+    """Train one classifier on `task`, and return its training time and each test set's metrics."""
     if task.tests:
         train = sample(data / task.train, task.examples, seed)
         size = LONG_TEST_EXAMPLES if "imdb" in task.train else TEST_EXAMPLES
         tests = {name: sample(data / path, size, 0) for name, path in task.tests.items()}
     else:
-        train, held = topics(data / task.train, seed)
-        tests = {"": held}
+        train, held_out = topics(data / task.train, seed)
+        tests = {"": held_out}
     with tempfile.TemporaryDirectory() as out:
         start = time.monotonic()
         model = training.fit("vib", train=train, out=out, seed=seed, **settings)
@@ -112,29 +117,31 @@ def run(data: Path, task: Task, seed: int, settings: dict[str, Any]) -> dict[str
 @set_option
 @click.option("--results", type=Path, default="runs/vib-benchmark", show_default=True)
 def main(data: Path, part: str, assignments: tuple[str, ...], results: Path) -> None:
+    """Train every task, variant and seed that has no saved result yet, and print the tables."""
     given = VibConfig.read_assignments(assignments)
     results.mkdir(parents=True, exist_ok=True)
-    places = {
+    result_paths = {
         (name, variant, seed): results / re.sub(r"\W+", "-", f"{given} {name} {variant} {seed}")
         for seed in SEEDS
         for name in TASKS[part]
         for variant in VARIANTS[part]
     }
     for waiting in (False, True):  # first take what no other process has
-        for (name, variant, seed), place in places.items():
-            lock = filelock.FileLock(f"{place}.lock", blocking=waiting)
+        for (name, variant, seed), result_path in result_paths.items():
+            lock = filelock.FileLock(f"{result_path}.lock", blocking=waiting)
             try:
                 with lock:
-                    if not place.exists():
+                    if not result_path.exists():
                         settings = {**given, **VARIANTS[part][variant]}
                         found = run(data, TASKS[part][name], seed, settings)
-                        write_atomically(place, json.dumps(found).encode())
+                        write_atomically(result_path, json.dumps(found).encode())
             except filelock.Timeout:
                 continue
-    show({key: json.loads(place.read_bytes()) for key, place in places.items()})
+    show({key: json.loads(result_path.read_bytes()) for key, result_path in result_paths.items()})
 
 
 def show(runs: dict[tuple[str, str, int], dict[str, Any]]) -> None:
+    """Print tables of the metrics' means and deviations over seeds, and the training time."""
     for keys in (("accuracy", "pearson"), ("calibration_error",)):
         cells: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for (name, variant, _), found in runs.items():

@@ -13,7 +13,7 @@ from serving.routes import api, monitoring, openai_api, openapi, tf_serving
 from zoo.runtime.options import Runtime
 
 QUEUE_SIZE = 64
-HEADERS = {
+SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
@@ -34,10 +34,21 @@ def create_app(
     runtime: Runtime = "float32",
     before_loading: Callable[[], None] = lambda: None,
 ) -> Flask:
-    """Serve `models`. Names and folders load in the background, and are watched for new exports.
+    """Create a Flask app that serves `models`.
 
-    `local_only` refuses any Host header but loopback's and `allowed_hosts`. `runtime` is for
-    the names and folders of transformers.
+    Args:
+        models: Names, folders or `zoo.Model` objects. Names and folders load in the background, and
+            are watched for new exports.
+        local_only: Whether to refuse any Host header but loopback and `allowed_hosts`.
+        allowed_hosts: Other host names to accept, such as one that a proxy passes on.
+        token: The bearer token that API requests must carry, if any.
+        queue_size: How many requests each model can have running or waiting.
+        runtime: "float32" or "int8", for transformers that are given as names or folders.
+        before_loading: A function that the loading thread calls before it loads any model.
+
+    Example:
+        app = create_app([zoo.load("segmenter-zh")])
+        app.test_client().post("/api/segmenter-zh/segment", json={"inputs": ["今天天气很好"]})
     """
     app = Flask(__name__, static_folder="page", static_url_path="/page")
     app.json = _ReadableJSON(app)
@@ -54,15 +65,15 @@ def create_app(
     app.before_request(access.check_site)
     app.before_request(partial(access.check_token, token))
     app.after_request(monitoring.record)
-    app.after_request(_add_headers)
+    app.after_request(_add_security_headers)
     app.teardown_request(calls.release)
     app.register_error_handler(
-        Exception, lambda e: errors.answer(e, errors.is_openai_client(request))
+        Exception, lambda e: errors.error_response(e, errors.is_openai_client(request))
     )
     registry.watch(before_loading)
     return app
 
 
-def _add_headers(response: Response) -> Response:
-    response.headers.update(HEADERS)
+def _add_security_headers(response: Response) -> Response:
+    response.headers.update(SECURITY_HEADERS)
     return response

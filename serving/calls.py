@@ -1,4 +1,4 @@
-"""What every API does with a model: find it, take a place in its queue, and run or stream it."""
+"""The steps that every API shares: find a model, reserve a queue slot, and run or stream it."""
 
 import itertools
 import json
@@ -15,7 +15,7 @@ from serving import errors
 from serving.batching import Job
 from serving.bodies import input_size
 from serving.costs import LimitedSignatures, estimate_cost
-from serving.registry import Served
+from serving.registry import ServedModel
 from serving.versions import Version
 from zoo.errors import unknown_name
 from zoo.family import Completion, Task
@@ -24,18 +24,21 @@ from zoo.runtime.batching import in_batches
 from zoo.settings import Settings
 
 
-def served_models() -> dict[str, Served]:
+def served_models() -> dict[str, ServedModel]:
+    """Return the current app's models by name."""
     return current_app.extensions["registry"].models
 
 
-def find_model(name: str) -> Served:
+def find_model(name: str) -> ServedModel:
+    """Return the model called `name` and note it for the access log, or abort with 404."""
     if name not in served_models():
         abort(404, str(unknown_name("model", name, served_models())))
     g.model = name
     return served_models()[name]
 
 
-def find_version(served: Served) -> Version:
+def find_version(served: ServedModel) -> Version:
+    """Return the model's loaded version, or abort with 503 if it is loading or has failed."""
     if version := served.current:
         return version
     if served.error:
@@ -46,7 +49,7 @@ def find_version(served: Served) -> Version:
 
 
 class Call:
-    """A request's use of one model. It has a place in the queue until its answer has been sent."""
+    """One request's use of a model. It holds a queue slot until the response has been sent."""
 
     def __init__(self, name: str) -> None:
         self.served = find_model(name)
@@ -58,34 +61,41 @@ class Call:
         g.batcher = self.served.batcher
 
     def wait_for(self, queue: str, job: Job) -> list[Any]:
+        """Run `job` in the named queue and return its results. It stops if the client leaves."""
         job.abandoned, job.cancellable = self._client_left, self.version.cancellable
         return self.served.batcher.run(queue, job)
 
     def run(
         self, task: Task, function: Callable[..., list[Any]], inputs: list[Any], options: Settings
     ) -> list[Any]:
-        """`function` is one of the task's. A large request queues anew for each of its batches."""
+        """Run `function`, such as `task.run`, on `inputs` and return one result for each.
+
+        Concurrent requests may share a batch. A large request queues again for each of its batches.
+        """
         task = replace(task, length=partial(input_size, task))
         signatures = LimitedSignatures(self.version.signatures, task)
 
-        def together(items: list[Any]) -> list[Any]:
+        def run_batch(items: list[Any]) -> list[Any]:
             self._batch_rows.observe(len(items))
             with translate_graph_errors():
                 return in_batches(task, items, lambda batch: function(signatures, batch, options))
 
         key = self.version, function, options.model_dump()
 
-        def queued(batch: list[Any]) -> list[Any]:
+        def enqueue(batch: list[Any]) -> list[Any]:
             lengths = list(map(task.length, batch))
             # Jobs are joined only as far as one call can hold them.
             rows = min(task.batch_rows, task.batch_cells // max(*lengths, 1))
             cost = estimate_cost(task, len(batch), sum(lengths), options)
-            return self.wait_for(task.summary, Job(together, batch, key, rows, cost))
+            return self.wait_for(task.summary, Job(run_batch, batch, key, rows, cost))
 
-        return in_batches(task, inputs, queued)
+        return in_batches(task, inputs, enqueue)
 
     def stream(self, task: Task, item: Any, options: Settings) -> Generator[str, None, Completion]:
-        """Streams take turns, a piece each. The first piece also costs reading the prompt."""
+        """Yield the text generated for `item` piece by piece, and return the `Completion`.
+
+        Concurrent streams take turns, one piece each. The first piece's cost includes the prompt.
+        """
         assert task.stream
         pieces = task.stream(self.version.signatures, item, options)
 
@@ -107,12 +117,16 @@ class Call:
 
 
 def release(error: BaseException | None = None) -> None:
+    """Free the request's queue slot, if it still holds one. Flask calls this at teardown."""
     if batcher := g.pop("batcher", None):
         batcher.leave()
 
 
 def event_stream(events: Iterator[Any]) -> Response:
-    """Server-sent events. The first is made now, so that a refusal still gets its status."""
+    """Return a response that sends `events` as server-sent events, and frees the slot on close.
+
+    The first event is computed now, so that an early error still gets its HTTP status.
+    """
     first = list(itertools.islice(events, 1))
     batcher, openai = g.pop("batcher"), errors.is_openai_client(request)
 
@@ -120,8 +134,8 @@ def event_stream(events: Iterator[Any]) -> Response:
         try:
             for event in itertools.chain(first, events):
                 yield f"data: {json.dumps(event)}\n\n"
-        except Exception as error:  # too late for a status
-            yield f"data: {json.dumps(errors.answer(error, openai)[0])}\n\n"
+        except Exception as error:  # the status has already been sent
+            yield f"data: {json.dumps(errors.error_response(error, openai)[0])}\n\n"
         else:
             yield "data: [DONE]\n\n"
 

@@ -1,4 +1,4 @@
-"""`zoo serve`."""
+"""The `zoo serve` command."""
 
 import logging
 import os
@@ -74,7 +74,7 @@ def serve(
             f"On {host}, anyone who can reach this machine could use the models. Set "
             f"{TOKEN_VARIABLE} to a secret, or add --no-auth if you mean that."
         )
-    # With one for each core, a large model's operations would keep a small one's waiting.
+    # With only one thread per core, a large model's operations would block a small model's.
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(16, os.cpu_count() or 1)))
     listening = threading.Event()
 
@@ -97,7 +97,7 @@ def serve(
     log_requests_to(sys.stderr.fileno())
     stopping = _catch_signals()
     for name, served in app.extensions["registry"].models.items():
-        for task in served.described[1].tasks if served.described else ():
+        for task in served.description[1].tasks if served.description else ():
             log.info("POST %s/api/%s/%s", server.address, quote(name), task)
     log.info("Serving on %s while the models load. Ctrl-C stops it.", server.address)
     listening.set()
@@ -106,7 +106,10 @@ def serve(
 
 
 def _catch_signals() -> list[int]:
-    """A list that fills at the first SIGTERM or Ctrl-C. A second one ends the process at once."""
+    """Install SIGTERM and Ctrl-C handlers, and return the list in which they record a signal.
+
+    A second signal ends the process at once.
+    """
     caught: list[int] = []
 
     def catch(number: int, frame: Any) -> None:

@@ -1,4 +1,4 @@
-"""What a call to a model costs: its time chooses its queue, and its memory may refuse it."""
+"""The cost of a model call: its estimated time picks its queue, and its memory is limited."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -14,23 +14,26 @@ from zoo.settings import Settings
 STEP_COST = 16  # writing a token, or starting a row, takes as long as reading this many characters
 
 
-def width_of(options: Mapping[str, Any]) -> int:
+def sequences_per_input(options: Mapping[str, Any]) -> int:
+    """Return how many sequences generation keeps for each input: beams or returned sequences."""
     return max(options.get("num_beams", 1), options.get("num_return_sequences", 1))
 
 
 def estimate_cost(task: Task, rows: int, size: int, options: Settings) -> float:
-    """Roughly how long a call takes, as a number of characters to read."""
+    """Estimate the time for `rows` inputs of total length `size`, in units of one character."""
     usual, allowed = task.max_request(task.options.model_construct()), task.max_request(options)
-    # Options that lower the limit make each character dearer in proportion.
+    # Options that lower the limit make each character costlier in proportion.
     reading = size * (usual / allowed if allowed < usual < math.inf else 1)
     values = dict(options)
-    listed = sum(sum(map(len, value)) for value in values.values() if isinstance(value, list))
-    steps = rows * (1 + values.get("max_new_tokens", 0) * width_of(values))
-    return reading + listed + STEP_COST * steps
+    list_option_size = sum(
+        sum(map(len, value)) for value in values.values() if isinstance(value, list)
+    )
+    steps = rows * (1 + values.get("max_new_tokens", 0) * sequences_per_input(values))
+    return reading + list_option_size + STEP_COST * steps
 
 
 class LimitedSignatures(Signatures):
-    """A model's signatures, which refuse a call that holds more than a task's `batch_tokens`."""
+    """Wraps a model's signatures to refuse calls that exceed the task's `batch_tokens`."""
 
     def __init__(self, signatures: Signatures, task: Task) -> None:
         self.signatures, self.task = signatures, task
@@ -45,20 +48,21 @@ class LimitedSignatures(Signatures):
         signature = self.signatures[name]
 
         def checked(**inputs: Any) -> dict[str, Any]:
-            self._check(inputs)
+            self._check_token_limit(inputs)
             return signature(**inputs)
 
         return signature if name == "encode" or self.task.batch_tokens is None else checked
 
-    def _check(self, inputs: dict[str, Any]) -> None:
-        most = self.task.batch_tokens
-        assert most
+    def _check_token_limit(self, inputs: dict[str, Any]) -> None:
+        """Refuse the inputs if sequences times tokens would exceed the task's `batch_tokens`."""
+        limit = self.task.batch_tokens
+        assert limit
         options = dict(self.task.options.model_construct())
         for name in inputs.keys() & {"num_beams", "num_return_sequences", "max_new_tokens"}:
             options[name] = int(inputs[name].numpy().max())
-        rows, width = len(next(iter(inputs.values()))), width_of(options)
+        rows, width = len(next(iter(inputs.values()))), sequences_per_input(options)
         new = options.get("max_new_tokens", 0)
-        if "search_tokens" in inputs:  # a generator's later parts, whose shapes the client chooses
+        if "search_tokens" in inputs:  # in a later decoding step, the client chooses the shapes
             per_slot = (
                 v for k, v in inputs.items() if k.startswith(("search_", "state_", "logits"))
             )
@@ -71,13 +75,13 @@ class LimitedSignatures(Signatures):
         if "text" in inputs:
             if new and rows * width == 1:  # the model's own limits cover a single sequence
                 return
-            room = most // max(rows * width, 1) - length
+            room = limit // max(rows * width, 1) - length
             length += prompt_tokens(self.signatures, inputs["text"], room)
         else:
             length += prompt_length(inputs)
-        if rows * width * length > most:
+        if rows * width * length > limit:
             abort(
                 413,
                 f"This call would hold {rows * width:,} sequences of {length:,} tokens, and the "
-                f"limit is {most:,} tokens in all. Ask for shorter texts, or for fewer at once.",
+                f"limit is {limit:,} tokens in all. Ask for shorter texts, or for fewer at once.",
             )

@@ -1,4 +1,4 @@
-"""An error as an answer, in the form that its route's clients expect."""
+"""Turning an exception into an error response, in the format that the client expects."""
 
 import logging
 import traceback
@@ -15,13 +15,19 @@ OPENAI_PATHS = ("/v1/completions", "/v1/models", "/v1/chat/completions", "/v1/em
 
 
 def is_openai_client(request: Request) -> bool:
-    """On the path that both APIs have, OpenAI's libraries are known by their headers."""
+    """Tell whether the request is for OpenAI's API.
+
+    On the one path that it shares with TensorFlow Serving, the client's headers decide.
+    """
     shared = request.endpoint == "tf_serving.status" and "/versions/" not in request.path
     named = "openai" in request.user_agent.string.lower() or "X-Stainless-Lang" in request.headers
     return request.path in OPENAI_PATHS or (shared and named)
 
 
-def answer(error: Exception, openai: bool) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
+def error_response(
+    error: Exception, openai: bool
+) -> tuple[dict[str, Any], int, list[tuple[str, str]]]:
+    """Return the JSON body, status and headers for `error`, in OpenAI's format if `openai`."""
     headers = []
     if isinstance(error, HTTPException):
         message, status = error.description or error.name, error.code or 500

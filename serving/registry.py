@@ -1,4 +1,4 @@
-"""The served models: loading them in the background, and taking up their new exports."""
+"""The model registry, which loads models in the background and switches to their new exports."""
 
 import gc
 import logging
@@ -43,160 +43,187 @@ RETRY_SECONDS = 60.0  # for a model that has never loaded
 ModelOrName = Model | str | os.PathLike[str]
 
 
-class Served:
-    """A name, and the version that answers under it. A request holds on to the one it found."""
+class ServedModel:
+    """A model's name, batcher and current version. A request keeps the version it started with."""
 
     def __init__(self, source: ModelOrName, queue_size: int, runtime: Runtime) -> None:
         self.batcher, self.runtime = DynamicBatcher(queue_size), runtime
         self.error = ""  # why it could not load
-        self.past: dict[int, str] = {}  # other versions, each with its error if it had one
+        self.other_versions: dict[int, str] = {}  # each one's error, or "" if it had none
         self.current: Version | None = None
         self.retired: weakref.WeakSet[object] = weakref.WeakSet()  # exports still in memory
-        self._described: tuple[Manifest, ModelSpec] | None = None
+        self._description: tuple[Manifest, ModelSpec] | None = None
         self._seen: dict[Path, object] = {}
         self._tried_at = -RETRY_SECONDS
         if isinstance(source, Model):
-            self.name, self.current, self.homes = source.name, Version.of(source), []
+            self.name, self.current, self.export_dirs = source.name, Version.of(source), []
             return
-        self.source, self.homes = source, [path_of(source)]
-        if self.homes[0].exists():
-            self.name = self.homes[0].name
+        self.source, self.export_dirs = source, [path_of(source)]
+        if self.export_dirs[0].exists():
+            self.name = self.export_dirs[0].name
         elif is_checkpoint(source):
             self.name = Path(str(source).partition("@")[0]).name
         elif os.sep in str(source):
             raise ZooError(f"There is no folder {source}.")
         else:
             raise unknown_name("model", str(source), shipped_names())
-        self._describe()
+        self._read_description()
 
     @property
     def state(self) -> str:
+        """Return "available", "failed" or "loading"."""
         return "available" if self.current else "failed" if self.error else "loading"
 
     @property
-    def described(self) -> tuple[Manifest, ModelSpec] | None:
-        """A run's folder gets its figures after its export, so the card is the folder's."""
+    def description(self) -> tuple[Manifest, ModelSpec] | None:
+        """Return the model's manifest and spec, or None if they cannot be read yet.
+
+        The folder's manifest is preferred, because a run adds its metrics after exporting.
+        """
         if (current := self.current) is None:
-            return self._described
-        if (in_folder := self._described) and in_folder[0].config == current.manifest.config:
+            return self._description
+        if (in_folder := self._description) and in_folder[0].config == current.manifest.config:
             return in_folder[0], current.spec
         return current.manifest, current.spec
 
     @property
-    def size(self) -> tuple[bool, int]:
-        """To load the small ones first. A base is larger than any model without one."""
-        weights = self.homes[0] / WEIGHTS
-        on_base = not self._described or bool(self._described[0].base)
+    def load_order(self) -> tuple[bool, int]:
+        """Return a sort key that puts small models first, and those with a pretrained base last."""
+        weights = self.export_dirs[0] / WEIGHTS
+        on_base = not self._description or bool(self._description[0].base)
         return on_base, weights.stat().st_size if weights.is_file() else 0
 
     def refresh(self) -> None:
-        """Take up a new export, or an older one if the served one has been deleted."""
+        """Switch to a new export, or to an older one if the served export has been deleted."""
         assert self.current
-        found, changed = self._look()
+        found, changed = self._scan_exports()
         now, number = self.current.path, self.current.number
-        # The versions in a folder and those in the cache are numbered apart.
+        # The versions in a folder and those in the cache are numbered separately.
         fresh = [path for path in changed if path.parent != now.parent or found[path] >= number]
         if now not in found:
-            fresh = [path for path in found if path in changed or not self.past.get(found[path])]
-        self._take_first(sorted(fresh, key=found.__getitem__, reverse=True))
+            fresh = [
+                path
+                for path in found
+                if path in changed or not self.other_versions.get(found[path])
+            ]
+        self._load_first_working(sorted(fresh, key=found.__getitem__, reverse=True))
 
     def start(self) -> None:
-        """Load a first version. After a failure, it waits for a change or for some time."""
-        if not self._look()[1] and time.monotonic() - self._tried_at < RETRY_SECONDS:
+        """Try to load the first version. After a failure, retry only on a change or a timeout."""
+        if not self._scan_exports()[1] and time.monotonic() - self._tried_at < RETRY_SECONDS:
             return
-        home, before = self.homes[0], self.error
+        home, before = self.export_dirs[0], self.error
         try:
             paths = [] if (home / MANIFEST).exists() else list(versions(home))
             if not paths:
                 folder = open_folder(self.source)
-                self.homes = list(dict.fromkeys([folder.path, export_home(folder)]))
+                self.export_dirs = list(dict.fromkeys([folder.path, export_home(folder)]))
                 paths = matching_exports(folder)
-                self._look()
-            self._take_first(paths)
-            self.error = "" if self.current else self.past[int(paths[0].name)]
+                self._scan_exports()
+            self._load_first_working(paths)
+            self.error = "" if self.current else self.other_versions[int(paths[0].name)]
         except Exception as error:  # nothing that one model does may stop the others
-            self.error = _reason(error)
+            self.error = _error_message(error)
             if self.error != before:
                 log.error("%s cannot be served: %s", self.name, self.error)
         self._tried_at = time.monotonic()
 
-    def _look(self) -> tuple[dict[Path, int], list[Path]]:
-        """The exports with their numbers, and those that have changed since the last look."""
-        found = {path: number for home in self.homes for path, number in versions(home).items()}
-        before, self._seen = self._seen, {path: _stamp(path) for path in found}
-        self._describe()
+    def _scan_exports(self) -> tuple[dict[Path, int], list[Path]]:
+        """Return the exports' version numbers by path, and the paths changed since last time."""
+        found = {
+            path: number for home in self.export_dirs for path, number in versions(home).items()
+        }
+        before, self._seen = self._seen, {path: _file_stats(path) for path in found}
+        self._read_description()
         return found, [path for path in found if before.get(path) != self._seen[path]]
 
-    def _describe(self) -> None:
-        home = self.homes[0]
+    def _read_description(self) -> None:
+        """Reread the manifest and spec from the model's folder or an export, ignoring errors."""
+        home = self.export_dirs[0]
         exports = (path / DESCRIPTION for path in versions(home))
         with suppress(ZooError, OSError):  # loading will report it
             if path := next((p for p in (home / MANIFEST, *exports) if p.is_file()), None):
-                self._described = read_description(path)
+                self._description = read_description(path)
 
     def _quantise(self, path: Path) -> None:
-        """Build the int8 runtime if it is wanted, and the export's own weights are at hand."""
-        if self.runtime == "int8" and (self.homes[0] / MANIFEST).exists():
-            folder = open_folder(self.homes[0])
+        """Add the int8 runtime to an export, if it is wanted and the folder has its weights."""
+        if self.runtime == "int8" and (self.export_dirs[0] / MANIFEST).exists():
+            folder = open_folder(self.export_dirs[0])
             if folder.spec.family.has_cores and is_current(folder, path):
                 add_int8(folder, path)
-                self._seen[path] = _stamp(path)
+                self._seen[path] = _file_stats(path)
 
-    def _take_first(self, paths: list[Path]) -> None:
+    def _load_first_working(self, paths: list[Path]) -> None:
+        """Serve the first export in `paths` that loads, and record the errors of earlier ones."""
         for path in paths:
             try:
                 self._quantise(path)
                 version = load_version(path, self.runtime)
             except Exception as error:  # TensorFlow raises many kinds for a damaged export
-                reason = f"{path} does not load: {_reason(error)}"
-                if self.past.get(int(path.name)) != reason:
+                reason = f"{path} does not load: {_error_message(error)}"
+                if self.other_versions.get(int(path.name)) != reason:
                     log.error("%s: %s", self.name, reason)
-                self.past = {**self.past, int(path.name): reason}
+                self.other_versions = {**self.other_versions, int(path.name): reason}
                 continue
-            past = {**self.past, **({self.current.number: ""} if self.current else {})}
-            past.pop(version.number, None)
+            other_versions = {
+                **self.other_versions,
+                **({self.current.number: ""} if self.current else {}),
+            }
+            other_versions.pop(version.number, None)
             if self.current:
                 self.retired.add(self.current.loaded)
-            self.current, self.past = version, past
+            self.current, self.other_versions = version, other_versions
             log.info("%s is available, at version %d.", self.name, version.number)
             return
 
 
-def _stamp(export: Path) -> object:
-    """What changes while an export is being copied in, so that it is tried again."""
+def _file_stats(export: Path) -> object:
+    """Return the export's file sizes and times, so that a half-copied export is tried again."""
     with suppress(OSError):
         return sorted((str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in export.rglob("*"))
     return None
 
 
-def _reason(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     return str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"[:500]
 
 
 class Registry:
+    """Holds the served models by name, and keeps them loaded and up to date."""
+
     def __init__(self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime) -> None:
-        self.models: dict[str, Served] = {}
+        self.models: dict[str, ServedModel] = {}
         self.closed = threading.Event()
-        for served in (Served(source, queue_size, runtime) for source in sources):
+        for served in (ServedModel(source, queue_size, runtime) for source in sources):
             if self.models.setdefault(served.name, served) is not served:
                 raise ZooError(f"Two models are named {served.name!r}. Rename one's folder.")
 
-    def watch(self, first: Callable[[], None]) -> None:
-        """Two threads, so that a slow download holds up no other model's new version."""
-        if watched := sorted((m for m in self.models.values() if m.homes), key=lambda m: m.size):
-            threading.Thread(target=self._load, args=(first, watched), daemon=True).start()
-            threading.Thread(target=self._follow, args=(watched,), daemon=True).start()
+    def watch(self, before_loading: Callable[[], None]) -> None:
+        """Start a thread that loads the models, and another that polls for new exports.
 
-    def _load(self, first: Callable[[], None], waiting: list[Served]) -> None:
-        first()
+        They are separate so that a slow download delays no other model's new version. The loading
+        thread calls `before_loading` first.
+        """
+        if watched := sorted(
+            (m for m in self.models.values() if m.export_dirs), key=lambda m: m.load_order
+        ):
+            threading.Thread(
+                target=self._load_all, args=(before_loading, watched), daemon=True
+            ).start()
+            threading.Thread(target=self._poll_exports, args=(watched,), daemon=True).start()
+
+    def _load_all(self, before_loading: Callable[[], None], waiting: list[ServedModel]) -> None:
+        """Call `before_loading`, then retry until every model loads or the registry closes."""
+        before_loading()
         while waiting and not self.closed.is_set():
             for served in waiting:
-                with suppress(OSError):  # a folder that is being replaced
+                with suppress(OSError):  # the folder can vanish while it is replaced
                     served.start()
             waiting = [served for served in waiting if not served.current]
             self.closed.wait(POLL_SECONDS)
 
-    def _follow(self, watched: list[Served]) -> None:
+    def _poll_exports(self, watched: list[ServedModel]) -> None:
+        """Switch loaded models to their new exports, until the registry closes."""
         while not self.closed.wait(POLL_SECONDS):
             for served in watched:
                 if served.current:

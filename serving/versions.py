@@ -1,4 +1,4 @@
-"""One export in memory, ready to answer."""
+"""Loading one version of a model's export, and warming it up."""
 
 import functools
 import time
@@ -20,6 +20,8 @@ from zoo.storage.manifest import Manifest
 
 @dataclass(frozen=True, eq=False)
 class Version:
+    """One numbered export, loaded in memory, with its manifest and spec."""
+
     path: Path
     manifest: Manifest
     spec: ModelSpec
@@ -28,47 +30,57 @@ class Version:
 
     @classmethod
     def of(cls, model: Model) -> "Version":
+        """Wrap a `zoo.Model` as a version."""
         return cls(model.export_path, model.folder.manifest, model.spec, model)
 
     @property
     def number(self) -> int:
+        """Return the version number, which is the name of the export's folder."""
         return int(self.path.name)
 
     @property
     def signatures(self) -> Signatures:
+        """Return the export's callable signatures by name."""
         return self.loaded.signatures
 
     def cancellable(self) -> AbstractContextManager[Callable[[], None]]:
-        """Signatures that are called in this block can be stopped by calling its value."""
+        """Return a context manager that yields a function to cancel signature calls inside it."""
         return cancellable()
 
     @functools.cached_property
     def signature_defs(self) -> dict[str, Any]:
-        """As TensorFlow Serving prints them."""
+        """Return the SignatureDefs by name, in TensorFlow Serving's JSON format."""
         from google.protobuf.json_format import MessageToDict
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         graph = SavedModel.FromString((self.path / "saved_model.pb").read_bytes()).meta_graphs[0]
-        whole = {"always_print_fields_with_no_presence": True, "preserving_proto_field_name": True}
-        return {name: MessageToDict(each, **whole) for name, each in graph.signature_def.items()}
+        json_options = {
+            "always_print_fields_with_no_presence": True,
+            "preserving_proto_field_name": True,
+        }
+        return {
+            name: MessageToDict(each, **json_options) for name, each in graph.signature_def.items()
+        }
 
 
 def load_version(path: Path, runtime: Runtime) -> Version:
-    """Load an export and run each task, because a signature's first call takes seconds."""
+    """Load an export and warm up each task, because a signature's first call takes seconds."""
     import tensorflow as tf
 
-    described = next((p for p in (path / DESCRIPTION, path.parent / MANIFEST) if p.is_file()), None)
-    if described is None:
+    description_path = next(
+        (p for p in (path / DESCRIPTION, path.parent / MANIFEST) if p.is_file()), None
+    )
+    if description_path is None:
         raise ZooError(f"{path} has no {DESCRIPTION}. Write it anew with `zoo export`.")
-    manifest, spec = read_description(described)
+    manifest, spec = read_description(description_path)
     runtime = runtime if spec.family.has_cores else "float32"
     if runtime == "int8" and not (path / INT8).exists():
         raise ZooError("it has no int8 runtime. Write it anew with `zoo export --quantize int8`.")
     version = Version(path, manifest, spec, load_export(manifest, path, runtime))
-    _ = version.signature_defs  # now, because the files may be deleted while it serves
+    _ = version.signature_defs  # read now, because the files may be deleted while it serves
     model = Predictor(spec, version.signatures)
     for name, task in spec.tasks.items():
-        for options in _trials(task):
+        for options in _warm_up_options(task):
             model.predict(task.examples[:1], name, **options)
         if task.stream:
             single = {"num_beams": 1, "num_return_sequences": 1, "max_new_tokens": 2}
@@ -78,8 +90,8 @@ def load_version(path: Path, runtime: Runtime) -> Version:
     return version
 
 
-def _trials(task: Task) -> list[dict[str, Any]]:
-    """Options that reach the task's signatures: a switch may choose another one."""
+def _warm_up_options(task: Task) -> list[dict[str, Any]]:
+    """Return sets of options that reach the task's signatures, since a flag may pick another."""
     fields = task.options.model_fields
     if "max_new_tokens" in fields:
         return [{"max_new_tokens": 2}]

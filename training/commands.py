@@ -33,7 +33,10 @@ DATA = DataName(exists=True, readable=True, path_type=Path)
 
 
 def _training_command(function: Callable[..., None]) -> click.Command:
-    """With the arguments of `training.fit`, which the function gets under the same names."""
+    """Turn `function` into a command whose options are the arguments of `training.fit`.
+
+    The function receives them under the same names.
+    """
     options = [
         click.argument("family"),
         click.option("--train", type=DATA, multiple=True, required=True, help="Repeat to join."),
@@ -93,11 +96,12 @@ def tune(family: str, tries: tuple[str, ...], **arguments: Any) -> None:
     training.tune(family, space=read_space(get_family(family).config, tries), **arguments)
 
 
-def _detail(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     return format_value(value) if isinstance(value, float) else str(value)
 
 
 def _evaluation_options(model: str) -> type[Settings]:
+    """Return the class that declares the evaluation settings of the model's family."""
     family = open_folder(model).spec.family
     import_tensorflow_quietly()
     from training.tasks.base import get_training_task
@@ -106,6 +110,7 @@ def _evaluation_options(model: str) -> type[Settings]:
 
 
 def _evaluation_help(model: str) -> dict[str, type[Settings]]:
+    """Return the settings classes that `zoo evaluate MODEL --help` lists, by heading."""
     return {model: _evaluation_options(model), **runtime_help(open_folder(model).spec.family)}
 
 
@@ -147,7 +152,7 @@ def evaluate(
     if report.details:
         click.echo("\t".join(report.details[0]))
         for row in report.details:
-            click.echo("\t".join(map(_detail, row.values())))
+            click.echo("\t".join(map(_format_cell, row.values())))
         click.echo()
     for name, value in report.values.items():
         click.echo(f"{name:<19} {format_value(value)}")

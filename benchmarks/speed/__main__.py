@@ -83,6 +83,8 @@ RACES: dict[str, tuple[str, dict[str, str]]] = {
 
 
 class Contender:
+    """One implementation under test, in a process of its own that runs a round when asked."""
+
     def __init__(self, python: Path, entry: str, data: Path, scratch: Path, log: Any) -> None:
         module, function, *arguments = entry.split()
         argv = [python if module == "peers" else sys.executable, "-m", f"{__package__}.{module}"]
@@ -95,32 +97,39 @@ class Contender:
             cwd=HERE.parent.parent,
             text=True,
         )
-        self.warm_up = self._hear()
+        self.warm_up = self._read_report()
         self.rounds: list[dict[str, float]] = []
 
-    def _hear(self) -> dict[str, Any]:
+    def _read_report(self) -> dict[str, Any]:
+        """Read the process's next JSON report, or fail with the end of its log if it has died."""
         assert self.process.stdout
         if line := self.process.stdout.readline():
             return json.loads(line)
         self.log.seek(0)
         raise click.ClickException(self.log.read()[-3000:])
 
-    def take_turn(self) -> None:
+    def run_round(self) -> None:
+        """Have the process run one round, and record its report."""
         time.sleep(0.3)  # the last one's threads spin for a while
         print(file=self.process.stdin, flush=True)
-        self.rounds.append(self._hear())
+        self.rounds.append(self._read_report())
 
-    def leave(self) -> float:
+    def stop(self) -> float:
+        """End the process, and return its peak memory in MB."""
         assert self.process.stdin
         self.process.stdin.close()
         return peak_megabytes(self.process)
 
     @property
     def rates(self) -> list[float]:
+        """Return each round's throughput, in units of work per second."""
         return [each["amount"] / each["seconds"] for each in self.rounds]
 
     def seconds_to(self, loss: float) -> float:
-        """Until the validation loss is that low. The warm-up counts at the later rate."""
+        """Return the training time until the validation loss fell to `loss`, interpolated.
+
+        The warm-up's steps count at the median rate of the later rounds.
+        """
         first = self.warm_up["amount"] / statistics.median(self.rates)
         times = list(accumulate((each["seconds"] for each in self.rounds), initial=first))
         losses = [each["loss"] for each in (self.warm_up, *self.rounds)]
@@ -131,6 +140,10 @@ class Contender:
 
 
 def quality(contender: Contender, first: Contender) -> str:
+    """Return the table's quality cell: a reported metric or, for training, the time to a loss.
+
+    For the first contender of a training benchmark, it is the time spent tracing the step.
+    """
     if "loss" not in contender.warm_up:
         return contender.warm_up["quality"]
     if contender is first:
@@ -144,26 +157,27 @@ def quality(contender: Contender, first: Contender) -> str:
 
 
 def race(name: str, python: Path, data: Path, rounds: int) -> str:
+    """Run the benchmark `name`, with its contenders taking turns, and return a Markdown table."""
     unit, entries = RACES[name]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        field = {
+        contenders = {
             label: Contender(
                 python, entry, data, scratch, stack.enter_context(tempfile.TemporaryFile("w+"))
             )
             for label, entry in entries.items()
         }
         for _ in range(rounds):
-            for contender in field.values():
-                contender.take_turn()
-        first, rows = next(iter(field.values())), []
-        for label, each in field.items():
+            for contender in contenders.values():
+                contender.run_round()
+        first, rows = next(iter(contenders.values())), []
+        for label, each in contenders.items():
             ratios = [ours / theirs for ours, theirs in zip(first.rates, each.rates, strict=True)]
             rate = float(f"{statistics.median(each.rates):.3g}")
             spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
             shown = "" if each is first else spread
             rows.append(
-                [label, f"{rate:,.10g}", shown, quality(each, first), f"{each.leave():,.0f}"]
+                [label, f"{rate:,.10g}", shown, quality(each, first), f"{each.stop():,.0f}"]
             )
     return table([name, f"{unit} a second", "the first's ratio to it", "quality", "peak MB"], rows)
 
@@ -180,6 +194,7 @@ def race(name: str, python: Path, data: Path, rounds: int) -> str:
     help="The peers' virtual environment. It is made if it is missing.",
 )
 def main(data: Path, races: Sequence[str], rounds: int, peers: Path) -> None:
+    """Install the peers if they are missing, and print each benchmark's table."""
     python = peers / "bin/python"
     if not (peers / "bin/ct2-transformers-converter").exists():
         venv.create(peers, with_pip=True)

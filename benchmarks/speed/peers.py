@@ -1,4 +1,4 @@
-"""The peers' side of each race, as their own documentation would have it."""
+"""The other libraries' side of each benchmark, written as their own documentation recommends."""
 
 import importlib
 import math
@@ -18,6 +18,7 @@ from benchmarks.speed.shared import Referee
 
 
 def segment(referee: Referee, data: Path, scratch: Path, name: str) -> None:
+    """Benchmark the Chinese word segmenter in the package `name`."""
     peer = importlib.import_module(name)
     if name == "thulac":
         time.clock = time.perf_counter  # type: ignore[attr-defined]  # it predates Python 3.8
@@ -26,7 +27,8 @@ def segment(referee: Referee, data: Path, scratch: Path, name: str) -> None:
     shared.race_segmenter(referee, data, lambda lines: [list(peer.cut(line)) for line in lines])
 
 
-def _transformer() -> tuple[Any, Any]:
+def _load_transformer() -> tuple[Any, Any]:
+    """Load the base model and its tokenizer with transformers, for inference."""
     import torch
     import transformers
 
@@ -36,7 +38,8 @@ def _transformer() -> tuple[Any, Any]:
 
 
 def generate(referee: Referee, data: Path, scratch: Path, tokens: str) -> None:
-    model, tokenizer = _transformer()
+    """Benchmark greedy generation of `tokens` tokens with transformers, and report perplexity."""
+    model, tokenizer = _load_transformer()
     total = count = 0
     for text in shared.reviews(data):
         ids = tokenizer(tokenizer.eos_token + text, return_tensors="pt").input_ids
@@ -53,6 +56,7 @@ def generate(referee: Referee, data: Path, scratch: Path, tokens: str) -> None:
 
 
 def generate_int8(referee: Referee, data: Path, scratch: Path, tokens: str) -> None:
+    """Benchmark int8 generation of `tokens` tokens with CTranslate2, and report perplexity."""
     import ctranslate2
     import tokenizers
 
@@ -84,8 +88,8 @@ def generate_int8(referee: Referee, data: Path, scratch: Path, tokens: str) -> N
 
 
 def end_of_turn(referee: Referee, data: Path, scratch: Path, part: str) -> None:
-    """A forward pass of the same transformer: the whole model, or its body without logits."""
-    model, tokenizer = _transformer()
+    """Benchmark a forward pass in transformers: the whole model, or its "body" without logits."""
+    model, tokenizer = _load_transformer()
     model = model.transformer if part == "body" else model
     rows = (tokenizer(text, return_tensors="pt").input_ids for text in shared.reviews(data))
     inputs = [ids[:, : shared.TURN_TOKENS] for ids in rows if ids.shape[1] >= shared.TURN_TOKENS]
@@ -93,11 +97,14 @@ def end_of_turn(referee: Referee, data: Path, scratch: Path, part: str) -> None:
 
 
 def train_segmenter(referee: Referee, data: Path, scratch: Path) -> None:
-    """Rows are reversed within their lengths, as ours are, and not packed."""
+    """Benchmark training the BiLSTM segmenter in PyTorch, on Text Zoo's batches and weights.
+
+    As in Text Zoo, rows are reversed within their lengths, and not packed.
+    """
     import torch
     from torch import nn
 
-    batches, held, weights = np.load(scratch / "segmenter.npy", allow_pickle=True)
+    batches, validation, weights = np.load(scratch / "segmenter.npy", allow_pickle=True)
     settings: Any = shared.SEGMENTER
     parts = nn.ModuleDict(
         {
@@ -130,14 +137,15 @@ def train_segmenter(referee: Referee, data: Path, scratch: Path) -> None:
         )
 
     optimizer = torch.optim.Adam(parts.parameters(), settings["learning_rate"], fused=True)
-    _train(referee, parts, optimizer, loss, batches, held, shared.STEPS_A_ROUND)
+    _train(referee, parts, optimizer, loss, batches, validation, shared.STEPS_A_ROUND)
 
 
 def train_language_model(referee: Referee, data: Path, scratch: Path, softmax: str) -> None:
+    """Benchmark training the LSTM language model in PyTorch, with a "full" or sampled softmax."""
     import torch
     from torch import nn
 
-    batches, held, weights = np.load(scratch / "lstm-lm.npy", allow_pickle=True)
+    batches, validation, weights = np.load(scratch / "lstm-lm.npy", allow_pickle=True)
     settings: Any = shared.LANGUAGE_MODEL
     table, size = torch.tensor(weights["embedding/embeddings"]), settings["units"]
     parts = nn.ModuleDict({"embedding": nn.Embedding.from_pretrained(table, freeze=False)})
@@ -180,10 +188,11 @@ def train_language_model(referee: Referee, data: Path, scratch: Path, softmax: s
     ]
     optimizer = torch.optim.AdamW(groups, settings["learning_rate"], fused=True)
     steps = shared.STEPS_A_ROUND // (5 if softmax == "full" else 1)
-    _train(referee, parts, optimizer, loss, batches, held, steps)
+    _train(referee, parts, optimizer, loss, batches, validation, steps)
 
 
 def _copy_lstm(lstm: Any, layer: int, weights: Any, name: str) -> None:
+    """Copy the weights of the Keras LSTM `name` into one layer of a PyTorch LSTM."""
     import torch
 
     names = {"weight_ih": "kernel", "weight_hh": "recurrent_kernel", "bias_ih": "bias"}
@@ -199,9 +208,10 @@ def _train(
     optimizer: Any,
     loss: Callable[[Any], Any],
     batches: list[Any],
-    held: list[Any],
+    validation: list[Any],
     steps: int,
 ) -> None:
+    """Train in rounds of `steps` steps, and report each round's time and validation loss."""
     import torch
 
     def tensors(arrays: Any) -> Iterator[Any]:
@@ -220,7 +230,9 @@ def _train(
         seconds = time.perf_counter() - start
         network.eval()
         with torch.no_grad():
-            sums = [(loss(b).item() * b["mask"].sum(), b["mask"].sum()) for b in tensors(held)]
+            sums = [
+                (loss(b).item() * b["mask"].sum(), b["mask"].sum()) for b in tensors(validation)
+            ]
         total, count = map(sum, zip(*sums, strict=True))
         referee.report(amount=amount, seconds=seconds, loss=float(total / count))
         referee.wait()

@@ -1,4 +1,4 @@
-"""What both sides of a race use. It runs in the peers' environment too, so it imports no zoo."""
+"""Code for both sides of a benchmark. It also runs among the peers, so it imports no zoo."""
 
 import json
 import os
@@ -20,21 +20,23 @@ STEPS_A_ROUND = 40
 
 
 class Referee:
-    """A contender's line to the benchmark, which lets one at a time work."""
+    """A contender's connection to the parent process, which lets one contender work at a time."""
 
     def __init__(self) -> None:
         self.channel = os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(2, 1)  # libraries print too
 
     def report(self, **values: Any) -> None:
+        """Send `values` to the parent process as one line of JSON."""
         print(json.dumps(values), file=self.channel)
 
     def wait(self) -> None:
+        """Block until the parent asks for another round, or exit if it has closed the pipe."""
         if not sys.stdin.readline():
             os._exit(0)
 
     def race(self, work: Callable[[], float], quality: str = "") -> NoReturn:
-        """`work` gives the amount that it did."""
+        """Warm up, then time one call of `work` per round. `work` returns the amount it did."""
         work()
         self.report(quality=quality)
         while True:
@@ -45,6 +47,7 @@ class Referee:
 
 
 def enter(contenders: dict[str, Any]) -> None:
+    """Call the function in `contenders` that the command line names, with its arguments."""
     name, data, scratch, *arguments = sys.argv[1:]
     contenders[name](Referee(), Path(data), Path(scratch), *arguments)
 
@@ -52,6 +55,7 @@ def enter(contenders: dict[str, Any]) -> None:
 def race_segmenter(
     referee: Referee, data: Path, segment: Callable[[list[str]], Sequence[Sequence[str]]]
 ) -> None:
+    """Measure the F1 of `segment` on PKU's test set, then time it on that text in each round."""
     text = (data / "icwb2/pku_test_gold.utf8").read_text(encoding="utf-8")
     gold = [line.split() for line in text.split("\n") if line.strip()]
     lines = ["".join(words) for words in gold]
@@ -68,9 +72,11 @@ def race_segmenter(
 
 
 def _spans(words: Iterable[str]) -> set[tuple[int, int]]:
+    """Return the (start, end) character offsets of consecutive words."""
     return set(pairwise(accumulate(map(len, words), initial=0)))
 
 
 def reviews(data: Path) -> list[str]:
+    """Return the first `REVIEWS` held-out IMDB reviews, each cut to `REVIEW_WORDS` words."""
     lines = (data / "imdb/unsupervised_valid.txt").read_text(encoding="utf-8").split("\n")
     return [" ".join(line.split()[:REVIEW_WORDS]) for line in lines[:REVIEWS]]

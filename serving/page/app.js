@@ -1,4 +1,4 @@
-// A tab for each model, with its tasks and its card, from what GET /api declares.
+// Builds a tab for each model that GET /api lists, with its tasks and its card.
 import { send, setToken } from "./client.js";
 import { h, spaced } from "./dom.js";
 import { taskForm } from "./task.js";
@@ -16,7 +16,7 @@ function figures({ data, method, values }) {
   ];
 }
 
-// A card is Markdown, of which only `code` is drawn.
+// A card is Markdown, of which only `code` spans are rendered.
 const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
 function card(model) {
@@ -79,7 +79,7 @@ function update(model) {
     shown.set(model.name, { tab, panel });
   }
   const entry = shown.get(model.name);
-  // A new version of the same tasks leaves what the user has typed.
+  // Keep what the user has typed when a new version has the same tasks.
   const source = JSON.stringify([model.state, model.error, model.tasks]);
   if (entry.source !== source) {
     Object.assign(entry, { source, bench: workbench(model), cardSource: null });
@@ -128,7 +128,7 @@ tabs.addEventListener("keydown", (event) => {
 
 unlock.addEventListener("submit", (event) => {
   event.preventDefault();
-  // A header can hold only these characters, and so can a right token.
+  // A header can hold only these characters, so a valid token has no others.
   setToken(document.getElementById("token").value.trim().replace(/[^ -~]/g, "?"));
   refresh();
 });

@@ -1,4 +1,4 @@
-// Calls to the server. Paths are relative, so the page also works under a proxy's prefix.
+// Sends requests to the server. Paths are relative, so the page also works under a proxy's prefix.
 let token = sessionStorage.getItem("token");
 
 export function setToken(value) {

@@ -1,3 +1,4 @@
+// Creates an element.
 // Every string becomes a text node or an attribute, so markup in one stays text.
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);

@@ -1,7 +1,7 @@
-// The fields of a task: its input, by the shape of its examples, and its options, by their schema.
+// Builds a task's fields: the input from the shape of its examples, the options from their schema.
 import { h, spaced } from "./dom.js";
 
-// These are always in sight. The others fold away.
+// These options are always visible. The others are in a collapsed section.
 const PROMINENT = ["user_words", "max_new_tokens", "do_sample", "temperature", "num_beams"];
 const SAMPLING = ["temperature", "top_k", "top_p"];
 

@@ -1,4 +1,4 @@
-// One task's form, its answer, and the curl line of its last request.
+// Builds one task's form, and shows its result and the curl command for its last request.
 import { curlLine, events, send } from "./client.js";
 import { h } from "./dom.js";
 import { inputEditor, optionsEditor } from "./inputs.js";
@@ -88,7 +88,7 @@ export function taskForm(model, task) {
     output,
     last,
   );
-  // The browser cannot point at a wrong value that is folded away.
+  // The browser cannot highlight an invalid field inside a collapsed section.
   form.addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
   input.set(task.examples[0]);
   return { form, show: () => running ?? follow() };

@@ -1,4 +1,4 @@
-// A view for each task's result. A task without one shows its JSON.
+// Renders each task's result. A task without a view of its own shows its JSON.
 import { h, percent } from "./dom.js";
 
 const MOST_SURPRISE = 12; // nats, at which the shade is full
@@ -90,7 +90,7 @@ function embed({ embedding, tokens }) {
 
 const VIEWS = new Map(Object.entries({ segment, generate, score, turns, project, classify, embed }));
 
-// Quick enough to follow the typing.
+// These tasks are fast enough to run as the user types.
 export const LIVE = ["segment", "turns", "classify"];
 
 export function view(task, result, input) {

@@ -1,4 +1,4 @@
-"""/api: what is served, and the results that Python and the command line give."""
+"""The /api routes, which list the models and give the same results as Python and the CLI."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from serving.bodies import check_characters, check_size, input_size, read_body
 from serving.calls import Call, event_stream, served_models
-from serving.registry import Served
+from serving.registry import ServedModel
 from serving.responses import json_response
 from zoo import ZooError
 from zoo.family import Task
@@ -18,13 +18,15 @@ routes = Blueprint("api", __name__)
 
 
 class TaskRequest(BaseModel, extra="forbid"):
+    """The JSON body of a POST to /api/<name>/<task_name>."""
+
     inputs: list[Any]
     options: dict[str, Any] = {}
     stream: bool = False
 
 
 def options_schema(task: Task) -> dict[str, Any]:
-    """Of the options that a request may set."""
+    """Return the JSON Schema of the task's options, without those that name a file."""
     fields = task.options.model_json_schema()["properties"]
     allowed = {name: each for name, each in fields.items() if not task.options.accepts(name, Path)}
     return {"type": "object", "properties": allowed, "additionalProperties": False}
@@ -32,10 +34,12 @@ def options_schema(task: Task) -> dict[str, Any]:
 
 @routes.get("/api")
 def index() -> dict[str, Any]:
-    return {"models": [_entry(served) for served in served_models().values()]}
+    """List the served models, with their states, cards and tasks."""
+    return {"models": [_model_entry(served) for served in served_models().values()]}
 
 
-def _entry(served: Served) -> dict[str, Any]:
+def _model_entry(served: ServedModel) -> dict[str, Any]:
+    """Return one model's entry in the /api listing."""
     current = served.current
     entry = {
         "name": served.name,
@@ -43,9 +47,9 @@ def _entry(served: Served) -> dict[str, Any]:
         "error": served.error or None,
         "version": current and current.number,
     }
-    if not (described := served.described):
+    if not (description := served.description):
         return {**entry, "tasks": []}
-    manifest, spec = described
+    manifest, spec = description
     card = manifest.model_dump(include={"family", "terms", "data", "limits", "metrics"})
     tasks = [
         {
@@ -63,6 +67,7 @@ def _entry(served: Served) -> dict[str, Any]:
 
 @routes.post("/api/<name>/<task_name>")
 def run(name: str, task_name: str) -> Response:
+    """Validate the request, run the task on its inputs, and return or stream the results."""
     call = Call(name)
     try:
         task = call.version.spec.task(task_name)

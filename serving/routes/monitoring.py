@@ -21,44 +21,53 @@ log = logging.getLogger("serving.access")
 
 routes = Blueprint("monitoring", __name__)
 
-SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 METHODS = ("GET", "HEAD", "POST", "OPTIONS")
 
 
 class _LineWriter(logging.Handler):
-    """A line is one write. Queueing for a handler's lock would cost a tenth of the requests."""
+    """Logs each line in one write, without a lock, which would cost a tenth of the throughput."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__()
         self.descriptor = descriptor
 
     def handle(self, record: logging.LogRecord) -> bool:
+        """Write the record to the file descriptor, ignoring write errors."""
         with suppress(OSError):  # a full disk under the log must not end the work
             os.write(self.descriptor, f"{self.format(record)}\n".encode(errors="backslashreplace"))
         return True
 
 
 def log_requests_to(descriptor: int) -> None:
+    """Send the access log to a file descriptor, instead of to the parent loggers."""
     log.addHandler(_LineWriter(descriptor))
     log.propagate = False
 
 
 class Metrics:
+    """Holds one app's Prometheus counters, histograms and gauges."""
+
     def __init__(self, models: Registry) -> None:
         self.models, self.registry = models, prometheus.CollectorRegistry()
-        own: dict[str, Any] = {"namespace": "zoo", "registry": self.registry}
+        common: dict[str, Any] = {"namespace": "zoo", "registry": self.registry}
         labels = ("route", "model")
-        self.requests = prometheus.Counter("requests", "Answered.", (*labels, "status"), **own)
+        self.requests = prometheus.Counter("requests", "Answered.", (*labels, "status"), **common)
         self.seconds = prometheus.Histogram(
-            "request_seconds", "Until the answer starts.", labels, buckets=SECONDS, **own
+            "request_seconds", "Until the answer starts.", labels, buckets=LATENCY_BUCKETS, **common
         )
         self.batch_rows = prometheus.Histogram(
-            "batch_rows", "Inputs run together.", ["model"], buckets=[4**n for n in range(7)], **own
+            "batch_rows",
+            "Inputs run together.",
+            ["model"],
+            buckets=[4**n for n in range(7)],
+            **common,
         )
         prometheus.ProcessCollector(registry=self.registry)
         self.registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Yield gauges of each model's version and queue length, when Prometheus scrapes."""
         version = GaugeMetricFamily("zoo_model_version", "0 if not available.", labels=["model"])
         queue = GaugeMetricFamily("zoo_queued_requests", "Running or waiting.", labels=["model"])
         for name, served in self.models.models.items():
@@ -69,7 +78,7 @@ class Metrics:
 
 @routes.get("/healthz")
 def health() -> tuple[dict[str, Any], int]:
-    """Well while any model is available or still loading."""
+    """Report the server's health: 503 if every model has failed, and otherwise 200."""
     models = served_models()
     states = {served.state for served in models.values()}
     status = "loading" if "loading" in states else "degraded" if "failed" in states else "ok"
@@ -84,16 +93,18 @@ def health() -> tuple[dict[str, Any], int]:
 
 @routes.get("/metrics")
 def metrics() -> Response:
+    """Return the metrics in Prometheus's text format."""
     text = prometheus.generate_latest(current_app.extensions["metrics"].registry)
     return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 def start_clock() -> None:
+    """Note when the request started, so that `record` can compute its latency."""
     g.started = time.perf_counter()
 
 
 def route_name() -> str:
-    """The route's pattern with known names filled in. The path itself is the client's to write."""
+    """Return the matched route's pattern, for logs. The path itself could hold a user's text."""
     if request.url_rule is None:
         return "(unknown)"
     rule = request.url_rule.rule.replace("<task_name>", g.get("task", "<task>"))
@@ -101,10 +112,11 @@ def route_name() -> str:
 
 
 def record(response: Response) -> Response:
+    """Add the request to the metrics and the access log, and return `response` unchanged."""
     seconds, route, model = time.perf_counter() - g.started, route_name(), g.get("model", "")
-    counted: Metrics = current_app.extensions["metrics"]
-    counted.requests.labels(route, model, response.status_code).inc()
-    counted.seconds.labels(route, model).observe(seconds)
+    app_metrics: Metrics = current_app.extensions["metrics"]
+    app_metrics.requests.labels(route, model, response.status_code).inc()
+    app_metrics.seconds.labels(route, model).observe(seconds)
     log.info(
         "%s %s %s %s %d %.0f ms",
         datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -24,6 +24,7 @@ LOWEST_TEMPERATURE = 1e-3
 Stop = Annotated[str, Field(min_length=1, max_length=MAX_STOP_LENGTH)]
 
 
+# These two classes have no docstrings, because pydantic would publish them in /openapi.json.
 class StreamOptions(BaseModel, extra="forbid"):
     include_usage: bool | None = None
     include_obfuscation: bool | None = Field(None, description="Only false.")
@@ -44,7 +45,7 @@ class CompletionRequest(BaseModel, extra="forbid"):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     user: str | None = Field(None, description="A label for the caller's own use.")
-    # Text Zoo's own.
+    # These three are Text Zoo's additions to OpenAI's API.
     top_k: int | None = Field(None, ge=0)
     repetition_penalty: float | None = None
     no_repeat_ngram_size: int | None = None
@@ -57,6 +58,7 @@ class CompletionRequest(BaseModel, extra="forbid"):
     suffix: str | None = Field(None, description='Only "".')
 
     def refuse_unsupported(self) -> None:
+        """Raise `ZooError` if the request asks for an OpenAI feature that is not implemented."""
         names = ("frequency_penalty", "presence_penalty", "logit_bias", "suffix")
         asked = {
             **{name: getattr(self, name) for name in names},
@@ -71,13 +73,14 @@ class CompletionRequest(BaseModel, extra="forbid"):
                 raise ZooError(f"{name} is not supported. Leave it out.")
 
     def options(self) -> dict[str, Any]:
+        """Translate OpenAI's parameters into the generation task's options."""
         temperature = 1.0 if self.temperature is None else self.temperature
         sample = temperature >= LOWEST_TEMPERATURE and self.top_p != 0
-        drawing = {"temperature": temperature, "top_p": self.top_p or 1.0, "top_k": self.top_k}
+        sampling = {"temperature": temperature, "top_p": self.top_p or 1.0, "top_k": self.top_k}
         options = {
             "max_new_tokens": 16 if self.max_tokens is None else max(self.max_tokens, 1),
             "do_sample": sample,
-            **(drawing if sample else {}),
+            **(sampling if sample else {}),
             "num_beams": 1,
             "num_return_sequences": (self.n or 1) if sample else 1,
             "stop_strings": [self.stop] if isinstance(self.stop, str) else self.stop,
@@ -89,16 +92,19 @@ class CompletionRequest(BaseModel, extra="forbid"):
 
 
 def generating_task(spec: ModelSpec) -> Task | None:
+    """Return the model's first task that completes prompts, or None if it has none."""
     return next((task for task in spec.tasks.values() if task.complete), None)
 
 
 def model_object(name: str, version: Version | None) -> dict[str, Any]:
+    """Describe a model in the format of OpenAI's model object."""
     created = version.created if version else 0
     return {"id": name, "object": "model", "created": created, "owned_by": "text-zoo"}
 
 
 @routes.get("/v1/models")
 def models() -> dict[str, Any]:
+    """List the loaded models that generate text, in OpenAI's format."""
     listed = [
         model_object(name, version)
         for name, served in served_models().items()
@@ -109,6 +115,7 @@ def models() -> dict[str, Any]:
 
 @routes.post("/v1/completions")
 def completions() -> Response:
+    """Complete the request's prompts, and answer in OpenAI's format as JSON or as a stream."""
     body = read_body(CompletionRequest)
     body.refuse_unsupported()
     call = Call(body.model)
@@ -130,22 +137,24 @@ def completions() -> Response:
     if body.stream:
         if body.stream_options and body.stream_options.include_usage:
             head["usage"] = None  # until the last chunk
-        return event_stream(head | chunk for chunk in _chunks(call, task, prompts, options, body))
+        return event_stream(
+            head | chunk for chunk in _stream_chunks(call, task, prompts, options, body)
+        )
 
     complete = _count_only if body.max_tokens == 0 else task.complete
-    written = call.run(task, complete, prompts, options)
+    generated = call.run(task, complete, prompts, options)
     copies = 1 if options.do_sample else body.n or 1  # greedy texts would all be the same
     choices: list[dict[str, Any]] = []
-    for prompt, each in zip(prompts, written, strict=True):
+    for prompt, each in zip(prompts, generated, strict=True):
         for text, ended in [*zip(each.texts, each.ended, strict=True)] * copies:
             shown = before_stop(text, options.stop_strings)
             reason = "stop" if ended or shown != text else "length"
             choices.append(_choice(len(choices), prompt * bool(body.echo) + shown, reason))
-    return json_response({**head, "choices": choices, "usage": _usage(written, copies)})
+    return json_response({**head, "choices": choices, "usage": _usage(generated, copies)})
 
 
 def _count_only(signatures: Signatures, prompts: list[str], options: Any) -> list[Completion]:
-    """Write nothing, as `max_tokens=0` asks, and count each prompt's tokens."""
+    """Return empty completions with each prompt's token count, as `max_tokens=0` asks."""
     import tensorflow as tf
 
     prompt = signatures["encode"](text=tf.constant(prompts))
@@ -155,15 +164,17 @@ def _count_only(signatures: Signatures, prompts: list[str], options: Any) -> lis
     return [Completion([""] * n, [0.0] * n, [0] * n, [False] * n, int(size)) for size in sizes]
 
 
-def _chunks(
+def _stream_chunks(
     call: Call, task: Task, prompts: list[str], options: Any, body: CompletionRequest
 ) -> Iterator[dict[str, Any]]:
+    """Yield a streamed completion's chunks, prompt by prompt, and then the usage if requested."""
+
     def stream(prompt: str) -> Generator[str, None, Completion]:
         if body.max_tokens == 0:
             return call.run(task, _count_only, [prompt], options)[0]
         return (yield from call.stream(task, prompt, options))
 
-    written, stops = [], options.stop_strings
+    generated, stops = [], options.stop_strings
     for index, prompt in enumerate(prompts):
         pieces, echo = without_stop(stream(prompt), stops), prompt * bool(body.echo)
         try:
@@ -172,42 +183,50 @@ def _chunks(
                 echo = ""
         except StopIteration as stop:
             each: Completion = stop.value
-        written.append(each)
+        generated.append(each)
         stopped = any(each.ended) or any(s in text for s in stops for text in each.texts)
         yield {"choices": [_choice(index, echo, "stop" if stopped else "length")]}
     if body.stream_options and body.stream_options.include_usage:
-        yield {"choices": [], "usage": _usage(written)}
+        yield {"choices": [], "usage": _usage(generated)}
 
 
 def before_stop(text: str, stops: Sequence[str]) -> str:
+    """Return `text` up to its earliest stop string, or all of it if it has none."""
     return text[: min((text.find(stop) for stop in stops if stop in text), default=len(text))]
 
 
 def without_stop(
     pieces: Generator[str, None, Completion], stops: Sequence[str]
 ) -> Generator[str, None, Completion]:
-    """The same pieces, but what may be the start of a stop string waits until that is known."""
-    held = ""
+    """Yield the streamed text up to its first stop string, and return the `Completion`.
+
+    Text that could be the start of a stop string is buffered until that is known.
+    """
+    buffered = ""
     try:
         while True:
-            held += next(pieces)
+            buffered += next(pieces)
             starts = (
-                i for i in range(len(held)) if any(s.startswith(held[i:][: len(s)]) for s in stops)
+                i
+                for i in range(len(buffered))
+                if any(s.startswith(buffered[i:][: len(s)]) for s in stops)
             )
-            if safe := next(starts, len(held)):
-                yield held[:safe]
-                held = held[safe:]
+            if safe := next(starts, len(buffered)):
+                yield buffered[:safe]
+                buffered = buffered[safe:]
     except StopIteration as stop:
-        if rest := before_stop(held, stops):
+        if rest := before_stop(buffered, stops):
             yield rest
         return stop.value
 
 
 def _choice(index: int, text: str, reason: str | None) -> dict[str, Any]:
+    """Build one entry of OpenAI's `choices` list. `reason` is the finish reason."""
     return {"index": index, "text": text, "logprobs": None, "finish_reason": reason}
 
 
-def _usage(written: Sequence[Completion], copies: int = 1) -> dict[str, int]:
-    read = sum(each.prompt_tokens for each in written)
-    new = copies * sum(sum(each.new_tokens) for each in written)
+def _usage(generated: Sequence[Completion], copies: int = 1) -> dict[str, int]:
+    """Build OpenAI's token counts. Each generated text counts `copies` times."""
+    read = sum(each.prompt_tokens for each in generated)
+    new = copies * sum(sum(each.new_tokens) for each in generated)
     return {"prompt_tokens": read, "completion_tokens": new, "total_tokens": read + new}

@@ -1,4 +1,4 @@
-"""/openapi.json, from the served models' declared inputs and options."""
+"""The /openapi.json route, generated from the served models' declared inputs and options."""
 
 import importlib.metadata
 from typing import Any
@@ -20,7 +20,7 @@ Schema = dict[str, Any]
 OBJECT: Schema = {"type": "object"}
 ERROR = {**OBJECT, "required": ["error"], "properties": {"error": {"type": ["string", "object"]}}}
 EVENTS: Schema = {"text/event-stream": {"schema": {}}}
-REFUSALS = {
+ERROR_DESCRIPTIONS = {
     "400": "A mistake in the request. The message names the field.",
     "404": "No such model, task or version.",
     "413": "Past a limit.",
@@ -30,7 +30,8 @@ REFUSALS = {
 
 
 @routes.get("/openapi.json")
-def description() -> Schema:
+def openapi_document() -> Schema:
+    """Return the OpenAPI 3.1 document for the served models."""
     shared: Schema = {}
 
     def schema_of(kind: Any) -> Schema:
@@ -39,27 +40,29 @@ def description() -> Schema:
         return schema
 
     paths = {
-        "/api": _get("The models, with their states, cards, tasks and options."),
-        "/healthz": _get("Whether the models are loading, available or failed."),
-        "/metrics": _get("Prometheus metrics.", {"text/plain": {}}),
-        "/v1/models": _get("The models that generate text, as OpenAI lists them."),
+        "/api": _get_route("The models, with their states, cards, tasks and options."),
+        "/healthz": _get_route("Whether the models are loading, available or failed."),
+        "/metrics": _get_route("Prometheus metrics.", {"text/plain": {}}),
+        "/v1/models": _get_route("The models that generate text, as OpenAI lists them."),
     }
     generators = []
     for name, served in served_models().items():
         model = f"/v1/models/{quote(name)}"
-        paths[model] = _get(f"The versions of {name}, as TensorFlow Serving gives them.")
-        paths[f"{model}/metadata"] = _get(f"The signatures of {name}.")
-        if described := served.described:
-            for task_name, task in described[1].tasks.items():
-                paths[f"/api/{quote(name)}/{task_name}"] = _task(task, schema_of(task.input))
-            generators += [name] if generating_task(described[1]) else []
+        paths[model] = _get_route(f"The versions of {name}, as TensorFlow Serving gives them.")
+        paths[f"{model}/metadata"] = _get_route(f"The signatures of {name}.")
+        if description := served.description:
+            for task_name, task in description[1].tasks.items():
+                paths[f"/api/{quote(name)}/{task_name}"] = _task_route(task, schema_of(task.input))
+            generators += [name] if generating_task(description[1]) else []
         if version := served.current:
-            bodies = [_predict(*signature) for signature in version.signatures.items()]
-            paths[f"{model}:predict"] = _post(f"Call a signature of {name}.", {"anyOf": bodies})
+            bodies = [_predict_schema(*signature) for signature in version.signatures.items()]
+            paths[f"{model}:predict"] = _post_route(
+                f"Call a signature of {name}.", {"anyOf": bodies}
+            )
     if generators:
         completion = schema_of(CompletionRequest)
         completion["properties"]["model"]["enum"] = generators
-        paths["/v1/completions"] = _post("OpenAI's completions.", completion, streams=True)
+        paths["/v1/completions"] = _post_route("OpenAI's completions.", completion, streams=True)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Text Zoo", "version": importlib.metadata.version("text-zoo")},
@@ -72,45 +75,57 @@ def description() -> Schema:
     }
 
 
-def _json(schema: Schema) -> Schema:
+def _json_content(schema: Schema) -> Schema:
     return {"application/json": {"schema": schema}}
 
 
-def _get(summary: str, content: Schema | None = None) -> Schema:
-    answers = {"200": {"description": "The answer.", "content": content or _json(OBJECT)}}
-    return {"get": {"summary": summary, "responses": {**answers, "default": _refusal("An error.")}}}
+def _get_route(summary: str, content: Schema | None = None) -> Schema:
+    """Return the OpenAPI path item of a GET route."""
+    answers = {"200": {"description": "The answer.", "content": content or _json_content(OBJECT)}}
+    return {
+        "get": {
+            "summary": summary,
+            "responses": {**answers, "default": _error_response("An error.")},
+        }
+    }
 
 
-def _refusal(why: str) -> Schema:
-    return {"description": why, "content": _json(ERROR)}
+def _error_response(why: str) -> Schema:
+    return {"description": why, "content": _json_content(ERROR)}
 
 
-def _post(summary: str, body: Schema, answer: Schema = OBJECT, *, streams: bool = False) -> Schema:
+def _post_route(
+    summary: str, body: Schema, answer: Schema = OBJECT, *, streams: bool = False
+) -> Schema:
+    """Return the OpenAPI path item of a POST route, given its request and response schemas."""
     answers = {
         "200": {
             "description": "The answer.",
-            "content": _json(answer) | (EVENTS if streams else {}),
+            "content": _json_content(answer) | (EVENTS if streams else {}),
         },
-        **{status: _refusal(why) for status, why in REFUSALS.items()},
+        **{status: _error_response(why) for status, why in ERROR_DESCRIPTIONS.items()},
     }
-    sent = {"required": True, "content": _json(body)}
+    sent = {"required": True, "content": _json_content(body)}
     return {"post": {"summary": summary, "requestBody": sent, "responses": answers}}
 
 
-def _closed(required: Schema, optional: Schema) -> Schema:
+def _object_schema(required: Schema, optional: Schema) -> Schema:
+    """Return the schema of an object that has these properties and no others."""
     fields = {"properties": required | optional, "required": list(required)}
     return {**OBJECT, **fields, "additionalProperties": False}
 
 
-def _task(task: Task, item: Schema) -> Schema:
+def _task_route(task: Task, item: Schema) -> Schema:
+    """Return the OpenAPI path item of a task's route. `item` is the schema of one input."""
     inputs = {"type": "array", "items": item, "maxItems": MAX_INPUTS, "examples": [task.examples]}
     stream = {"stream": {"type": "boolean", "default": False}} if task.stream else {}
-    body = _closed({"inputs": inputs}, {"options": options_schema(task), **stream})
-    answer = _closed({"results": {"type": "array", "items": OBJECT}}, {})
-    return _post(task.summary, body, answer, streams=bool(task.stream))
+    body = _object_schema({"inputs": inputs}, {"options": options_schema(task), **stream})
+    answer = _object_schema({"results": {"type": "array", "items": OBJECT}}, {})
+    return _post_route(task.summary, body, answer, streams=bool(task.stream))
 
 
-def _predict(name: str, signature: Any) -> Schema:
+def _predict_schema(name: str, signature: Any) -> Schema:
+    """Return the schema of a signature's `:predict` body, in row or columnar form."""
     row: Schema = {}
     for key, spec in signature.structured_input_signature[1].items():
         kinds = {"string": "string", "bool": "boolean", "float32": "number"}
@@ -118,9 +133,9 @@ def _predict(name: str, signature: Any) -> Schema:
         for _ in spec.shape[1:]:
             row[key] = {"type": "array", "items": row[key]}
     columns = {key: {"type": "array", "items": each, "minItems": 1} for key, each in row.items()}
-    rows = {"type": "array", "items": _closed(row, {}), "minItems": 1}
+    rows = {"type": "array", "items": _object_schema(row, {}), "minItems": 1}
     named = {"signature_name": {"const": name}}
     required, optional = ({}, named) if name == "serving_default" else (named, {})
-    forms = ({"instances": rows}, {"inputs": _closed(columns, {})})
+    forms = ({"instances": rows}, {"inputs": _object_schema(columns, {})})
     ignored = {"additionalProperties": True}
-    return {"anyOf": [_closed(required | form, optional) | ignored for form in forms]}
+    return {"anyOf": [_object_schema(required | form, optional) | ignored for form in forms]}

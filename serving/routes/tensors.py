@@ -14,6 +14,10 @@ _JSON_TYPES = {"O": (str, dict), "b": (bool,), "i": (int,), "f": (int, float)}  
 
 
 def from_json(name: str, values: Any, spec: Any, max_length: int) -> Any:
+    """Convert the JSON `values` of input `name` to a tensor, checked against its `TensorSpec`.
+
+    Each string can have up to `max_length` characters.
+    """
     import tensorflow as tf
 
     array = np.array(values, dtype=object)
@@ -22,7 +26,7 @@ def from_json(name: str, values: Any, spec: Any, max_length: int) -> Any:
     if not fits or any(type(value) not in kinds or value != value for value in array.flat):
         raise ZooError(f"{name} takes {spec.dtype.name} values in the shape {spec.shape}.")
     if spec.dtype == tf.string:
-        array.flat[:] = [_text(name, value) for value in array.flat]
+        array.flat[:] = [_decode_string(name, value) for value in array.flat]
         longest = max(map(len, array.flat), default=0)
         if longest > max_length:
             raise ZooError(f"{name} has {longest:,} characters, and the limit is {max_length:,}.")
@@ -34,7 +38,8 @@ def from_json(name: str, values: Any, spec: Any, max_length: int) -> Any:
         raise ZooError(f"{name} has a number that does not fit {spec.dtype.name}.") from None
 
 
-def _text(name: str, value: str | dict[str, Any]) -> str:
+def _decode_string(name: str, value: str | dict[str, Any]) -> str:
+    """Return a JSON string as it is, or decode a {"b64": ...} object as UTF-8."""
     try:
         if isinstance(value, str):
             return value

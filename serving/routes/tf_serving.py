@@ -25,7 +25,8 @@ routes = Blueprint("tf_serving", __name__, url_prefix="/v1/models")
 
 MAX_ROWS_TIMES_LONGEST = 2_000_000  # dense outputs are padded to the longest row
 MAX_ANSWER_VALUES = 20_000_000
-WORK = {
+# These options decide how much work a call does, so each has an upper limit.
+OPTION_LIMITS = {
     "max_new_tokens": MAX_NEW_TOKENS,
     "num_beams": MAX_SEQUENCES,
     "num_return_sequences": MAX_SEQUENCES,
@@ -33,7 +34,9 @@ WORK = {
 }
 
 
-class PredictRequest(BaseModel, extra="ignore"):  # as TensorFlow Serving does
+class PredictRequest(BaseModel, extra="ignore"):  # TensorFlow Serving ignores extras too
+    """The JSON body of `:predict`, with either `instances` (rows) or `inputs` (columns)."""
+
     signature_name: str = ""
     instances: list[Any] | None = None
     inputs: Any = None
@@ -42,8 +45,9 @@ class PredictRequest(BaseModel, extra="ignore"):  # as TensorFlow Serving does
 @routes.get("/<name>")
 @routes.get("/<name>/versions/<int:number>")
 def status(name: str, number: int | None = None) -> dict[str, Any]:
+    """Return the state of each of the model's versions, or of version `number` alone."""
     served = find_model(name)
-    states = {past: ("END", error) for past, error in served.past.items()}
+    states = {past: ("END", error) for past, error in served.other_versions.items()}
     if current := served.current:
         states[current.number] = "AVAILABLE", ""
     elif not states:  # 0 stands for an export that has yet to be found or built
@@ -69,8 +73,9 @@ def status(name: str, number: int | None = None) -> dict[str, Any]:
 @routes.get("/<name>/metadata")
 @routes.get("/<name>/versions/<int:number>/metadata")
 def metadata(name: str, number: int | None = None) -> dict[str, Any]:
+    """Return the signature definitions of the version that is being served."""
     version = find_version(find_model(name))
-    _check_number(name, version, number)
+    _check_version(name, version, number)
     return {
         "model_spec": {"name": name, "signature_name": "", "version": str(version.number)},
         "metadata": {"signature_def": {"signature_def": version.signature_defs}},
@@ -80,6 +85,7 @@ def metadata(name: str, number: int | None = None) -> dict[str, Any]:
 @routes.post("/<name>:<any(classify, regress):method>")
 @routes.post("/<name>/versions/<int:number>:<any(classify, regress):method>")
 def other_method(name: str, method: str, number: int | None = None) -> NoReturn:
+    """Refuse `:classify` and `:regress`, for which no model has a signature."""
     find_model(name)
     raise ZooError(f"The model has no signature for :{method}. Use :predict.")
 
@@ -87,25 +93,29 @@ def other_method(name: str, method: str, number: int | None = None) -> NoReturn:
 @routes.post("/<name>:predict")
 @routes.post("/<name>/versions/<int:number>:predict")
 def predict(name: str, number: int | None = None) -> Response:
+    """Call one of the SavedModel's signatures on the request's tensors, and return its outputs."""
     call = Call(name)
-    _check_number(name, call.version, number)
-    body = read_body(PredictRequest, infinite=True)
+    _check_version(name, call.version, number)
+    body = read_body(PredictRequest, allow_inf_nan=True)
     signatures, signature_name = call.version.signatures, body.signature_name or "serving_default"
     if signature_name not in signatures:
         raise unknown_name("signature", signature_name, signatures)
     task = _task_of(call.version, signature_name)
     signature = LimitedSignatures(signatures, task)[signature_name]
-    tensors = _tensors(body, signature_name, call.version, task)
+    tensors = _input_tensors(body, signature_name, call.version, task)
     cost = _checked_cost(task, tensors)
-    # Alone, because beside other rows its outputs would be padded further.
-    job = Job(lambda _: [_call(signature, tensors)], [tensors], cost=cost)
+    # The job runs alone, because in a shared batch its outputs would be padded further.
+    job = Job(lambda _: [_call_signature(signature, tensors)], [tensors], cost=cost)
     (answer,) = call.wait_for(f":predict {signature_name}", job)
     if sum(value.shape.num_elements() for value in answer.values()) > MAX_ANSWER_VALUES:
         abort(413, f"The answer would have over {MAX_ANSWER_VALUES:,} values. Split the request.")
-    return json_response(_arranged(body, {key: value.numpy() for key, value in answer.items()}))
+    return json_response(
+        _format_outputs(body, {key: value.numpy() for key, value in answer.items()})
+    )
 
 
-def _arranged(body: PredictRequest, outputs: dict[str, Any]) -> dict[str, Any]:
+def _format_outputs(body: PredictRequest, outputs: dict[str, Any]) -> dict[str, Any]:
+    """Arrange the outputs by row or by column, to match the form of the request."""
     if len(outputs) == 1:  # TensorFlow Serving leaves a lone output unnamed
         return {"outputs" if body.instances is None else "predictions": outputs.popitem()[1]}
     if body.instances is None:
@@ -116,13 +126,14 @@ def _arranged(body: PredictRequest, outputs: dict[str, Any]) -> dict[str, Any]:
     return {"predictions": [dict(zip(outputs, row, strict=True)) for row in by_row]}
 
 
-def _check_number(name: str, version: Version, number: int | None) -> None:
+def _check_version(name: str, version: Version, number: int | None) -> None:
+    """Abort with 404 if the request names a version other than the served one."""
     if number not in (None, version.number):
         abort(404, f"{name} is served at version {version.number}, not {number}.")
 
 
 def _task_of(version: Version, name: str) -> Task:
-    """The task whose limits hold for a signature."""
+    """Return the task whose limits apply to the signature `name`."""
     signature: Any = version.signatures[name]
     tasks, inputs = version.spec.tasks, signature.structured_input_signature[1]
     if inputs.keys() & {"max_new_tokens", "search_tokens"}:
@@ -130,36 +141,40 @@ def _task_of(version: Version, name: str) -> Task:
     return tasks.get(name) or version.spec.task()
 
 
-def _tensors(body: PredictRequest, name: str, version: Version, task: Task) -> dict[str, Any]:
+def _input_tensors(body: PredictRequest, name: str, version: Version, task: Task) -> dict[str, Any]:
+    """Convert the body's rows or columns to the signature's input tensors, enforcing the limits."""
     signature: Any = version.signatures[name]
     specs = signature.structured_input_signature[1]
     if (body.instances is None) == (body.inputs is None):
         raise ZooError('Give either "instances" (rows) or "inputs" (columns).')
     if body.instances is None:
-        columns = _named(body.inputs, specs)
+        columns = _by_input_name(body.inputs, specs)
     else:
         check_size(len(body.instances), {})
-        rows = [_named(row, specs) for row in body.instances]
+        rows = [_by_input_name(row, specs) for row in body.instances]
         columns = {key: [row[key] for row in rows] for key in specs}
-    most = max(each.batch_rows for each in version.spec.tasks.values())
-    if any(isinstance(column, list) and len(column) > most for column in columns.values()):
-        abort(413, f"This model takes at most {most:,} rows in a request. Split it.")
+    limit = max(each.batch_rows for each in version.spec.tasks.values())
+    if any(isinstance(column, list) and len(column) > limit for column in columns.values()):
+        abort(413, f"This model takes at most {limit:,} rows in a request. Split it.")
     tensors = {
         key: from_json(key, columns[key], spec, task.max_length) for key, spec in specs.items()
     }
     if len(sizes := {len(column) for column in columns.values()}) > 1:
         raise ZooError("Every input needs one value for each row.")
-    # A generator's later parts trust their options, which its first has checked.
-    work = {key: max(columns[key]) for key in WORK if key in columns}
+    # Only a generator's first signature checks these options. The later ones trust them.
+    work = {key: max(columns[key]) for key in OPTION_LIMITS if key in columns}
     for key, value in work.items():
-        if value > (bound := WORK[key]):
+        if value > (bound := OPTION_LIMITS[key]):
             raise ZooError(f"{key} must be at most {bound}.")
     check_size(sizes.pop(), work)
     return tensors
 
 
 def _checked_cost(task: Task, tensors: dict[str, Any]) -> float:
-    """Refuse texts that are too long. Every row counts as the longest, with the dearest options."""
+    """Refuse texts that are too long, and return the call's estimated cost.
+
+    Every row counts as the longest one, with the costliest options.
+    """
     arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
     rows = len(next(iter(arrays.values())))
     given = {
@@ -173,15 +188,16 @@ def _checked_cost(task: Task, tensors: dict[str, Any]) -> float:
     ]
     texts = (text for key in ("text", "text_pair") for text in arrays.pop(key, ()))
     longest = max((task.text_size(text.decode()) for text in texts), default=0)
-    most = min(MAX_ROWS_TIMES_LONGEST, *map(task.max_request, options))
-    if rows * longest > most:
-        abort(413, f"With these options, rows times the longest row can be {most:,.0f}. Split it.")
-    check_characters(task, [longest], most)
+    limit = min(MAX_ROWS_TIMES_LONGEST, *map(task.max_request, options))
+    if rows * longest > limit:
+        abort(413, f"With these options, rows times the longest row can be {limit:,.0f}. Split it.")
+    check_characters(task, [longest], limit)
     others = sum(sum(map(len, a.flat)) if a.dtype == object else a.size for a in arrays.values())
     return others + max(estimate_cost(task, rows, rows * longest, each) for each in options)
 
 
-def _named(value: Any, specs: dict[str, Any]) -> dict[str, Any]:
+def _by_input_name(value: Any, specs: dict[str, Any]) -> dict[str, Any]:
+    """Return `value` as a dict by input name. A signature's only input may come without a name."""
     if len(specs) == 1 and (not isinstance(value, dict) or value.keys() == {"b64"}):
         return dict.fromkeys(specs, value)
     if not isinstance(value, dict) or value.keys() != specs.keys():
@@ -189,7 +205,8 @@ def _named(value: Any, specs: dict[str, Any]) -> dict[str, Any]:
     return value
 
 
-def _call(signature: Any, tensors: dict[str, Any]) -> dict[str, Any]:
+def _call_signature(signature: Any, tensors: dict[str, Any]) -> dict[str, Any]:
+    """Call the signature, and raise `ZooError` if TensorFlow rejects its inputs."""
     import tensorflow as tf
 
     try:

@@ -24,7 +24,7 @@ from tests.test_contract import assert_same
 
 @contextmanager
 def held(app, name, task):
-    """Keeps a task's lane busy, and gives a pool and the jobs that wait behind."""
+    """Keeps a task's queue busy, and gives a pool and the jobs that wait behind."""
     served, gate, begun = (
         app.extensions["registry"].models[name],
         *(threading.Event() for _ in "ab"),
@@ -41,7 +41,7 @@ def held(app, name, task):
 
 def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, monkeypatch):
     model = trained("gpt2")
-    monkeypatch.setattr(batching, "SMALL_COST", 10_000)  # so that all of them share a lane
+    monkeypatch.setattr(batching, "SMALL_COST", 10_000)  # so that all of them share a queue
     app, options = create_app([model]), {"max_new_tokens": 5, "do_sample": True, "seed": 1}
 
     def together(bodies):
@@ -89,7 +89,7 @@ def test_a_lane_waits_only_while_the_process_is_busy(load, pauses, monkeypatch):
     readings = itertools.count()
     clock = SimpleNamespace(process_time=lambda: next(readings) * load * batching.PAUSE_SECONDS)
     monkeypatch.setattr(batching, "time", clock)
-    batching._Queue()._linger(answered=5, rows=9)
+    batching._Queue()._wait_for_more_jobs(answered=5, rows=9)
     assert next(readings) == 2 * pauses
 
 

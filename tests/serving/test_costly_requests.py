@@ -233,8 +233,8 @@ def test_values_are_counted_outside_strings_only(value):
 def test_an_answer_in_slices_is_the_same_json(value):
     arrays = {"ids": np.arange(12).reshape(2, 3, 2), "texts": np.array([b"a", b"b"] * 2, object)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(responses, "VALUES_A_SLICE", 2)
-        patch.setattr(responses, "WHOLE_BYTES", 20)
+        patch.setattr(responses, "VALUES_PER_SLICE", 2)
+        patch.setattr(responses, "MAX_BUFFERED_BYTES", 20)
         reply = responses.json_response({"value": value, **arrays})
         assert reply.is_streamed
         assert reply.json == {

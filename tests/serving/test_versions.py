@@ -81,5 +81,5 @@ def test_small_models_load_first(watching):
     app = watching(
         ["turngpt-en", "lstm-lm-wikitext", "segmenter-zh"], before_loading=threading.Event().wait
     )
-    order = sorted(app.extensions["registry"].models.values(), key=lambda served: served.size)
+    order = sorted(app.extensions["registry"].models.values(), key=lambda served: served.load_order)
     assert [served.name for served in order] == ["segmenter-zh", "lstm-lm-wikitext", "turngpt-en"]

@@ -1,4 +1,4 @@
-"""Pages from a MediaWiki site, through its Action API, at a polite pace."""
+"""Fetching pages from a MediaWiki site through its Action API, with rate limiting and retries."""
 
 import importlib.metadata
 import logging
@@ -26,6 +26,11 @@ Continuation = dict[str, str]
 
 
 class Wiki:
+    """A client for the MediaWiki site at `address`, which finds the site's API when created.
+
+    It waits `delay` seconds between requests, and puts `contact` in its User-Agent header.
+    """
+
     def __init__(self, address: str, *, delay: float, contact: str | None) -> None:
         self.delay, self.contact = delay, contact
         self.ready_at = 0.0
@@ -45,7 +50,7 @@ class Wiki:
         self.has_extracts = any(e["name"] == "TextExtracts" for e in found.get("extensions", []))
 
     def _request(self, parameters: Mapping[str, Any]) -> dict[str, Any] | None:
-        """One query, repeated while the site is busy. None if what answers is no API."""
+        """Send a query, retrying while the site is busy. Return its JSON object, or else None."""
         query = {"action": "query", "format": "json", "maxlag": 5, "continue": "", **parameters}
         for attempt in range(ATTEMPTS):
             time.sleep(max(0.0, self.ready_at - time.monotonic()))
@@ -56,23 +61,27 @@ class Wiki:
                 problem = type(error).__name__
             else:
                 self.ready_at = time.monotonic() + self.delay
-                body = _json(reply)
-                refusal = (body or {}).get("error", {})
-                if reply.status_code not in BUSY_STATUSES and refusal.get("code") not in BUSY_CODES:
-                    if refusal or reply.status_code in (401, 403):
-                        reason = refusal.get("info") or f"HTTP {reply.status_code}"
+                body = _json_object(reply)
+                api_error = (body or {}).get("error", {})
+                if (
+                    reply.status_code not in BUSY_STATUSES
+                    and api_error.get("code") not in BUSY_CODES
+                ):
+                    if api_error or reply.status_code in (401, 403):
+                        reason = api_error.get("info") or f"HTTP {reply.status_code}"
                         raise ZooError(f"{self.url} refused the request: {reason}.")
                     return body
-                problem = refusal.get("code") or f"HTTP {reply.status_code}"
+                problem = api_error.get("code") or f"HTTP {reply.status_code}"
                 wait = max(_retry_after(reply) or wait, self.delay)
-            advice = self._advice(problem)
+            advice = self._rate_limit_advice(problem)
             log.info("%s: %s. Waiting %.0f s.%s", self.url, problem, wait, advice)
             self.ready_at = time.monotonic() + wait
         raise ZooError(
             f"{self.url} still fails ({problem}). The same command goes on from here.{advice}"
         )
 
-    def _advice(self, problem: str) -> str:
+    def _rate_limit_advice(self, problem: str) -> str:
+        """Return a hint for the user if `problem` is a rate limit, or else an empty string."""
         if problem not in ("HTTP 429", "ratelimited"):
             return ""
         if self.contact:
@@ -80,6 +89,7 @@ class Wiki:
         return " Sites limit anonymous clients more strictly: add --contact, or raise --delay."
 
     def _replies(self, query: Mapping[str, Any], start: Continuation) -> Iterator[dict[str, Any]]:
+        """Yield each reply to a paginated query, from the continuation `start` onwards."""
         continuation: Continuation | None = start
         while continuation is not None:
             if (body := self._request({**query, **continuation})) is None:
@@ -88,7 +98,7 @@ class Wiki:
             continuation = body.get("continue")
 
     def subcategories(self, category: str, depth: int) -> list[str]:
-        """The category and those up to `depth` levels under it, each once."""
+        """List the category and its subcategories down to `depth` levels, each once."""
         found, level = [category], [category]
         for _ in range(depth):
             query = {"list": "categorymembers", "cmtype": "subcat", "cmlimit": "max"}
@@ -105,7 +115,7 @@ class Wiki:
     def batches(
         self, category: str | None, start: Continuation
     ) -> Iterator[tuple[list[Page], Continuation | None]]:
-        """Articles, a batch at a time, each with where to go on from, or None at the end."""
+        """Yield batches of articles, each with the continuation after it, or None at the end."""
         # At most 20 extracts come in one reply, and 50 pages' wikitext.
         size = 20 if self.has_extracts else 50
         query: dict[str, Any] = {"inprop": "url", "clshow": "!hidden", "cllimit": "max"}
@@ -128,10 +138,11 @@ class Wiki:
                 pages[key] = {**before, **part, "categories": categories}
             if "batchcomplete" in body or "continue" not in body:
                 articles = (p for p in pages.values() if "redirect" not in p and "missing" not in p)
-                yield sorted(map(self._page, articles)), body.get("continue")
+                yield sorted(map(self._parse_page, articles)), body.get("continue")
                 pages = {}
 
-    def _page(self, page: Mapping[str, Any]) -> Page:
+    def _parse_page(self, page: Mapping[str, Any]) -> Page:
+        """Convert one page of the API's reply to a `Page`."""
         if self.has_extracts:
             text = opening_sentence(page.get("extract", "").splitlines(), page["title"])
         else:
@@ -143,7 +154,7 @@ class Wiki:
 
 
 def _endpoints(address: str) -> list[str]:
-    """Where the API may be, given its own address, the site's or any page's."""
+    """List the URLs where the API may be, given its own address, the site's or any page's."""
     parts = urlsplit(address)
     site = f"{parts.scheme}://{parts.netloc}"
     if parts.path.endswith("api.php"):
@@ -152,7 +163,8 @@ def _endpoints(address: str) -> list[str]:
     return [f"{root}/api.php", f"{root}/w/api.php"]
 
 
-def _json(reply: requests.Response) -> dict[str, Any] | None:
+def _json_object(reply: requests.Response) -> dict[str, Any] | None:
+    """Return the reply's body if it is a JSON object, and otherwise None."""
     try:
         body = reply.json()
     except ValueError:
@@ -161,6 +173,7 @@ def _json(reply: requests.Response) -> dict[str, Any] | None:
 
 
 def _retry_after(reply: requests.Response) -> float | None:
+    """Return the seconds that the Retry-After header asks for, or None if it gives none."""
     try:
         return Retry().parse_retry_after(reply.headers.get("Retry-After", ""))
     except InvalidHeader:

@@ -1,4 +1,4 @@
-"""`zoo collect`."""
+"""The `zoo collect` command."""
 
 import csv
 import json
@@ -71,7 +71,7 @@ def collect(
 
     rows, without_text = 0, []
     with atomic_path(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        write, seen = _writer(file, DELIMITERS[out.suffix.lower()]), set()
+        write, seen = _page_writer(file, DELIMITERS[out.suffix.lower()]), set()
         for page in pages:
             if page.title in seen:  # it is in two of the categories
                 continue
@@ -97,7 +97,11 @@ def collect(
     log.info("Wrote %s rows to %s. The wiki's licence applies to them.", f"{rows:,}", out)
 
 
-def _writer(file: TextIO, delimiter: str | None) -> Callable[["Page"], object]:
+def _page_writer(file: TextIO, delimiter: str | None) -> Callable[["Page"], object]:
+    """Return a function that writes a page as a row, or as a JSON line if `delimiter` is None.
+
+    A table's header is written at once, and cells that look like formulas are escaped.
+    """
     if delimiter is None:
         return lambda page: print(json.dumps(page._asdict(), ensure_ascii=False), file=file)
     writer = csv.writer(file, delimiter=delimiter)

@@ -1,4 +1,4 @@
-"""Pages from a MediaWiki XML dump, streamed."""
+"""Streaming pages from a MediaWiki XML dump."""
 
 import bz2
 import gzip
@@ -21,7 +21,7 @@ def read_dump(path: Path, category: str | None = None) -> Iterator[Page]:
     opener: Any = {".bz2": bz2.open, ".gz": gzip.open}.get(path.suffix.lower(), open)
     try:
         with opener(path, "rb") as file:
-            yield from _pages(file, category)
+            yield from _parse_pages(file, category)
     except (ElementTree.ParseError, EOFError, OSError) as error:
         raise ZooError(
             f"{path} is not a whole MediaWiki dump as .xml, .xml.bz2 or .xml.gz ({error}). "
@@ -29,7 +29,8 @@ def read_dump(path: Path, category: str | None = None) -> Iterator[Page]:
         ) from None
 
 
-def _pages(file: Any, category: str | None) -> Iterator[Page]:
+def _parse_pages(file: Any, category: str | None) -> Iterator[Page]:
+    """Parse an open XML dump incrementally, and yield all articles or those of `category`."""
     aliases = [(CATEGORY, alias) for alias in CATEGORY_ALIASES]
     names, base, wikitext = namespaces(aliases), "", ""
     events = ElementTree.iterparse(file, ("start", "end"))
@@ -39,7 +40,7 @@ def _pages(file: Any, category: str | None) -> Iterator[Page]:
         if tag == "siteinfo":
             listed = element.iterfind(".//{*}namespace")
             names = namespaces(aliases + [(int(n.get("key", 0)), n.text or "") for n in listed])
-            # The main page's address, less its title.
+            # A page's URL starts like the main page's, without its title.
             main = element.findtext("{*}base", "")
             base = main[: max(main.rfind("/"), main.rfind("=")) + 1]
         elif tag == "revision":

@@ -1,4 +1,4 @@
-"""A site's pages by way of a journal on disk, so that an interrupted collection goes on."""
+"""Collecting a site's pages with a journal on disk, so that an interrupted collection resumes."""
 
 import json
 import logging
@@ -14,32 +14,36 @@ log = logging.getLogger(__name__)
 
 
 def collect_site(wiki: Wiki, category: str | None, depth: int, journal: Path) -> Iterator[Page]:
-    """The journal's first line says what is collected. Each later one holds a batch."""
+    """Yield the pages already in `journal`, then fetch, record and yield the rest.
+
+    The journal's first line says what is being collected. Each later line holds a batch.
+    """
     category = category and category_name(category, wiki.names)
     job = {"url": wiki.url, "category": category, "depth": depth, "extracts": wiki.has_extracts}
-    entries = _read(journal)
+    entries = _recover_journal(journal)
     if entries and entries[0] != job:
         raise ZooError(f"{journal} is from another collection. Delete it, or choose another --out.")
     if entries:
         log.info("Going on from %s.", journal)
-    sequels = {}
+    continuations = {}
     for entry in entries[1:]:
-        sequels[entry["category"]] = entry["continue"]
+        continuations[entry["category"]] = entry["continue"]
         yield from (Page(*page) for page in entry["pages"])
 
     with journal.open("a", encoding="utf-8") as file:
         if not entries:
             print(json.dumps(job), file=file, flush=True)
         for name in wiki.subcategories(category, depth) if category else [None]:
-            if (start := sequels.get(name, {})) is None:
+            if (start := continuations.get(name, {})) is None:
                 continue
-            for pages, sequel in wiki.batches(name, start):
-                entry = {"category": name, "continue": sequel, "pages": pages}
+            for pages, continuation in wiki.batches(name, start):
+                entry = {"category": name, "continue": continuation, "pages": pages}
                 print(json.dumps(entry), file=file, flush=True)
                 yield from pages
 
 
-def _read(journal: Path) -> list[Any]:
+def _recover_journal(journal: Path) -> list[Any]:
+    """Return the journal's entries, and truncate any incomplete last line from the file."""
     if not journal.exists():
         return []
     content = journal.read_bytes()

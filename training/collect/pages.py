@@ -1,4 +1,4 @@
-"""From a wiki page to a row: its title, first sentence, categories and address."""
+"""Extracting a wiki page's first sentence and categories from its wikitext."""
 
 import re
 from collections.abc import Iterable
@@ -29,6 +29,8 @@ _NOT_PROSE = re.compile(r"(?m)^[ \t]*(?:[:;*#|!].*|''(?!')(?:(?!'').)*''\.?[ \t]
 
 
 class Page(NamedTuple):
+    """One collected article: its title, first sentence, categories and URL."""
+
     title: str
     text: str  # empty if the page has no opening prose
     categories: list[str]
@@ -36,25 +38,30 @@ class Page(NamedTuple):
 
 
 def namespaces(named: Iterable[tuple[int, str]]) -> Namespaces:
+    """Map the category, file and media namespace ids to their names: English and `named` ones."""
     known = {key: set(names) for key, names in CANONICAL.items()}
     for key, name in named:
-        known.get(key, set()).add(_folded(name))
+        known.get(key, set()).add(_normalise_namespace(name))
     return known
 
 
-def _folded(prefix: str) -> str:
+def _normalise_namespace(prefix: str) -> str:
+    """Normalise a namespace's name for comparison: case, underscores and whitespace."""
     return tidy(prefix.replace("_", " ")).casefold()
 
 
 def category_name(title: str, names: Namespaces) -> str:
     """Remove the namespace from a category's title, if it has one."""
     prefix, colon, rest = title.removeprefix(":").partition(":")
-    name = rest if colon and _folded(prefix) in names[CATEGORY] else title
+    name = rest if colon and _normalise_namespace(prefix) in names[CATEGORY] else title
     return tidy(name.replace("_", " "))
 
 
 def opening_sentence(paragraphs: Iterable[str], title: str) -> str:
-    """The first sentence of the first paragraph that has one, or that opens with the title."""
+    """Return the first sentence of the first paragraph that has one or opens with the title.
+
+    The result is empty for a disambiguation page, a list, or a page without prose.
+    """
     if title.endswith("(disambiguation)"):
         return ""
     for text in paragraphs:
@@ -74,39 +81,41 @@ def opening_sentence(paragraphs: Iterable[str], title: str) -> str:
 
 
 def read_wikitext(wikitext: str, title: str, names: Namespaces) -> tuple[str, list[str]]:
-    """A page's opening sentence, and the categories that it names itself."""
+    """Return a page's opening sentence, and the categories that its own wikitext names."""
     wikitext = re.sub(r"(?s)<!--.*?-->", "", wikitext)
     links = re.findall(r"\[\[([^\[\]|:]+):([^\[\]|]+)", wikitext)
-    found = (name for prefix, name in links if _folded(prefix) in names[CATEGORY])
+    found = (name for prefix, name in links if _normalise_namespace(prefix) in names[CATEGORY])
     categories = list(dict.fromkeys(tidy(name.replace("_", " ")) for name in found))
 
     if re.search(r"(?i)\{\{\s*(disambig\w*|dab|hndis|geodis)\s*[|}]", wikitext):
         return "", categories
-    # The lead or, on a page that starts with a heading, its first section.
+    # Use the lead or, on a page that starts with a heading, its first section.
     sections = re.split(r"(?m)^==.*==\s*$", wikitext, maxsplit=2)
     for section in sections[:2]:
         # Unbalanced bold and italics would make the parser give up on the template around them.
         code = mwparserfromhell.parse(section, skip_style_tags=True)
-        plain = _NOT_PROSE.sub("", resolve_variants(_plain(code, title, names)))
-        plain = re.sub("'{2,5}|__[A-Z]+__", _unstyled, plain)
+        plain = _NOT_PROSE.sub("", resolve_variants(_plain_text(code, title, names)))
+        plain = re.sub("'{2,5}|__[A-Z]+__", _replace_style_markup, plain)
         if plain.strip():  # a single line break is a space
             return opening_sentence(re.split(r"\n\s*\n", plain), title), categories
     return "", categories
 
 
-def _unstyled(found: re.Match[str]) -> str:
+def _replace_style_markup(found: re.Match[str]) -> str:
+    """Return the replacement for matched bold, italic or __SWITCH__ markup."""
     return "'" if found[0] == "''''" else ""  # four are an apostrophe and the end of bold
 
 
 def _is_hidden(target: str, names: Namespaces) -> bool:
     """Tell whether a link embeds a file or assigns a category, and so adds no prose."""
     prefix, colon, name = target.partition(":")
-    if not colon or (prefix := _folded(prefix)) in {"", *names[MEDIA]}:
+    if not colon or (prefix := _normalise_namespace(prefix)) in {"", *names[MEDIA]}:
         return False
     return prefix in names[CATEGORY] | names[FILE] or bool(_FILE_NAME.fullmatch(name))
 
 
-def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, names: Namespaces) -> str:
+def _plain_text(code: mwparserfromhell.wikicode.Wikicode, title: str, names: Namespaces) -> str:
+    """Render parsed wikitext as text, without references, tables, files and most templates."""
     nodes = mwparserfromhell.nodes
     parts = []
     for node in code.nodes:
@@ -114,7 +123,9 @@ def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, names: Namespac
             name = str(node.name).strip().casefold()
             arguments = [p.value for p in node.params if not p.showkey]
             if name in _SHOWN_ARGUMENT and len(arguments) >= abs(index := _SHOWN_ARGUMENT[name]):
-                parts.append(_plain(arguments[index - 1 if index > 0 else index], title, names))
+                parts.append(
+                    _plain_text(arguments[index - 1 if index > 0 else index], title, names)
+                )
             elif name in ("convert", "cvt"):
                 ranged = len(arguments) > 3 and str(arguments[2])[:1].isdigit()  # 5|to|10|km
                 parts.append(" ".join(map(str, arguments[: 4 if ranged else 2])))
@@ -122,12 +133,12 @@ def _plain(code: mwparserfromhell.wikicode.Wikicode, title: str, names: Namespac
                 parts.append(title if name == "pagename" else _CONSTANTS.get(name, ""))
         elif isinstance(node, nodes.Wikilink):
             if not _is_hidden(str(node.title), names):
-                parts.append(_plain(node.text or node.title, title, names).lstrip(":"))
+                parts.append(_plain_text(node.text or node.title, title, names).lstrip(":"))
         elif isinstance(node, nodes.Tag):
             if node.wiki_markup in (":", ";", "*", "#"):
                 parts.append(str(node.wiki_markup))
             elif str(node.tag).casefold() not in _HIDDEN_TAGS:
-                parts.append(_plain(node.contents, title, names) if node.contents else " ")
+                parts.append(_plain_text(node.contents, title, names) if node.contents else " ")
         else:
             parts.append(str(node.__strip__(normalize=True) or ""))
     return "".join(parts)

@@ -19,11 +19,12 @@ def resolve_variants(text: str) -> str:
     """Replace each piece of markup with the text of the first variant that it lists."""
     count = 1
     while count:  # the markup can be nested
-        text, count = _INNERMOST.subn(_shown, text)
+        text, count = _INNERMOST.subn(_displayed_text, text)
     return text
 
 
-def _shown(markup: re.Match[str]) -> str:
+def _displayed_text(markup: re.Match[str]) -> str:
+    """Return the text that one piece of variant markup displays, using its first variant."""
     flags, content = {flag.strip() for flag in (markup[1] or "").split(";")}, markup[2]
     if flags & _NOT_PROSE and "A" not in flags:
         return ""

@@ -2,7 +2,7 @@
 
 import re
 
-# Numbers from 1, so that an index such as "list[0]" stays.
+# Citation numbers start at 1, so an index such as "list[0]" stays.
 _CITATION = re.compile(
     r"\s?\[(?:[1-9]\d{0,2}(?:\s?[,–-]\s?\d{1,3})*|(?:note|nb) \d+|[a-z]+ needed|source\?)\]",
     re.IGNORECASE,
@@ -15,15 +15,21 @@ _ABBREVIATION = re.compile(
 
 
 def tidy(text: str) -> str:
+    """Collapse each run of whitespace to one space, and strip the ends."""
     return " ".join(text.split())
 
 
 def strip_citations(text: str) -> str:
+    """Remove citation marks such as "[12]" and "[citation needed]"."""
     return _CITATION.sub("", text)
 
 
 def first_sentence(text: str, subject: str = "") -> str:
-    """Up to the first full stop that is outside brackets, ends no abbreviation and starts anew."""
+    """Return the first sentence of `text`, or all of it if no sentence ends.
+
+    A sentence does not end inside brackets, after an abbreviation, before a lower-case word, or
+    within `subject` if the text starts with it.
+    """
     depth = 0
     # The subject's own name may hold full stops.
     start = len(subject) if text.startswith(subject) else 0

@@ -15,20 +15,25 @@ from zoo.settings import Config
 
 log = logging.getLogger(__name__)
 
-DEVIATION = 0.25  # vectors are brought to this, whatever tool made them
+DEVIATION = 0.25  # vectors are scaled to this standard deviation, whatever tool made them
 
 C = TypeVar("C", bound=Config)
 
 
 @dataclass(frozen=True)
 class PretrainedVectors:
+    """Pretrained vectors by token, with which to initialise an embedding layer."""
+
     vectors: Mapping[str, np.ndarray]
 
     @classmethod
     def read(
         cls, path: Path, wanted: Callable[[str], bool], fold: Callable[[str], str] = str
     ) -> Self:
-        """The vectors whose folded token is wanted. One that is already folded beats the rest."""
+        """Read the vectors whose token, normalised by `fold`, passes `wanted`.
+
+        If several tokens fold to the same one, a token that was already in that form wins.
+        """
         vectors: dict[str, np.ndarray] = {}
         for token, vector in read_vectors(path, lambda token: wanted(fold(token))):
             if token == fold(token) or fold(token) not in vectors:
@@ -38,7 +43,7 @@ class PretrainedVectors:
         return cls(vectors)
 
     def with_size(self, config: C, setting: str) -> C:
-        """`config`, with `setting` at the vectors' size."""
+        """Return `config` with `setting` set to the vectors' size, refusing a conflicting value."""
         size = len(next(iter(self.vectors.values())))
         if setting in config.model_fields_set and getattr(config, setting) != size:
             raise ZooError(f"The vectors have {size} numbers each. Leave {setting} out.")
@@ -47,7 +52,7 @@ class PretrainedVectors:
     def copy_into(
         self, layer: keras.layers.Embedding, tokens: Sequence[str], first: int = 0
     ) -> None:
-        """Set the rows of `tokens`, which start at row `first`."""
+        """Copy the rescaled vectors of `tokens` into `layer`, where `tokens[0]` is row `first`."""
         rows = {i: self.vectors[t] for i, t in enumerate(tokens, first) if t in self.vectors}
         matrix = layer.embeddings.numpy()
         scale = DEVIATION / (np.std(list(self.vectors.values())) or 1)

@@ -1,4 +1,4 @@
-"""What a run says about its data before the first step."""
+"""The summary of its data that a run logs before the first step."""
 
 import logging
 from collections import Counter
@@ -12,16 +12,17 @@ log = logging.getLogger(__name__)
 
 
 def data_report(task: TrainingTask, examples: Sequence[Any], validation: Sequence[Any]) -> None:
+    """Log the splits' sizes and text lengths, and warn of validation texts seen in training."""
     log.info("Training on %s.", task.describe(examples))
     log.info("Validating on %s.", task.describe(validation))
-    unseen = Counter(map(_plain, task.texts(validation)))
+    unseen = Counter(map(_comparison_key, task.texts(validation)))
     total, lengths, first = unseen.total(), Counter[int](), ""
     for text in task.texts(examples):
         lengths[len(text)] += 1
-        if unseen.pop(_plain(text), 0):
+        if unseen.pop(_comparison_key(text), 0):
             first = first or text
     if lengths:
-        log.info("Characters in a training %s: %s.", task.unit, _spread(lengths.items()))
+        log.info("Characters in a training %s: %s.", task.unit, _describe_lengths(lengths.items()))
     if overlap := total - unseen.total():
         log.warning(
             "%s of %s validation %ss are also in the training data, such as %r. They flatter the "
@@ -32,15 +33,17 @@ def data_report(task: TrainingTask, examples: Sequence[Any], validation: Sequenc
         log.info("No validation %s is also in the training data.", task.unit)
 
 
-def _plain(text: str) -> str:
+def _comparison_key(text: str) -> str:
+    """Fold case and remove all whitespace, so that near-identical texts compare equal."""
     return "".join(text.casefold().split())
 
 
-def _spread(counts: Iterable[tuple[int, int]]) -> str:
+def _describe_lengths(counts: Iterable[tuple[int, int]]) -> str:
+    """Format the range, median and 95th percentile of (length, count) pairs."""
     lengths, numbers = zip(*sorted(counts), strict=True)
     ranks = list(accumulate(numbers))
-    median, most = (
+    median, p95 = (
         next(n for n, rank in zip(lengths, ranks, strict=True) if rank >= share * ranks[-1])
         for share in (0.5, 0.95)
     )
-    return f"{lengths[0]:,} to {lengths[-1]:,}, median {median:,}, 95% at most {most:,}"
+    return f"{lengths[0]:,} to {lengths[-1]:,}, median {median:,}, 95% at most {p95:,}"

@@ -1,4 +1,4 @@
-"""Whatever a user passes as data, as a list of examples."""
+"""Reading whatever a user passes as data into a list of examples, and splitting it."""
 
 import os
 import re
@@ -59,7 +59,7 @@ def read_examples(
             return path.resolve().name, read_files(path)
         return path.name, read_file(path)
 
-    items = _items(data)
+    items = _as_list(data)
     if not (isinstance(data, str) or _are_sources(items)):
         if not (items and (given := read_items(items))):
             raise ZooError("The data holds no examples.")
@@ -75,8 +75,8 @@ def read_examples(
 
 
 def rereadable(data: Data) -> Data:
-    """Data that can be read again, which a generator or a pipe cannot."""
-    items = _items(data)
+    """Return `data` in a form that can be read twice: list a generator, and refuse a pipe."""
+    items = _as_list(data)
     for item in items if _are_sources(items) else ():
         if Path(item).is_fifo():
             raise ZooError(f"{item} is read more than once, so it must be a file, and not a pipe.")
@@ -95,6 +95,7 @@ def convert_items(items: Iterable[Any], convert: Callable[[Any], R]) -> list[R]:
 
 
 def _are_sources(items: Sequence[Any]) -> bool:
+    """Tell whether `items` are paths or tfds: names, rather than examples."""
     # One real file among the strings makes the rest misspelt paths, and not examples.
     if any(isinstance(item, os.PathLike) for item in items):
         return True
@@ -105,7 +106,8 @@ def _are_sources(items: Sequence[Any]) -> bool:
     return 0 < len(texts) == len(items) and all(named)
 
 
-def _items(data: Data) -> list[Any]:
+def _as_list(data: Data) -> list[Any]:
+    """Return `data` as a list of paths, table rows or examples."""
     if isinstance(data, str | os.PathLike):
         return [data]
     if isinstance(data, pd.DataFrame | Mapping):  # a mapping has columns by name
@@ -118,13 +120,16 @@ def _items(data: Data) -> list[Any]:
 
 
 def refuse_batch(cells: Iterable[Any]) -> None:
-    """For an example whose cells are single values."""
+    """Raise `ZooError` if every cell is a list, which suggests a batch and not one example."""
     if all(isinstance(value, list) for value in cells):
         raise ZooError(f"it has a list in every column. {UNBATCH}")
 
 
 def text_of(item: Any, names: Sequence[str]) -> Any:
-    """From a table's row, the value that is so named or is alone. Other items as they are."""
+    """Return a dict row's only value, or the one under any of `names`, or else None.
+
+    An item that is not a dict is returned unchanged.
+    """
     if not isinstance(item, dict):
         return item
     row = {str(name): value for name, value in item.items()}
@@ -133,7 +138,10 @@ def text_of(item: Any, names: Sequence[str]) -> Any:
 
 
 def random_split(examples: Sequence[T], config: Config) -> tuple[list[T], list[T]]:
-    """A seeded split into training and validation. Copies of an example stay on one side."""
+    """Split into (training, validation) by the config's seed and `valid_share`.
+
+    Duplicate examples all go to the same split.
+    """
     distinct = list(dict.fromkeys(examples))
     if len(distinct) < 2:
         raise ZooError("One example cannot be split for validation. Add more, or give --valid.")

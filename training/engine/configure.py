@@ -1,4 +1,4 @@
-"""A run's settings, from defaults, the model it builds on, a TOML file and explicit values."""
+"""Merging a run's settings from defaults, the model it starts from, TOML and explicit values."""
 
 import os
 import tomllib
@@ -15,6 +15,7 @@ from zoo.storage.folder import ModelFolder
 
 
 def read_toml(path: str | os.PathLike[str], config: type[Config]) -> dict[str, Any]:
+    """Read a TOML file of `config`'s settings. For an optional one, "none" means None."""
     try:
         values = tomllib.loads("\n".join(read_lines(Path(path))))
     except tomllib.TOMLDecodeError as error:
@@ -25,6 +26,11 @@ def read_toml(path: str | os.PathLike[str], config: type[Config]) -> dict[str, A
 def configure(
     family: Family, given: Mapping[str, Any], source: ModelFolder | None, task: TrainingTask
 ) -> Config:
+    """Build a run's config from the `given` settings and the family's defaults.
+
+    When fine-tuning `source`, the task's fine-tuning defaults and inherited settings apply too, and
+    the source's structural settings cannot be changed.
+    """
     if source is None:
         return family.config.parse(given)
     if source.spec.family is not family:
@@ -34,11 +40,11 @@ def configure(
     kept = {name: getattr(source.spec.config, name) for name in family.config.structural()}
     inherited = task.inherited_settings(source.spec.config)
     config = family.config.parse({**task.fine_tuning_defaults, **inherited, **kept, **given})
-    now, then = (each.model_dump(mode="json") for each in (config, source.spec.config))
+    requested, before = (each.model_dump(mode="json") for each in (config, source.spec.config))
     for name in kept:
-        if now[name] != then[name]:
+        if requested[name] != before[name]:
             raise ZooError(
-                f"{source.name} was built with {name}={then[name]}, which --from cannot change. "
+                f"{source.name} was built with {name}={before[name]}, which --from cannot change. "
                 "Leave the setting out, or train without --from."
             )
     return config

@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, and what the run was started with."""
+"""A run's folder: locking it, and recording and checking what the run was started with."""
 
 import json
 import os
@@ -24,12 +24,12 @@ LOG = "log.csv"
 
 
 def has_progress(path: Path) -> bool:
-    """A run that failed before it saved anything may start again, with any settings."""
+    """Tell whether the run has saved a checkpoint or a model. If not, it may start afresh."""
     return (path / LATEST).exists() or (path / MANIFEST).exists()
 
 
 def check_free(path: Path) -> None:
-    """Refuse a folder that cannot be written to, or that another process holds."""
+    """Refuse a folder that cannot be written to, or that another process has locked."""
     nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise ZooError(f"{nearest} is not a folder that you can write to. Choose another --out.")
@@ -39,6 +39,7 @@ def check_free(path: Path) -> None:
 
 
 def check_unused(path: Path, kind: str) -> None:
+    """Refuse a folder that already has files. `kind` is "run" or "search", for the message."""
     # A run killed before it recorded itself leaves only a lock and scratch files.
     leftovers = (p for p in path.rglob("*") if p != path / CHECKPOINTS)
     if not all(p.parent == path / CHECKPOINTS and p.name.startswith(".") for p in leftovers):
@@ -56,6 +57,7 @@ def check_destination(path: Path, *, resume: bool) -> None:
 
 
 def _lock(path: Path) -> Any:
+    """Acquire the folder's lock without waiting, or raise `ZooError` if another process has it."""
     try:
         return filelock.FileLock(path / LOCK).acquire(blocking=False)
     except filelock.Timeout:
@@ -64,7 +66,7 @@ def _lock(path: Path) -> Any:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keep other processes from training in the folder."""
+    """Create and lock the folder, so that no other process trains in it during this block."""
     (path / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
     with _lock(path):
         yield
@@ -78,23 +80,28 @@ def remove_scratch_files(path: Path) -> None:
 
 
 def identity(asked: Config, settled: Config, digests: Mapping[str, str]) -> dict[str, Any]:
-    """`settled` has what was left to the data, such as the size of given vectors."""
+    """Return the record of a run's settings and data digests, against which a resume is checked.
+
+    `asked` is the config as the user gave it. `settled` also has the values that the data decided,
+    such as the size of pretrained vectors.
+    """
     settings = settled.model_dump(mode="json")
     others = {k: v for k, v in asked.model_dump(mode="json").items() if v != settings[k]}
     return {"settings": settings, "asked": others, "digests": dict(digests)}
 
 
 def write_record(path: Path, content: Mapping[str, Any]) -> None:
+    """Write `content` atomically as JSON, with the format version."""
     whole = {"format_version": FORMAT_VERSION, **content}
     write_atomically(path, json.dumps(whole, indent=2).encode())
 
 
 def read_record(path: Path, *keys: str) -> dict[str, Any]:
-    """What `write_record` wrote, which has a table under each of the keys."""
+    """Read what `write_record` wrote, refusing it unless each of `keys` holds a dict."""
     try:
-        then = json.loads(path.read_bytes())
-        if then["format_version"] <= FORMAT_VERSION:
-            return then | {key: dict(then[key]) for key in keys}
+        recorded = json.loads(path.read_bytes())
+        if recorded["format_version"] <= FORMAT_VERSION:
+            return recorded | {key: dict(recorded[key]) for key in keys}
     except (ValueError, KeyError, TypeError):
         raise ZooError(f"{path} is damaged. Restore it from a copy.") from None
     raise ZooError(f"A newer Text Zoo wrote {path}. Upgrade to resume the run.")
@@ -111,13 +118,17 @@ def upgrade(path: Path, config: type[Config], settings: Mapping[str, Any]) -> di
 
 
 def check_same(path: Path, config: Config, digests: Mapping[str, str], *, settled: bool) -> None:
-    """Refuse to resume with anything else. Before a config is `settled`, by what is known."""
+    """Refuse to resume a run with other settings or data than it was started with.
+
+    `settled` says whether `config` already has the values that the data decides. If not, the values
+    that were originally asked for match too.
+    """
     if not has_progress(path):
         return
-    then = read_record(path / IDENTITY, "settings", "digests")
-    settings = upgrade(path, type(config), then["settings"])
+    recorded = read_record(path / IDENTITY, "settings", "digests")
+    settings = upgrade(path, type(config), recorded["settings"])
     now = config.model_dump(mode="json")
-    asked = {} if settled else then.get("asked", now)
+    asked = {} if settled else recorded.get("asked", now)
     refuse_changes(
         path,
         [
@@ -125,16 +136,17 @@ def check_same(path: Path, config: Config, digests: Mapping[str, str], *, settle
             for name, value in now.items()
             if value not in (settings[name], asked.get(name, settings[name]))
         ]
-        or changed_digests(then["digests"], digests),
+        or changed_digests(recorded["digests"], digests),
     )
 
 
-def changed_digests(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """A run of an earlier release has fewer."""
-    return [f"other {name}" for name, value in now.items() if value != then.get(name, value)]
+def changed_digests(recorded: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Describe each digest that differs. Those that an earlier release did not record pass."""
+    return [f"other {name}" for name, value in now.items() if value != recorded.get(name, value)]
 
 
 def refuse_changes(path: Path, changes: list[str]) -> None:
+    """Raise a `ZooError` that lists `changes`, if there are any."""
     if changes:
         raise ZooError(
             f"The run in {path} was started with {', '.join(changes)}. Resume it with what it "

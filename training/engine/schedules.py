@@ -6,7 +6,7 @@ from zoo.settings import Config
 
 
 def learning_rate(config: Config, *, step: int, steps_per_epoch: int, stalls: int) -> float:
-    """The rate of step `step`, counted from 0, after `stalls` plateaus."""
+    """Return the learning rate at `step`, counted from 0, after `stalls` plateaus."""
     total = config.epochs * steps_per_epoch
     warmup = int(config.warmup * total)
     if step < warmup:

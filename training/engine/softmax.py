@@ -5,18 +5,25 @@ import tensorflow as tf
 
 
 def exact_losses(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's fused op also computes the gradient, and is slower on a CPU."""
+    """Return the [n] cross-entropies of [n, vocabulary] logits against [n] target ids.
+
+    TensorFlow's fused op is avoided: it also computes the gradient, and is slower on a CPU.
+    """
     return tf.reduce_logsumexp(logits, 1) - tf.gather(logits, targets, batch_dims=1)
 
 
 def count_tokens(ids: np.ndarray, size: int) -> np.ndarray:
-    # In parts, because bincount copies its input to 64 bits.
+    """Count how often each id occurs in `ids`, as a [size] array."""
+    # Count in parts, because bincount copies its input to 64 bits.
     parts = np.array_split(ids, 1 + len(ids) // 2**20)
     return np.sum([np.bincount(part, minlength=size) for part in parts], axis=0)
 
 
 def inclusion_chances(counts: np.ndarray, samples: int) -> np.ndarray:
-    """Each token's chance of being among `samples`, by its rank. The most frequent are certain."""
+    """Return each token's probability of being among `samples` sampled tokens, as [vocabulary].
+
+    It depends on the token's rank in `counts`. The most frequent tokens are always sampled.
+    """
     size = len(counts)
     if not 0 < samples < size:
         return np.ones(size)
@@ -28,7 +35,10 @@ def inclusion_chances(counts: np.ndarray, samples: int) -> np.ndarray:
 
 
 def sample_tokens(chances: np.ndarray, offset: tf.Tensor) -> tf.Tensor:
-    """Systematic sampling: distinct ids, as many as the chances add up to. 0 <= offset < 1."""
+    """Draw distinct token ids by systematic sampling, as many as `chances` add up to.
+
+    `offset` is a random scalar in [0, 1).
+    """
     points = tf.range(round(chances.sum()), dtype=tf.float64) + tf.cast(offset, tf.float64)
     return tf.minimum(tf.searchsorted(np.cumsum(chances), points, side="right"), len(chances) - 1)
 
@@ -43,11 +53,14 @@ def sampled_losses(
     *,
     with_batch: bool = False,
 ) -> tf.Tensor:
-    """Cross-entropy of [n, size] states, with an unbiased estimate of the softmax's denominator.
+    """Return [n] cross-entropies, using an unbiased estimate of the softmax's denominator.
 
-    A sampled token counts 1 / its chance times. The target always counts, and exactly once.
-    `with_batch` does the same for all the targets: to a model that copies from its context, they
-    are strong rivals, however rare.
+    `hidden` is [n, size], `targets` [n], `table` [vocabulary, size] and `bias` [vocabulary].
+    `chances` and `offset` are as for `sample_tokens`.
+
+    A sampled token is weighted by 1 / its chance. The target always counts, and exactly once.
+    `with_batch` does the same for all the batch's targets, because a model that copies from its
+    context scores them highly, however rare they are.
     """
     sample = sample_tokens(chances, offset)
     correction = tf.gather(np.log(np.maximum(chances, 1e-30)).astype(np.float32), sample)
@@ -59,5 +72,5 @@ def sampled_losses(
     others = tf.matmul(hidden, tf.gather(table, sample), transpose_b=True)
     others = tf.nn.bias_add(others, tf.gather(bias, sample) - correction)
     others = tf.where(targets[:, None] == sample, -1e30, others)
-    own = tf.reduce_sum(hidden * tf.gather(table, targets), 1) + tf.gather(bias, targets)
-    return tf.nn.softplus(tf.reduce_logsumexp(others, axis=1) - own)
+    target_logits = tf.reduce_sum(hidden * tf.gather(table, targets), 1) + tf.gather(bias, targets)
+    return tf.nn.softplus(tf.reduce_logsumexp(others, axis=1) - target_logits)

@@ -20,11 +20,23 @@ ModelOrName = zoo.Model | str | os.PathLike[str]
 
 
 def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **options: Any) -> Report:
-    """Score `model` on `data`, which is anything that `fit` takes as `train`."""
-    folder = _folder(model)
+    """Score a model on data, and return a `Report` whose `values` are the metrics by name.
+
+    Args:
+        model: A `zoo.Model`, a model's name or its folder.
+        data: The examples, in any form that `fit` takes as `train`.
+        encoding: The encoding of the data files.
+        **options: `runtime`, and the family's evaluation settings, which `zoo evaluate MODEL
+            --help` lists.
+
+    Example:
+        report = training.evaluate("segmenter-zh", ["今天 天气 很 好"])
+        print(report.values["f1"])
+    """
+    folder = _model_folder(model)
     task = get_training_task(folder.spec.family)
     runtime, options = split_runtime(options, getattr(model, "runtime", "float32"))
-    examples = _read(folder, data, encoding, options)
+    examples = _read_examples(folder, data, encoding, options)
     settings = task.evaluation_options.parse(options)
     return task.evaluate(_loaded(model, folder, runtime), examples, settings)
 
@@ -38,8 +50,20 @@ def explain(
     encoding: str = "utf-8",
     **options: Any,
 ) -> list[Path]:
-    """Write the family's analyses of one input, of `data`, or of both, and give their paths."""
-    folder = _folder(model)
+    """Write pictures and JSON that analyse a model's answers, and return the files' paths.
+
+    Args:
+        model: A `zoo.Model`, a model's name or its folder. Its family must have analyses.
+        item: One input to analyse, as the model's default task takes it.
+        out: The folder to write into.
+        data: A data set to analyse, as well as `item` or instead of it.
+        encoding: The encoding of the data files.
+        **options: The evaluation settings that say how to read `data`.
+
+    Example:
+        training.explain("turngpt-en", ["How are you?", "Fine, thanks."], out="analysis")
+    """
+    folder = _model_folder(model)
     task = get_training_task(folder.spec.family)
     if type(task).explain_input is TrainingTask.explain_input:
         raise zoo.ZooError(f"The family {folder.manifest.family} has no analyses to draw.")
@@ -48,29 +72,33 @@ def explain(
         checked = check_input(folder.spec.task(), item, "The input")
         jobs["input.json"] = task.explain_input, checked
     if data is not None:
-        jobs["data.json"] = task.explain_data, _read(folder, data, encoding, options)
+        jobs["data.json"] = task.explain_data, _read_examples(folder, data, encoding, options)
     path = Path(out).expanduser()
     path.mkdir(parents=True, exist_ok=True)
     loaded, written = _loaded(model, folder), []
-    for figures, (analyse, subject) in jobs.items():
+    for json_name, (analyse, subject) in jobs.items():
         found = analyse(loaded, subject)
         values = json.dumps(found.values, ensure_ascii=False).encode() + b"\n"
-        for name, content in {**found.pictures, figures: values}.items():
+        for name, content in {**found.pictures, json_name: values}.items():
             write_atomically(path / name, content)
             written.append(path / name)
     return written
 
 
-def _folder(model: ModelOrName) -> ModelFolder:
+def _model_folder(model: ModelOrName) -> ModelFolder:
+    """Return a loaded model's folder, or open the folder of a name or path."""
     return model.folder if isinstance(model, zoo.Model) else open_folder(model)
 
 
 def _loaded(model: ModelOrName, folder: ModelFolder, runtime: Runtime = "float32") -> zoo.Model:
+    """Return `model` as a `zoo.Model` on `runtime`, loading it from `folder` if necessary."""
     return model.on(runtime) if isinstance(model, zoo.Model) else zoo.Model(folder, runtime)
 
 
-def _read(folder: ModelFolder, data: Data, encoding: str, options: dict[str, Any]) -> Sequence[Any]:
-    """The file need not look like the training data, so options may say how to read it."""
+def _read_examples(
+    folder: ModelFolder, data: Data, encoding: str, options: dict[str, Any]
+) -> Sequence[Any]:
+    """Read the examples in `data`. `options` override how the model's training data was read."""
     task, config = get_training_task(folder.spec.family), folder.spec.config
     settings = task.evaluation_options.parse(options)
     reading = {k: getattr(settings, k) for k in options if k in type(config).model_fields}
@@ -79,5 +107,6 @@ def _read(folder: ModelFolder, data: Data, encoding: str, options: dict[str, Any
 
 
 def measurement(model: zoo.Model, data: str, report: Report) -> Measurement:
+    """Convert a report on the data set named `data` to an entry for the model's card."""
     method = get_training_task(model.spec.family).evaluation_method
     return Measurement(data=data, method=method, values=report.values)

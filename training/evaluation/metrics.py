@@ -10,7 +10,7 @@ CALIBRATION_BINS = 15
 
 
 def perplexity(loss: float) -> float:
-    """Convert a mean cross-entropy in nats, without overflowing on a run that has diverged."""
+    """Convert a mean cross-entropy in nats to perplexity, without overflowing if it is huge."""
     return math.exp(min(loss, 700))
 
 

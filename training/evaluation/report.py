@@ -1,4 +1,4 @@
-"""What evaluating and explaining a model give."""
+"""The results of evaluating and explaining a model."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from zoo.storage.manifest import MetricValue
 
 @dataclass(frozen=True)
 class Report:
-    """The result of `training.evaluate`."""
+    """The result of `training.evaluate`: metrics by name, detail rows and pictures to draw."""
 
     values: dict[str, MetricValue]
     details: list[dict[str, Any]] = field(default_factory=list)  # errors, or a row for each class

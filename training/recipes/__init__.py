@@ -1,7 +1,4 @@
-"""One script for each shipped model, which rebuilds it from its data.
-
-Run again after an interruption, a recipe goes on where it was.
-"""
+"""One script for each shipped model, which rebuilds it from its data."""
 
 import functools
 from collections.abc import Callable
@@ -17,7 +14,11 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 def recipe(name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of a function that takes `out`, the run's folder, and `to`, the result's."""
+    """Return a decorator that turns a function into the command that rebuilds the model `name`.
+
+    The function receives `out`, the run's folder, and `to`, the finished model's. A recipe that is
+    run again after an interruption resumes where it stopped.
+    """
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @click.command(help=f"Rebuild {name}.")
@@ -38,6 +39,7 @@ def recipe(name: str) -> Callable[[Callable[..., None]], click.Command]:
 
 
 def find(folder: Path, *patterns: str) -> Path:
+    """Return the first match at any depth in `folder`, trying each glob pattern in turn."""
     for pattern in patterns:
         if found := sorted(folder.rglob(pattern)):
             return found[0]

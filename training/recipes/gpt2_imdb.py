@@ -46,7 +46,7 @@ ABOUT = CardText(
 
 
 def read(data: Sequence[Path]) -> tuple[list[str], Path | list[str]]:
-    """The reviews to learn from, and those to measure on."""
+    """Return the training reviews and the held-out ones, from aclImdb or from separate sources."""
     from training.tasks.gpt2 import TASK
 
     *reviews, last = data
@@ -64,6 +64,7 @@ def read(data: Sequence[Path]) -> tuple[list[str], Path | list[str]]:
 @recipe("gpt2-imdb")
 @click.argument("data", type=DATA, nargs=-1, required=True, metavar="ACLIMDB | REVIEWS... HELD_OUT")
 def main(data: tuple[Path, ...], out: Path, to: Path) -> None:
+    """Train LoRA adapters on the reviews, and write the model with its held-out metrics."""
     texts, held_out = read(data)
     model = training.fit(
         "gpt2",

@@ -36,12 +36,14 @@ ABOUT = CardText(
 
 
 def read(data: Path) -> list[Path]:
+    """Return the paths of WikiText-2's training, validation and test files in `data`."""
     return [find(data, f"wiki.{split}.tokens", f"{split}.txt") for split in published.SPLITS]
 
 
 @recipe("lstm-lm-wikitext")
 @click.argument("data", type=FOLDER)
 def main(data: Path, out: Path, to: Path) -> None:
+    """Train on WikiText-2, and write the model with its test metrics."""
     train, valid, test = read(data)
     model = training.fit("lstm-lm", train=train, valid=valid, out=out, resume=True, epochs=8)
     tests: dict[str, dict[str, object]] = {

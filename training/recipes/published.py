@@ -1,4 +1,4 @@
-"""The shipped models' data, in the layouts that its makers publish."""
+"""Reading the shipped models' data sets in the layouts in which they are published."""
 
 import random
 from collections.abc import Hashable, Iterable
@@ -13,7 +13,7 @@ from zoo.models.turngpt.dialogs import Dialog, merge
 T = TypeVar("T", bound=Hashable)
 
 SPLITS = ("train", "valid", "test")
-# A corpus's files, and its name for the validation split. None where it has no splits.
+# Each corpus has a file pattern and a name for its validation split, or None if it has no splits.
 DIALOGS = {
     "dailydialog": ("dialogues_{}.txt", "validation"),
     "switchboard": ("{}/[0-9][0-9][0-9][0-9].txt", "val"),
@@ -24,7 +24,7 @@ DIALOGS = {
 
 
 def files(folder: Path, pattern: str) -> list[Path]:
-    """The matches nearest the top. Deeper ones are copies or variants, such as SGD-X."""
+    """List the shallowest matches of `pattern`. Deeper ones are copies or variants, like SGD-X."""
     if not (found := sorted(folder.rglob(pattern))):
         raise ZooError(f"There is no {pattern} in {folder}.")
     top = min(len(path.parts) for path in found)
@@ -32,14 +32,14 @@ def files(folder: Path, pattern: str) -> list[Path]:
 
 
 def seeded_order(items: Iterable[T]) -> list[T]:
-    """Without repeats, so that no item is in two slices."""
+    """Shuffle with a fixed seed, dropping duplicates so that no item is in two slices."""
     distinct = list(dict.fromkeys(items))
     random.Random(0).shuffle(distinct)
     return distinct
 
 
 def seeded_split(items: Iterable[T]) -> dict[str, list[T]]:
-    """A tenth for validation, a tenth for the test and the rest for training."""
+    """Split the distinct items into "train" (80%), "valid" and "test" (10% each), seeded."""
     order = seeded_order(items)
     if not (tenth := len(order) // 10):
         raise ZooError(f"A split needs 10 different examples or more, but got {len(order)}.")
@@ -47,7 +47,7 @@ def seeded_split(items: Iterable[T]) -> dict[str, list[T]]:
 
 
 def imdb_reviews(folder: Path, split: str, *labels: str) -> list[tuple[str, str]]:
-    """aclImdb's texts with their labels, in a seeded order. Each review is a file."""
+    """Return aclImdb's (text, label) pairs in a seeded order. Each review is a file."""
     return seeded_order(
         (" ".join(read_lines(path)).strip(), label)
         for label in labels
@@ -56,26 +56,28 @@ def imdb_reviews(folder: Path, split: str, *labels: str) -> list[tuple[str, str]
 
 
 def training_files(corpus: str) -> str:
+    """Return the glob pattern of a dialog corpus's training files."""
     return DIALOGS[corpus][0].format("train")
 
 
 def dialogs(folder: Path, corpus: str, split: str) -> list[Dialog]:
+    """Read the "train", "valid" or "test" dialogs of one of the corpora in `DIALOGS`."""
     from training.tasks.turngpt import TASK
 
     pattern, valid = DIALOGS[corpus]
     paths = files(folder, pattern.format(valid if split == "valid" else split))
     if corpus == "switchboard":
-        return [_call(path) for path in paths]
+        return [_read_switchboard_call(path) for path in paths]
     found = list(TASK().load(paths, "utf-8", TurnConfig())[0])
     if valid is None:
         return seeded_split(found)[split]
     if (corpus, split) == ("dailydialog", "train"):  # it repeats some of the held-out dialogs
-        validation = {*dialogs(folder, corpus, "valid"), *dialogs(folder, corpus, "test")}
-        return [dialog for dialog in found if dialog not in validation]
+        held_out = {*dialogs(folder, corpus, "valid"), *dialogs(folder, corpus, "test")}
+        return [dialog for dialog in found if dialog not in held_out]
     return found
 
 
-def _call(path: Path) -> Dialog:
-    """A Switchboard call, whose lines are speaker|text|dialog act."""
+def _read_switchboard_call(path: Path) -> Dialog:
+    """Read a Switchboard call, whose lines are speaker|text|dialog act."""
     lines = (line.partition("|") for line in read_lines(path))
     return merge((speaker, rest.rsplit("|", 1)[0]) for speaker, _, rest in lines)

@@ -60,6 +60,7 @@ ABOUT = CardText(
 
 
 def read(icwb2: Path) -> tuple[Path, dict[str, dict[str, Path]]]:
+    """Return PKU's training file, and the `evaluate` arguments of each test set by name."""
     tests = {
         # AS alone calls its file as_testing_gold.
         f"{name} test": {"data": find(icwb2, f"{name.lower()}_test*_gold.utf8")}
@@ -72,6 +73,7 @@ def read(icwb2: Path) -> tuple[Path, dict[str, dict[str, Path]]]:
 @click.argument("icwb2", type=FOLDER)
 @click.argument("vectors", type=Path)
 def main(icwb2: Path, vectors: Path, out: Path, to: Path) -> None:
+    """Train on the PKU corpus, and write the model with its metrics on the four test sets."""
     train, tests = read(icwb2)
     model = training.fit(
         "segmenter",

@@ -44,7 +44,7 @@ ABOUT = CardText(
 
 
 def read(data: Path) -> list[Any]:
-    """The three splits: a folder's files, or one table's pairs."""
+    """Return the training, validation and test data: a folder's files, or a table's split."""
     from training.tasks.seq2seq import TASK
 
     if data.is_dir():
@@ -58,6 +58,7 @@ def read(data: Path) -> list[Any]:
 @recipe("seq2seq-starwars")
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 def main(data: Path, out: Path, to: Path) -> None:
+    """Train on the titles and first sentences, and write the model with its test metrics."""
     train, valid, test = read(data)
     model = training.fit("seq2seq", train=train, valid=valid, out=out, resume=True)
     ship(model, to, ABOUT, {"Wookieepedia test": {"data": test}})

@@ -1,4 +1,4 @@
-"""From a finished run to a small folder with a full card, as the shipped models have."""
+"""Turning a finished run into a small model folder with a full card, like the shipped models."""
 
 import logging
 from collections.abc import Mapping
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 def ship(
     model: zoo.Model, to: Path, about: CardText, tests: Mapping[str, Mapping[str, Any]]
 ) -> None:
-    """Write `model` to `to` in float16, and put that copy's figures in its card.
+    """Write `model` to `to` in float16, evaluate that copy, and put its metrics in its card.
 
-    `tests` has, under a name for each figure, the arguments of `training.evaluate`.
+    `tests` maps each test set's name to the keyword arguments of `training.evaluate`.
     """
     from training.evaluation.api import evaluate, measurement
 

@@ -13,17 +13,21 @@ _TELEPHONE = re.compile(r"(?<![\w.,])\d(?:[ -]?\d){6,13}(?!\w)")
 _NUMBER = re.compile(r"(?<![\w.,])\d{1,3}(?!\w|[.,]\d)")
 
 
-def spell_numbers(text: str, chance: random.Random) -> str:
-    """Telephone numbers digit by digit, and whole numbers below a thousand."""
+def spell_numbers(text: str, rng: random.Random) -> str:
+    """Spell out telephone numbers digit by digit, and whole numbers below a thousand in words.
+
+    `rng` chooses between "zero" and "oh" for each telephone number.
+    """
 
     def digits(found: re.Match[str]) -> str:
-        names = [chance.choice(["zero", "oh"]), *_SMALL[1:10]]
+        names = [rng.choice(["zero", "oh"]), *_SMALL[1:10]]
         return " ".join(names[int(char)] for char in found[0] if char.isdecimal())
 
     return _NUMBER.sub(lambda found: _spell(int(found[0])), _TELEPHONE.sub(digits, text))
 
 
 def _spell(number: int) -> str:
+    """Return the English words for a number from 0 to 999."""
     if number < 20:
         return _SMALL[number]
     if number < 100:

@@ -19,12 +19,13 @@ from zoo.storage.manifest import CardText, DataCredit
 log = logging.getLogger("training.recipes")  # __name__ is __main__
 
 TESTS = {"DailyDialog": "dailydialog", "Switchboard": "switchboard", "SGD": "sgd", "CCPE": "ccpe"}
-# Words of each corpus. The first stage leaves CCPE out, to show how the model does on new speech.
+# Each stage takes this many words from each corpus. The first leaves CCPE out, to show how the
+# model does on new speech.
 FIRST = {"dailydialog": 130_000, "switchboard": 90_000, "sgd": 80_000, "taskmaster4": 10_000}
 SECOND = {"dailydialog": 170_000, "switchboard": 100_000, "sgd": 100_000, "ccpe": 80_000}
 THIRD = {"dailydialog": 220_000, "switchboard": 140_000, "sgd": 1_100_000, "ccpe": 40_000}
-SPELT_SHARE = 0.4
-TURNS_A_PART = 60
+SPOKEN_NUMBERS_SHARE = 0.4
+TURNS_PER_PART = 60
 
 GOOGLE = "https://github.com/google-research-datasets"
 ABOUT = CardText(
@@ -92,6 +93,7 @@ ABOUT = CardText(
 
 
 def read(data: Path, corpus: str, split: str) -> list[Dialog]:
+    """Read one split of a corpus under `data`, in its published layout or from prepared files."""
     from training.tasks.turngpt import TASK
 
     folder = data / corpus
@@ -108,14 +110,15 @@ def read(data: Path, corpus: str, split: str) -> list[Dialog]:
 
 
 def shuffled(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
-    """Long calls are cut into parts, so that a sample has many speakers."""
+    """Return a split's dialogs in a seeded order, cutting long ones so samples vary in speaker."""
     dialogs = read(data, corpus, split)
-    parts = [d[i : i + TURNS_A_PART] for d in dialogs for i in range(0, len(d), TURNS_A_PART)]
+    parts = [d[i : i + TURNS_PER_PART] for d in dialogs for i in range(0, len(d), TURNS_PER_PART)]
     random.Random(0).shuffle(parts)
     return iter(parts)
 
 
 def take(sources: Mapping[str, Iterator[Dialog]], words: Mapping[str, int]) -> list[Dialog]:
+    """Draw dialogs from each corpus's iterator until its quota in `words` is reached."""
     taken = []
     for corpus, left in words.items():
         for dialog in sources[corpus]:
@@ -127,10 +130,11 @@ def take(sources: Mapping[str, Iterator[Dialog]], words: Mapping[str, int]) -> l
 
 
 def with_spoken_numbers(dialogs: list[Dialog]) -> list[Dialog]:
-    chance = random.Random(0)
+    """Return the dialogs, with numbers spelled out in a seeded random share of them."""
+    rng = random.Random(0)
     return [
-        tuple(spell_numbers(turn, chance) for turn in dialog)
-        if chance.random() < SPELT_SHARE
+        tuple(spell_numbers(turn, rng) for turn in dialog)
+        if rng.random() < SPOKEN_NUMBERS_SHARE
         else dialog
         for dialog in dialogs
     ]
@@ -139,6 +143,7 @@ def with_spoken_numbers(dialogs: list[Dialog]) -> list[Dialog]:
 @recipe("turngpt-en")
 @click.argument("data", type=FOLDER)
 def main(data: Path, out: Path, to: Path) -> None:
+    """Train in three stages, and write the model with its metrics on the four test sets."""
     unused = {corpus: shuffled(data, corpus, "train") for corpus in FIRST | SECOND}
 
     def validation(corpora: list[str], words: int) -> list[Dialog]:

@@ -45,7 +45,7 @@ ABOUT = CardText(
 
 
 def read(sst2: Path, imdb: Path) -> tuple[list[Any], dict[str, Any]]:
-    """The examples to learn from, and the data of each test."""
+    """Return the training examples sampled from SST-2 and IMDB, and each test set by name."""
     from training.data.readers.labelled import read_labelled
 
     def sample(path: Path, size: int) -> list[Any]:
@@ -65,6 +65,7 @@ def read(sst2: Path, imdb: Path) -> tuple[list[Any], dict[str, Any]]:
 @click.argument("sst2", type=FOLDER)
 @click.argument("imdb", type=FOLDER)
 def main(sst2: Path, imdb: Path, out: Path, to: Path) -> None:
+    """Train on SST-2 and IMDB, and write the model with its metrics on both."""
     train, tests = read(sst2, imdb)
     model = training.fit(
         "vib",

@@ -1,4 +1,4 @@
-"""Searching settings: a run for each trial, and the best one's model in the search's folder."""
+"""Hyperparameter search: one run for each trial, and the best model in the search's folder."""
 
 import gc
 import logging
@@ -59,18 +59,34 @@ def tune(
     resume: bool = False,
     **settings: Any,
 ) -> zoo.Model:
-    """Train with the settings in `space`, and leave the best model in `out`.
+    """Train a model for each trial of the settings in `space`, and return the best one.
 
-    `space` has a list of values or a `Range` for each setting. With `trials` or a range the search
-    is at random, and otherwise the whole grid. The other arguments are those of `fit`.
+    Args:
+        family: The model family's name, such as "vib".
+        train: The training data, in any form that `fit` takes.
+        out: The folder for the best model, the trials, their logs and trials.csv.
+        space: A list of values or a `Range` for each setting to search.
+        trials: How many trials to draw at random. By default the search tries the whole grid or, if
+            `space` has a range, draws 10.
+        valid: The validation data. By default it is a seeded share of `train`.
+        from_model: A model whose weights every trial starts from.
+        config: A TOML file of settings, which `space` and `settings` override.
+        encoding: The encoding of the data files.
+        max_minutes: Pause the search after this long, keeping the best model so far.
+        resume: Whether to continue the search that `out` holds.
+        **settings: The settings that all trials share.
+
+    Example:
+        space = {"learning_rate": training.Range(1e-4, 1e-2), "batch_size": [16, 32]}
+        model = training.tune("vib", train="examples/vib.csv", out="runs/search", space=space)
     """
     deadline, path = runner.deadline_in(max_minutes), Path(out).expanduser()
-    _check(space, settings, valid)
-    declared = get_family(family).config
-    in_file = read_toml(config, declared) if config else {}
-    tried = plan(declared, space, trials, declared.read("seed", in_file | settings))
-    if resume and (then := _read_record(path, declared)):
-        tried = resume_plan(declared, space, tried, list(then["trials"].values()))
+    _check_searchable(space, settings, valid)
+    config_class = get_family(family).config
+    in_file = read_toml(config, config_class) if config else {}
+    tried = plan(config_class, space, trials, config_class.read("seed", in_file | settings))
+    if resume and (record := _read_record(path, config_class)):
+        tried = resume_plan(config_class, space, tried, list(record["trials"].values()))
     chosen = {
         f"{number:03}": choose_config(family, from_model, config, {**settings, **values})
         for number, values in enumerate(tried, 1)
@@ -95,7 +111,7 @@ def tune(
         search = Search(path, list(space), configs, first)
         log.info("Watch it with: tensorboard --logdir %s", shlex.quote(str(path / "logs")))
         for name in [name for name in chosen if name not in search.results]:
-            log.info("Trial %d of %d: %s", int(name), len(chosen), search.spelt(name))
+            log.info("Trial %d of %d: %s", int(name), len(chosen), search.describe_trial(name))
             with suppress_notes():
                 data = first if name == "001" else read(name)
             search.run(name, data, deadline)
@@ -104,7 +120,12 @@ def tune(
         if len(search.results) < len(chosen):
             log.info("Paused, with trials left. To go on, %s.", runner.RESUME)
         best = search.best()
-        log.info("The best is trial %d: %s. See %s.", int(best), search.spelt(best), path / TABLE)
+        log.info(
+            "The best is trial %d: %s. See %s.",
+            int(best),
+            search.describe_trial(best),
+            path / TABLE,
+        )
         with suppress_notes():
             data = first if best == "001" else read(best)
         folder = open_folder(path / "trials" / best)
@@ -112,7 +133,8 @@ def tune(
         return runner.finish(data, path)
 
 
-def _check(space: Space, settings: Mapping[str, Any], valid: Data | None) -> None:
+def _check_searchable(space: Space, settings: Mapping[str, Any], valid: Data | None) -> None:
+    """Refuse several workers, settings both searched and fixed, and trials with varying splits."""
     if count_workers() > 1:
         raise zoo.ZooError("A search runs on one machine. Unset TF_CONFIG.")
     if both := sorted(space.keys() & settings):
@@ -124,6 +146,7 @@ def _check(space: Space, settings: Mapping[str, Any], valid: Data | None) -> Non
 
 
 def _check_destination(path: Path, resume: bool) -> None:
+    """Refuse a folder that holds other files, or a search in progress without `resume`."""
     if not (path / SEARCH).exists():
         run_directory.check_unused(path, "search")
     elif not resume and any(map(run_directory.has_progress, path.glob("trials/*"))):
@@ -131,20 +154,23 @@ def _check_destination(path: Path, resume: bool) -> None:
 
 
 def _read_record(path: Path, config: type[Config]) -> dict[str, Any] | None:
-    """Read the search's record, unless it has no progress and so may start again."""
+    """Read search.json, or return None if no trial has progress and the search may start again."""
     if not (
         (path / SEARCH).exists() and any(map(run_directory.has_progress, path.glob("trials/*")))
     ):
         return None
-    then = run_directory.read_record(path / SEARCH, "trials", "digests", "results")
+    record = run_directory.read_record(path / SEARCH, "trials", "digests", "results")
     trials = {
-        name: run_directory.upgrade(path, config, each) for name, each in then["trials"].items()
+        name: run_directory.upgrade(path, config, each) for name, each in record["trials"].items()
     }
-    return then | {"trials": trials}
+    return record | {"trials": trials}
 
 
 class Search:
-    """The trials' settings and results, as the folder records them."""
+    """Runs a search's trials, and records their settings and results in its folder.
+
+    `names` are the searched settings, and `configs` has all of each trial's settings by trial name.
+    """
 
     def __init__(
         self, path: Path, names: Sequence[str], configs: Mapping[str, Any], first: TrainingData
@@ -152,17 +178,18 @@ class Search:
         self.path, self.names, self.configs, self.digests = path, names, configs, first.digests
         self.results: dict[str, dict[str, Any]] = {}  # of the trials that have ended
         self.unfinished: str | None = None
-        if then := _read_record(path, type(first.config)):
-            self._check_same(then)
-            self.results = then["results"]
+        if record := _read_record(path, type(first.config)):
+            self._check_unchanged(record)
+            self.results = record["results"]
         else:
             shutil.rmtree(path / "logs", ignore_errors=True)  # of a search that came to nothing
         run_directory.remove_scratch_files(path)
-        self._record()
+        self._save_results()
 
-    def _check_same(self, then: Mapping[str, Any]) -> None:
-        changes = run_directory.changed_digests(then["digests"], self.digests)
-        for name, before in then["trials"].items():
+    def _check_unchanged(self, record: Mapping[str, Any]) -> None:
+        """Refuse to resume if the data or the trials differ from the recorded ones."""
+        changes = run_directory.changed_digests(record["digests"], self.digests)
+        for name, before in record["trials"].items():
             if name in self.configs:
                 changes = changes or [
                     f"{key}={before[key]} in trial {int(name)} (now {value})"
@@ -170,19 +197,23 @@ class Search:
                     if value != before[key]
                 ]
             elif (self.path / "trials" / name).exists():
-                changes = changes or [f"{len(then['trials'])} trials"]
+                changes = changes or [f"{len(record['trials'])} trials"]
         run_directory.refuse_changes(self.path, changes)
 
-    def spelt(self, name: str) -> str:
-        return " ".join(f"{key}={_spelt(self.configs[name][key])}" for key in self.names)
+    def describe_trial(self, name: str) -> str:
+        """Format the searched settings of trial `name` as "key=value key=value"."""
+        return " ".join(f"{key}={_format_setting(self.configs[name][key])}" for key in self.names)
 
     def run(self, name: str, data: TrainingData, deadline: float) -> None:
-        place, spec = self.path / "trials" / name, data.create_spec()
-        board = LogSettings(self.path / "logs" / name, self._shown(name))
-        self._declare(data.task.metric(spec.config))
-        (place / run_directory.CHECKPOINTS).mkdir(parents=True, exist_ok=True)
+        """Train trial `name` and record its result, unless it pauses before it has finished."""
+        trial_path, spec = self.path / "trials" / name, data.create_spec()
+        log_settings = LogSettings(self.path / "logs" / name, self._hparams(name))
+        self._write_hparams_config(data.task.metric(spec.config))
+        (trial_path / run_directory.CHECKPOINTS).mkdir(parents=True, exist_ok=True)
         try:
-            run = runner.train_run(data, spec, place, current_cluster(), deadline, (), board)
+            run = runner.train_run(
+                data, spec, trial_path, current_cluster(), deadline, (), log_settings
+            )
         except Diverged as error:
             log.warning("Trial %d has diverged. %s", int(name), error)
             self.results[name] = {}
@@ -198,12 +229,13 @@ class Search:
             scale = digest([data.digests["validation data"], *tokens])
             self.results[name] = {"rank": run.rank(run.best), "figures": figures, "scale": scale}
             log.info("Trial %d: %s %s.", int(name), run.metric, format_value(run.best[run.metric]))
-        self._record()
-        shutil.rmtree(place / run_directory.CHECKPOINTS)
+        self._save_results()
+        shutil.rmtree(trial_path / run_directory.CHECKPOINTS)
         keras.backend.clear_session()
         gc.collect()
 
     def best(self) -> str:
+        """Return the best finished trial's name or, if there is none, the paused trial's."""
         ranks = {name: list(result["rank"]) for name, result in self.results.items() if result}
         if len({result["scale"] for result in self.results.values() if result}) > 1:
             log.warning(
@@ -215,7 +247,8 @@ class Search:
             return best
         raise zoo.ZooError("No trial has given a model. Try a lower learning_rate.")
 
-    def _record(self) -> None:
+    def _save_results(self) -> None:
+        """Write the trials' settings and results to search.json and trials.csv."""
         content = {"trials": self.configs, "digests": self.digests, "results": self.results}
         run_directory.write_record(self.path / SEARCH, content)
         figures = {name: result.get("figures", {}) for name, result in self.results.items()}
@@ -223,25 +256,26 @@ class Search:
         with table_writer(self.path / TABLE, ",", ".") as write:
             write(["trial", *self.names, *keys])
             for name, each in figures.items():
-                values = (_spelt(self.configs[name][key]) for key in self.names)
+                values = (_format_setting(self.configs[name][key]) for key in self.names)
                 write([name, *values, *(each.get(key, "diverged") for key in keys)])
 
-    def _shown(self, name: str) -> dict[str, Any]:
-        """HParams wants one type in a column."""
+    def _hparams(self, name: str) -> dict[str, Any]:
+        """Return a trial's searched settings for TensorBoard, which wants one type per column."""
         return {
-            key: float(value) if self._is_number(key) else _spelt(value)
+            key: float(value) if self._is_number(key) else _format_setting(value)
             for key, value in self.configs[name].items()
             if key in self.names
         }
 
     def _is_number(self, key: str) -> bool:
+        """Tell whether the setting `key` is a number in every trial."""
         return all(type(config[key]) in (int, float) for config in self.configs.values())
 
-    def _declare(self, metric: str) -> None:
-        """Tell HParams which few of the logged figures to show."""
+    def _write_hparams_config(self, metric: str) -> None:
+        """Tell TensorBoard's HParams dashboard which settings and metrics to show."""
         for earlier in (self.path / "logs").glob("events.*"):  # it may list fewer values
             earlier.unlink()
-        shown = [self._shown(name) for name in self.configs]
+        shown = [self._hparams(name) for name in self.configs]
         columns = [
             hparams.HParam(k, hparams.Discrete({each[k] for each in shown})) for k in self.names
         ]
@@ -254,5 +288,5 @@ class Search:
             hparams.hparams_config(columns, metrics)
 
 
-def _spelt(value: Any) -> str:
+def _format_setting(value: Any) -> str:
     return "none" if value is None else cell_text(value)

@@ -19,7 +19,18 @@ _RANGE = re.compile(r"([-+]?[\d.]*\d(?:e[-+]?\d+)?)\.\.([-+]?[\d.]*\d(?:e[-+]?\d
 
 
 class Range(NamedTuple):
-    """Drawn on a log scale if `high` is ten times a positive `low` or more, or else evenly."""
+    """An interval from which `tune` draws a numeric setting at random.
+
+    The draw is log-uniform if `low` is positive and `high` is at least ten times as large, and
+    otherwise uniform. An integer setting gets whole numbers.
+
+    Args:
+        low: The smallest value.
+        high: The largest value.
+
+    Example:
+        space = {"learning_rate": Range(1e-4, 1e-2), "dropout": Range(0.1, 0.5)}
+    """
 
     low: float
     high: float
@@ -29,7 +40,7 @@ Space = Mapping[str, Sequence[Any] | Range]
 
 
 def read_space(config: type[Config], assignments: Iterable[str]) -> Space:
-    """From `--try KEY=A,B,C` and `--try KEY=LOW..HIGH`. A repeated key adds values."""
+    """Parse `--try KEY=A,B,C` and `--try KEY=LOW..HIGH` values. A repeated key adds values."""
     space: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
@@ -54,15 +65,15 @@ def read_space(config: type[Config], assignments: Iterable[str]) -> Space:
 
 
 def plan(config: type[Config], space: Space, trials: int | None, seed: int) -> list[dict[str, Any]]:
-    """Each trial's settings: a whole grid or, with `trials` or a range, a seeded random draw.
+    """Return each trial's settings: the whole grid or, with `trials` or a range, a seeded draw.
 
-    Neither depends on results, so all can be checked before the first is trained. More `trials`
-    give the same ones first.
+    The plan does not depend on results, so every trial can be checked before the first is trained.
+    Raising `trials` keeps the earlier trials and adds new ones after them.
     """
     from sklearn.model_selection import ParameterGrid, ParameterSampler
 
     for name, values in space.items():
-        _check(config, name, values)
+        _check_values(config, name, values)
     if not space:
         raise ZooError("Give a setting to search, such as --try learning_rate=0.001,0.005.")
     at_random = trials is not None or any(isinstance(values, Range) for values in space.values())
@@ -76,7 +87,10 @@ def plan(config: type[Config], space: Space, trials: int | None, seed: int) -> l
     distributions = {name: _distribution(config, name, values) for name, values in space.items()}
     proposed: list[dict[str, Any]] = []
     for draw in ParameterSampler(distributions, DRAWS_PER_TRIAL * count, random_state=seed):
-        trial = {name: _value(config, name, values, draw[name]) for name, values in space.items()}
+        trial = {
+            name: _value_from_draw(config, name, values, draw[name])
+            for name, values in space.items()
+        }
         if trial not in proposed:
             proposed.append(trial)
         if len(proposed) == count:
@@ -98,31 +112,37 @@ def resume_plan(
     """
     # Planned trials are matched first, because a record cannot tell two files of one name apart.
     unused = list(planned)
-    forms = [{name: _saved(config, name, each[name]) for name in space} for each in planned]
+    forms = [{name: _json_value(config, name, each[name]) for name in space} for each in planned]
     kept = []
     for settings in recorded:
         if (form := {name: settings[name] for name in space}) in forms:
             kept.append(unused.pop(forms.index(form)))
             forms.remove(form)
         else:
-            kept.append({name: _nearest(config, name, space[name], form[name]) for name in space})
+            kept.append(
+                {name: _fit_to_space(config, name, space[name], form[name]) for name in space}
+            )
     return [*kept, *unused][: len(planned)]
 
 
-def _saved(config: type[Config], name: str, value: Any) -> Any:
+def _json_value(config: type[Config], name: str, value: Any) -> Any:
     """Return a setting's value in the form in which JSON records it."""
     parsed = config.model_construct(**{name: config.read(name, {name: value})})
     return parsed.model_dump(mode="json", include={name})[name]
 
 
-def _nearest(config: type[Config], name: str, values: Sequence[Any], recorded: Any) -> Any:
+def _fit_to_space(config: type[Config], name: str, values: Sequence[Any], recorded: Any) -> Any:
+    """Clip `recorded` to a range, or return the listed value that matches it, or else the first."""
     if not isinstance(values, Range):
-        return next((each for each in values if _saved(config, name, each) == recorded), values[0])
+        return next(
+            (each for each in values if _json_value(config, name, each) == recorded), values[0]
+        )
     low, high = _bounds(config, name, values)
     return low if recorded is None else min(max(recorded, low), high)
 
 
-def _check(config: type[Config], name: str, values: Sequence[Any]) -> None:
+def _check_values(config: type[Config], name: str, values: Sequence[Any]) -> None:
+    """Raise `ZooError` unless `name` is a setting and `values` is a usable list or range for it."""
     if name not in config.model_fields:
         raise unknown_name("setting", name, config.model_fields)
     if not isinstance(values, Range):
@@ -137,12 +157,14 @@ def _check(config: type[Config], name: str, values: Sequence[Any]) -> None:
 
 
 def _bounds(config: type[Config], name: str, values: Range) -> tuple[float, float]:
+    """Return a range's ends, rounded inwards if the setting is an integer."""
     if config.accepts(name, float):
         return values
     return math.ceil(values.low), math.floor(values.high)
 
 
 def _distribution(config: type[Config], name: str, values: Sequence[Any]) -> Any:
+    """Return the SciPy distribution to draw from: over a range's values or a list's indices."""
     from scipy import stats
 
     if not isinstance(values, Range):
@@ -155,8 +177,9 @@ def _distribution(config: type[Config], name: str, values: Sequence[Any]) -> Any
     return stats.uniform(low, high - low)
 
 
-def _value(config: type[Config], name: str, values: Sequence[Any], drawn: Any) -> Any:
+def _value_from_draw(config: type[Config], name: str, values: Sequence[Any], drawn: Any) -> Any:
+    """Convert a draw to the setting's value: a list's item, or a rounded number in the range."""
     if not isinstance(values, Range):
         return values[drawn]
     rounded = float(f"{drawn:.3g}") if config.accepts(name, float) else math.floor(drawn)
-    return _nearest(config, name, values, rounded)
+    return _fit_to_space(config, name, values, rounded)

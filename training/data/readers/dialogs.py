@@ -1,4 +1,4 @@
-"""Dialogs: JSON, DailyDialog's __eou__ lines, and tables with an utterance a row."""
+"""Reading dialogs from JSON, DailyDialog's __eou__ lines, or tables with one utterance per row."""
 
 import contextlib
 import logging
@@ -38,7 +38,7 @@ DIALOG_KEYS = [
 
 
 class Utterance(NamedTuple):
-    """A table's row."""
+    """One row of a dialog table: the dialog's id, the speaker and what they said."""
 
     dialog: str
     speaker: str
@@ -47,7 +47,7 @@ class Utterance(NamedTuple):
 
 def read_dialogs(path: Path, encoding: str, config: TurnConfig) -> list[Dialog]:
     """Read the dialogs in a file of any supported format."""
-    unit, items = _items(path, encoding, config)
+    unit, items = _read_records(path, encoding, config)
     found = []
     for number, item in items:
         try:
@@ -62,13 +62,16 @@ def dialogs_from_items(items: Sequence[Any], config: TurnConfig) -> list[Dialog]
     return _group_utterances(convert_items(items, lambda item: _dialog_or_utterance(item, config)))
 
 
-def _items(path: Path, encoding: str, config: TurnConfig) -> tuple[str, Iterable[tuple[int, Any]]]:
+def _read_records(
+    path: Path, encoding: str, config: TurnConfig
+) -> tuple[str, Iterable[tuple[int, Any]]]:
+    """Detect the file's format, and return "line" or "item" with its numbered raw records."""
     lines = None
     if file_suffix(path) not in SHEET_KINDS:
         lines = list(read_lines(path, encoding))
         filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
         if filled and filled[0][1].lstrip().startswith(("{", "[")):
-            return _json(path, lines, len(filled))
+            return _parse_json_records(path, lines, len(filled))
         if not filled or END_OF_UTTERANCE in filled[0][1].lower():
             return "line", filled
     given = filter(None, (config.dialog_column, config.speaker_column, config.text_column))
@@ -84,8 +87,13 @@ def _items(path: Path, encoding: str, config: TurnConfig) -> tuple[str, Iterable
     return "line", ((number, blank | row) for number, row in table.rows)
 
 
-def _json(path: Path, lines: Sequence[str], filled: int) -> tuple[str, Iterable[tuple[int, Any]]]:
-    """A list may be one dialog's turns, so it takes more to tell what the file is."""
+def _parse_json_records(
+    path: Path, lines: Sequence[str], filled: int
+) -> tuple[str, Iterable[tuple[int, Any]]]:
+    """Parse JSON or JSON Lines, and return "item" or "line" with the numbered records.
+
+    A list may be one dialog's turns or many dialogs, so its contents decide which.
+    """
     if file_suffix(path) == ".json" or filled > 1:
         with contextlib.suppress(ValueError):  # it may be JSON Lines all the same
             whole = pydantic_core.from_json("\n".join(lines))
@@ -95,6 +103,7 @@ def _json(path: Path, lines: Sequence[str], filled: int) -> tuple[str, Iterable[
 
 
 def _dialog_or_utterance(item: Any, config: TurnConfig) -> Dialog | Utterance:
+    """Parse a raw record as a whole dialog or, if it is a table's row, as one utterance."""
     if isinstance(item, str):
         if END_OF_UTTERANCE not in item.lower():
             raise ZooError(f"expected a list of turns, or {END_OF_UTTERANCE} after each turn.")
@@ -113,7 +122,7 @@ def _dialog_or_utterance(item: Any, config: TurnConfig) -> Dialog | Utterance:
 
 
 def _pick_columns(names: Sequence[str], config: TurnConfig) -> list[str]:
-    """The columns of texts, speakers and dialogs."""
+    """Return the names of the text, speaker and dialog columns, in that order."""
     if not config.header:
         keys = ("dialog_column", "speaker_column", "text_column")
         return columns_by_position(names, {key: getattr(config, key) for key in keys})[::-1]
@@ -134,7 +143,7 @@ def _pick_columns(names: Sequence[str], config: TurnConfig) -> list[str]:
 
 
 def _group_utterances(items: Sequence[Dialog | Utterance]) -> list[Dialog]:
-    """One source's dialogs. Rows with the same id are one, in the order they come."""
+    """Join utterances with the same dialog id, in order, and return all non-empty dialogs."""
     rows: dict[str, list[tuple[str, str]]] = {}
     dialogs = []
     for item in items:

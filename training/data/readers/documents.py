@@ -1,4 +1,4 @@
-"""Documents: a text file's lines or paragraphs, the whole file, or a table's column."""
+"""Reading documents: a text file's lines or paragraphs, the whole file, or a table's column."""
 
 import reprlib
 import statistics
@@ -21,6 +21,11 @@ LONG_DOCUMENT = 1000  # characters
 def read_documents(
     path: Path, encoding: str, unit: str, column: str | None, has_header: bool = True
 ) -> list[str]:
+    """Read a table's text column, or a text file's non-empty documents.
+
+    `unit` is "line", "paragraph", "file" or "auto", which picks "file" for hard-wrapped text and
+    otherwise "line".
+    """
     if column or is_table(path, encoding, ["text"]):
         return read_column(path, encoding, column, has_header)
     lines = list(read_lines(path, encoding))
@@ -37,7 +42,7 @@ def read_documents(
 
 
 def _is_wrapped(lines: Sequence[str]) -> bool:
-    """Whether most lines break off near one margin in mid-sentence, as in a plain-text book."""
+    """Tell whether most lines break near one margin in mid-sentence, as in a plain-text book."""
     filled = [line.rstrip() for line in lines if line.strip()]
     if len(filled) < 20:
         return False
@@ -47,6 +52,7 @@ def _is_wrapped(lines: Sequence[str]) -> bool:
 
 
 def document(item: Any, column: str | None) -> str:
+    """Return the text of one example given in Python, which is a string or a table's row."""
     if not isinstance(text := text_of(item, [column or "text"]), str):
         raise ZooError(
             f"expected a text, but got {reprlib.repr(item)}. In a table, name its column "
@@ -56,15 +62,15 @@ def document(item: Any, column: str | None) -> str:
 
 
 def split_documents(texts: Sequence[str], config: Config) -> tuple[list[str], list[str]]:
-    """Whole documents are held out or, of a few long ones, the end of each."""
+    """Split into (training, validation) by document or, for a few long ones, by their ends."""
     if len(set(texts)) >= FEW_DOCUMENTS or max(map(len, texts)) < LONG_DOCUMENT:
         return random_split(texts, config)
-    parts = [_cut(text, round(len(text) * config.valid_share)) for text in texts]
+    parts = [_split_tail(text, round(len(text) * config.valid_share)) for text in texts]
     return [first for first, _ in parts if first], [last for _, last in parts if last]
 
 
-def _cut(text: str, tail: int) -> tuple[str, str]:
-    """About `tail` characters from the end: before a line break or a space, if one is near."""
+def _split_tail(text: str, tail: int) -> tuple[str, str]:
+    """Split `text` about `tail` characters from its end, at a nearby line break or space."""
     place = len(text) - tail
     breaks = (text.find(mark, place, place + tail // 2) for mark in "\n ")
     place = next((found for found in breaks if found >= 0), place)

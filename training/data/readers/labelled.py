@@ -1,4 +1,4 @@
-"""Labelled texts or pairs, from a table's columns. Labels stay the text that was typed."""
+"""Reading labelled texts or pairs from tables and folders. Labels stay the text that was typed."""
 
 import json
 import math
@@ -29,22 +29,28 @@ from zoo.notes import note
 
 NAMES = {n.casefold() for group in (*PAIRS, TEXT_NAMES, LABELS, CLASSES, VALUES) for n in group}
 
-_COLA = re.compile(r"\S+\t(?P<label>[01])\t[*?]*\t(?P<text>[^\t]+)")  # GLUE's one without a header
+_COLA = re.compile(r"\S+\t(?P<label>[01])\t[*?]*\t(?P<text>[^\t]+)")  # CoLA has no header row
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Labelled(NamedTuple):
+    """One classification or regression example. `pair` is its second text, if it has one."""
+
     text: str
     pair: str | None
     label: str
 
 
 def label_key(label: str) -> str:
-    """What labels of one class share. pandas turns 1 into 1.0 as soon as one cell is empty."""
+    """Normalise a label for comparison, ignoring case, outer spaces and a whole number's ".0".
+
+    pandas turns 1 into 1.0 as soon as one cell is empty.
+    """
     return re.sub(r"^(-?\d+)\.0$", r"\1", label.strip().casefold())
 
 
 def number(label: str) -> float | None:
+    """Parse a label as a finite number, allowing a decimal comma, or return None."""
     value = float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else math.nan
     return value if math.isfinite(value) else None
 
@@ -54,7 +60,7 @@ def _column_settings(config: VibConfig) -> dict[str, str | None]:
 
 
 def pick_columns(table: Table, config: VibConfig) -> Labelled:
-    """The names of the columns of texts, second texts and labels."""
+    """Choose the text, pair and label columns, and return their names as a `Labelled`."""
     if not config.header:
         return _pick_by_position(table, config)
     columns = table.columns
@@ -74,7 +80,7 @@ def pick_columns(table: Table, config: VibConfig) -> Labelled:
     if len(unused) == 1 and not is_id_name(unused[0]):  # the only column left takes the open role
         if text:
             label = label or unused[0]
-        elif label and not holds_ids(_cells(table, unused[0])):
+        elif label and not holds_ids(_column_values(table, unused[0])):
             text = unused[0]
     if not (text and label) or (config.pairs and not pair):
         raise ZooError(
@@ -85,11 +91,12 @@ def pick_columns(table: Table, config: VibConfig) -> Labelled:
 
 
 def _pick_by_position(table: Table, config: VibConfig) -> Labelled:
+    """Choose the text, pair and label columns of a table that has no header."""
     settings = _column_settings(config)
     if not (config.pairs or config.pair_column):
         del settings["pair_column"]
     text, *pair, label = columns_by_position(table.columns, settings)
-    texts, labels = _cells(table, text), _cells(table, label)
+    texts, labels = _column_values(table, text), _column_values(table, label)
     if not config.text_column and (holds_ids(texts) or len(set(texts)) < len(set(labels))):
         raise ZooError(
             f"Column {text} does not seem to hold the texts. Give text_column a position."
@@ -97,12 +104,12 @@ def _pick_by_position(table: Table, config: VibConfig) -> Labelled:
     return Labelled(text, pair[0] if pair else None, label)
 
 
-def _cells(table: Table, column: str) -> list[str]:
+def _column_values(table: Table, column: str) -> list[str]:
     return [row.get(column, "") for _, row in table.rows]
 
 
-def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) -> Labelled | str:
-    """The row's example, or why it has none."""
+def _parse_row(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) -> Labelled | str:
+    """Return the row's example, or a string that says why the row is left out."""
     label, text = _one_label(row.get(columns.label, "").strip()), row.get(columns.text, "")
     pair = row.get(columns.pair, "") if columns.pair else None
     if not label:
@@ -115,7 +122,7 @@ def _example(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) ->
 
 
 def _one_label(label: str) -> str:
-    """Labelling tools write a list, also where a text can have only one."""
+    """Unwrap a label from a JSON list, as labelling tools write it, and refuse several labels."""
     try:
         labels = json.loads(label) if label.startswith("[") else [label]
     except (ValueError, RecursionError):
@@ -125,11 +132,13 @@ def _one_label(label: str) -> str:
     return cell_text(labels[0]).strip() if labels else ""
 
 
-def _renamed(config: VibConfig) -> dict[str, str]:
+def _label_map(config: VibConfig) -> dict[str, str]:
+    """Return `config.label_map`, keyed by normalised label."""
     return {label_key(old): new for old, new in config.label_map.items()}
 
 
-def _cola(path: Path, encoding: str) -> Table | None:
+def _read_cola(path: Path, encoding: str) -> Table | None:
+    """Read a file in the format of GLUE's CoLA, or return None if it has another format."""
     rows = []
     for line_number, line in enumerate(read_lines(path, encoding), 1):
         if found := _COLA.fullmatch(line):
@@ -140,33 +149,41 @@ def _cola(path: Path, encoding: str) -> Table | None:
 
 
 def read_labelled(path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
-    if file_suffix(path) == ".tsv" and not config.text_column and (cola := _cola(path, encoding)):
-        return _examples(cola, config.model_copy(update={"header": True}), path.name)
-    return _examples(read_table(path, encoding, _names(config), config.header), config, path.name)
+    """Read the labelled examples in a table file, and report the rows that are left out."""
+    if (
+        file_suffix(path) == ".tsv"
+        and not config.text_column
+        and (cola := _read_cola(path, encoding))
+    ):
+        return _table_examples(cola, config.model_copy(update={"header": True}), path.name)
+    return _table_examples(
+        read_table(path, encoding, _header_names(config), config.header), config, path.name
+    )
 
 
-def _names(config: VibConfig) -> set[str]:
+def _header_names(config: VibConfig) -> set[str]:
+    """Return the case-folded column names by which a header row is recognised."""
     return NAMES | {name.casefold() for name in _column_settings(config).values() if name}
 
 
 def read_class_folders(
     folder: Path, files: Sequence[Path], encoding: str, config: VibConfig
 ) -> list[Labelled] | None:
-    """A text a file, in a folder for each label. None if the files are not laid out so."""
+    """Read one text per file from a folder for each label, or return None for other layouts."""
     inside = [path for path in files if path.parent != folder]
     labels = {path: path.relative_to(folder).parts[0] for path in inside}
     if len(set(labels.values())) < 2 or any(file_suffix(path) != ".txt" for path in inside):
         return None
     header = re.split("[\t,;|]", next(filter(str.strip, read_lines(inside[0], encoding)), ""))
-    if sum(name.strip(' "').casefold() in _names(config) for name in header) > 1:
-        return None  # tables, as Excel saves "Unicode text"
+    if sum(name.strip(' "').casefold() in _header_names(config) for name in header) > 1:
+        return None  # they are tables, as Excel saves "Unicode text"
     if deeper := next((path for path in inside if path.parent.parent != folder), None):
         raise ZooError(
             f"{folder} has folders within folders, so it is unclear which are labels. Give the one "
             f"that holds a folder for each label, such as {deeper.parent.parent}."
         )
     note(str(folder), "each file is a text, and its folder's name is the label.")
-    examples, renamed = [], _renamed(config)
+    examples, renamed = [], _label_map(config)
     for path in files:
         if path not in labels:
             note(path.name, "left out, for being in no label's folder.")
@@ -179,10 +196,11 @@ def read_class_folders(
     return examples
 
 
-def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
+def _table_examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
+    """Convert a table's rows to examples, and report those left out under the name `source`."""
     if not table.rows:
         return []
-    examples, renamed, left_out = [], _renamed(config), defaultdict(list)
+    examples, renamed, left_out = [], _label_map(config), defaultdict(list)
     where = source
     try:
         columns = pick_columns(table, config)
@@ -190,7 +208,7 @@ def _examples(table: Table, config: VibConfig, source: str) -> list[Labelled]:
         note(source, f"texts from {texts}, labels from {columns.label!r}.")
         for line_number, row in table.rows:
             where = f"{source}, {table.unit} {line_number}"
-            if isinstance(found := _example(row, columns, renamed), str):
+            if isinstance(found := _parse_row(row, columns, renamed), str):
                 left_out[f"Left out, for {found},"].append(line_number)
             else:
                 examples.append(found)
@@ -209,10 +227,11 @@ def labelled_from_items(items: Sequence[Any], config: VibConfig) -> list[Labelle
     table = Table(
         list({name: None for row in rows for name in row}), list(enumerate(rows)), "example"
     )
-    return _examples(table, config, "The examples")
+    return _table_examples(table, config, "The examples")
 
 
 def _as_row(item: Any) -> dict[str, str]:
+    """Convert a tuple or dict given in Python to a row of strings by column name."""
     if isinstance(item, tuple | list) and len(item) in (2, 3):
         pair = {"text_pair": item[1]} if len(item) == 3 and item[1] is not None else {}
         item = {"text": item[0], **pair, "label": item[-1]}

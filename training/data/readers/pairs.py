@@ -1,4 +1,4 @@
-"""Source and target texts from two columns of a table, cleaned, with a report of what changed."""
+"""Reading and cleaning source and target texts from a table, with a report of what changed."""
 
 import re
 from collections import defaultdict
@@ -26,12 +26,17 @@ _PROSE = re.compile(r"[^={}]*[.!?。！？][\"'”’)]*")
 
 
 class Pair(NamedTuple):
+    """One sequence-to-sequence example: an input text and the text to generate from it."""
+
     source: str
     target: str
 
 
 def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bool = True) -> Pair:
-    """`surely_named` is false if `columns` might be a first example, and no header."""
+    """Choose the source and target columns, and return their names as a `Pair`.
+
+    `surely_named` is false if `columns` might be the first example rather than a header.
+    """
     wanted = {"source_column": config.source_column, "target_column": config.target_column}
     if not config.header:
         return Pair(*columns_by_position(columns, wanted))
@@ -41,8 +46,8 @@ def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bo
         key: given.get(key) or find_column(rest, names)
         for key, names in zip(wanted, (SOURCES, TARGETS), strict=True)
     }
-    both_serve = len(columns) == 2 and not any(map(is_id_name, rest))
-    if both_serve and not all(found.values()) and (surely_named or any(found.values())):
+    both_usable = len(columns) == 2 and not any(map(is_id_name, rest))
+    if both_usable and not all(found.values()) and (surely_named or any(found.values())):
         found = {key: given.get(key) or rest.pop(0) for key in wanted}  # in the file's order
     source, target = found["source_column"], found["target_column"]
     if source is None or target is None:
@@ -54,19 +59,19 @@ def pick_columns(columns: Sequence[str], config: Seq2SeqConfig, surely_named: bo
 
 
 def clean(source: str, target: str, config: Seq2SeqConfig) -> tuple[Pair, list[str]]:
-    """The cleaned pair, and what was done to it."""
-    target, done = tidy(target), []
+    """Clean a pair as `config` asks, and return it with a description of each change."""
+    target, changes = tidy(target), []
     stripped = tidy(strip_citations(target))
-    # Only in prose: in code and formulas, a[1] is an index.
+    # Citations are removed only from prose: in code and formulas, a[1] is an index.
     if config.strip_citations and stripped != target and _PROSE.fullmatch(stripped):
-        target, done = stripped, ["Removed citation marks (strip_citations) from"]
+        target, changes = stripped, ["Removed citation marks (strip_citations) from"]
     if config.first_sentence and (first := first_sentence(target, tidy(source))) != target:
-        target, done = first, [*done, "Kept only the first sentence of"]
-    return Pair(tidy(source), target), done
+        target, changes = first, [*changes, "Kept only the first sentence of"]
+    return Pair(tidy(source), target), changes
 
 
-def unfit(pair: Pair, config: Seq2SeqConfig) -> str | None:
-    """Why a cleaned pair cannot be used, if it cannot."""
+def rejection_reason(pair: Pair, config: Seq2SeqConfig) -> str | None:
+    """Return the reason why a cleaned pair cannot be used, or None if it can."""
     if not pair.source:
         return "an empty source"
     if not pair.target:
@@ -81,10 +86,12 @@ def unfit(pair: Pair, config: Seq2SeqConfig) -> str | None:
 
 
 def _look_like_names(cells: Iterable[str]) -> bool:
+    """Tell whether every cell could be a column name: one or two short words."""
     return all(re.fullmatch(r"[^\W\d][\w-]{0,30}( \w+)?", value) for value in cells)
 
 
 def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
+    """Read and clean a table's pairs, and report the rows that were changed or left out."""
     given = filter(None, (config.source_column, config.target_column))
     table = read_table(path, encoding, {*SOURCES, *TARGETS, *given}, config.header)
     if not table.rows:
@@ -100,12 +107,12 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
     note(path.name, f"from the column {called}{columns.source!r} to {columns.target!r}.")
     pairs, lines = [], defaultdict(list)
     for number, row in table.rows:
-        pair, done = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)
-        if reason := unfit(pair, config):
-            done = [f"Left out, for {reason},"]
+        pair, changes = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)
+        if reason := rejection_reason(pair, config):
+            changes = [f"Left out, for {reason},"]
         else:
             pairs.append(pair)
-        for change in done:
+        for change in changes:
             lines[change].append(number)
     report_rows(path.name, lines, table)
     return pairs
@@ -120,6 +127,6 @@ def pair_from_item(item: Any, config: Seq2SeqConfig) -> Pair:
         raise ZooError("expected a (source, target) pair, or a row with both.")
     refuse_batch(item)
     pair, _ = clean(cell_text(item[0]), cell_text(item[1]), config)
-    if reason := unfit(pair, config):
+    if reason := rejection_reason(pair, config):
         raise ZooError(f"it has {reason}.")
     return pair

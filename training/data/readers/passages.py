@@ -1,4 +1,4 @@
-"""Plain text of any size, as passages that stay on disk until they are needed."""
+"""Reading plain text of any size as passages, which stay on disk until they are needed."""
 
 import hashlib
 from collections import Counter
@@ -12,24 +12,25 @@ from zoo.io.files import read_lines
 from zoo.io.tables import is_table, read_column
 from zoo.notes import note
 
-# Long enough to keep a topic together, and at least this many to a file, for the validation split.
+# A passage is long enough to keep a topic together, but a file needs enough of them to be split.
 PASSAGE_LINES = 200
-PASSAGES_A_FILE = 50
+PASSAGES_PER_FILE = 50
 LONGEST_LINE = 20_000
 
 
 @dataclass(frozen=True)
 class Passage:
-    """Consecutive lines. Two passages with the same text are equal, wherever they are."""
+    """A run of consecutive lines. Two passages with the same text are equal, wherever they are."""
 
     digest: str
     lines: int
     words: int
-    # Its lines themselves, or the file, its encoding and the index of the first line.
+    # This holds the lines themselves, or the file, its encoding and the index of the first line.
     place: list[str] | tuple[Path, str, int] = field(compare=False, repr=False)
 
 
 def passage(lines: list[str], place: tuple[Path, str, int] | None = None) -> Passage:
+    """Make a `Passage` of `lines`. Given their `place` in a file, it does not keep the text."""
     return Passage(_digest(lines), len(lines), sum(len(x.split()) for x in lines), place or lines)
 
 
@@ -37,12 +38,13 @@ def _digest(lines: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+def _wrapped_lines(path: Path, encoding: str) -> Iterator[str]:
+    """Yield a file's lines, with overlong ones split into parts."""
     return (part for line in read_lines(path, encoding) for part in wrap(line))
 
 
 def wrap(line: str) -> Iterator[str]:
-    """A line, or if it is longer than any paragraph, its parts, cut at spaces where it has any."""
+    """Yield `line` in parts of at most `LONGEST_LINE` characters, cut at spaces if it has any."""
     start = 0
     while len(line) - start > LONGEST_LINE:
         end = line.rfind(" ", start, start + LONGEST_LINE) + 1 or start + LONGEST_LINE
@@ -52,13 +54,14 @@ def wrap(line: str) -> Iterator[str]:
 
 
 def text_passage(text: str) -> Passage:
+    """Make an in-memory `Passage` of a text's lines."""
     return passage([part for line in text.split("\n") for part in wrap(line)])
 
 
 def read_passages(
     path: Path, encoding: str, column: str | None = None, has_header: bool = True
 ) -> list[Passage]:
-    """A text file or, in memory, a table's column."""
+    """Split a text file into passages left on disk, or read a table's column into memory."""
     if column or is_table(path, encoding, ["text"]):
         return [text_passage(text) for text in read_column(path, encoding, column, has_header)]
     if path.exists() and not path.is_file():
@@ -67,14 +70,14 @@ def read_passages(
     count = sum(each * lines for each, lines in parts.items())
     if long := parts.total() - parts[1]:
         note(path.name, f"{long} lines over {LONGEST_LINE} characters count as several.")
-    size = min(max(count // PASSAGES_A_FILE, 1), PASSAGE_LINES)
-    lines = _lines(path, encoding)
+    size = min(max(count // PASSAGES_PER_FILE, 1), PASSAGE_LINES)
+    lines = _wrapped_lines(path, encoding)
     found = [passage(list(islice(lines, size)), (path, encoding, i)) for i in range(0, count, size)]
     return found if any(each.words for each in found) else []
 
 
 def lines_of(passages: Sequence[Passage]) -> Iterator[str]:
-    """The passages' lines, reading each file through once if they are in its order."""
+    """Yield the passages' lines. A file is read only once if its passages are in order."""
     opened, position, stream = None, 0, iter([""])
     for each in passages:
         if isinstance(each.place, list):
@@ -82,7 +85,7 @@ def lines_of(passages: Sequence[Passage]) -> Iterator[str]:
             continue
         path, encoding, first = each.place
         if opened != path or first < position:
-            opened, position, stream = path, 0, _lines(path, encoding)
+            opened, position, stream = path, 0, _wrapped_lines(path, encoding)
         lines = list(islice(stream, first - position, first - position + each.lines))
         if _digest(lines) != each.digest:
             raise ZooError(f"{path} has changed since it was first read. Start again.")

@@ -1,4 +1,4 @@
-"""Segmented corpora: words between spaces, word/POS text and CoNLL-U."""
+"""Reading segmented corpora: words between spaces, word/POS text and CoNLL-U."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7,}")
 # The People's Daily corpus brackets compounds, "[中央/n 电台/n]nt", and numbers its lines.
 _TAGGED = re.compile(r"\[?(.+?)[/_][A-Za-z][A-Za-z0-9]*(?:\]/?[A-Za-z][A-Za-z0-9]*)?")
 _LINE_NUMBER = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
-# Between cells, and not words: a separator without spaces beside it, or a tab beside spaces.
+# These separate cells, not words: a delimiter without spaces beside it, or a tab among spaces.
 _CELLS = re.compile(r"[^\s\d][,;|]\S|\S[,;|][^\s\d]|\t\S+ | \S+\t")
 _TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
 
@@ -35,19 +35,21 @@ _TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
 def read_segmented(
     path: Path, encoding: str, form: str, column: str | None = None, has_header: bool = True
 ) -> list[Sentence]:
-    lines = _column(path, encoding, column, has_header) or list(
+    """Read a corpus as tuples of words. `form` is "words", "tagged", "conllu" or "auto"."""
+    lines = _read_table_lines(path, encoding, column, has_header) or list(
         enumerate((line.strip() for line in read_lines(path, encoding)), 1)
     )
-    return _sentences(path, lines, form)
+    return _parse_sentences(path, lines, form)
 
 
 def sentences_from_items(items: Sequence[Any], form: str, column: str | None) -> list[Sentence]:
-    """Read sentences given in Python. Together they show their format, as a file's lines do."""
+    """Read sentences given in Python. The "auto" format is detected from all of them together."""
     lines = convert_items(items, lambda item: _as_line(item, column))
-    return _sentences(Path("The data"), list(enumerate(lines, 1)), form)
+    return _parse_sentences(Path("The data"), list(enumerate(lines, 1)), form)
 
 
 def _as_line(item: Any, column: str | None) -> str:
+    """Convert a string, a list of words or a table's row to one line of space-separated words."""
     item = text_of(item, [column] if column else COLUMNS)
     parts = [item] if isinstance(item, str) else item
     texts = isinstance(parts, list | tuple | np.ndarray) and all(isinstance(p, str) for p in parts)
@@ -61,16 +63,22 @@ def _as_line(item: Any, column: str | None) -> str:
     return text
 
 
-def _sentences(path: Path, lines: Lines, form: str) -> list[Sentence]:
-    reader = {"words": _words, "tagged": _tagged, "conllu": _conllu}[
-        _detect(path, lines) if form == "auto" else form
+def _parse_sentences(path: Path, lines: Lines, form: str) -> list[Sentence]:
+    """Parse numbered lines in the format `form` into non-empty tuples of words."""
+    reader = {"words": _parse_words, "tagged": _parse_tagged, "conllu": _parse_conllu}[
+        _detect_format(path, lines) if form == "auto" else form
     ]
-    # One object for each distinct word takes a tenth of the room.
+    # One object for each distinct word takes a tenth of the memory.
     return [tuple(map(sys.intern, sentence)) for sentence in reader(path, lines) if sentence]
 
 
-def _column(path: Path, encoding: str, column: str | None, has_header: bool) -> Lines | None:
-    """A table's sentences. A .csv or .tsv without a header or columns is a plain corpus."""
+def _read_table_lines(
+    path: Path, encoding: str, column: str | None, has_header: bool
+) -> Lines | None:
+    """Return a table's numbered sentences, or None if the file is a plain corpus.
+
+    A .csv or .tsv file with neither a header nor columns counts as a plain corpus.
+    """
     if not (column or is_table(path, encoding, COLUMNS)):
         return None
     if has_header and not column and file_suffix(path) in (".csv", ".tsv"):
@@ -80,18 +88,21 @@ def _column(path: Path, encoding: str, column: str | None, has_header: bool) -> 
             return None
     table = read_table(path, encoding, [column] if column else COLUMNS, has_header)
     name = text_column_of(path, table, column, COLUMNS, has_header)
-    return [(number, _spaced(row.get(name, "").strip())) for number, row in table.rows] or [(1, "")]
+    return [
+        (number, _join_json_words(row.get(name, "").strip())) for number, row in table.rows
+    ] or [(1, "")]
 
 
-def _spaced(cell: str) -> str:
-    """A cell may hold its words as a JSON list."""
+def _join_json_words(cell: str) -> str:
+    """Join the words with spaces if the cell holds a JSON list, or else return it unchanged."""
     with contextlib.suppress(ValueError, TypeError, RecursionError):
         if cell.startswith('["'):
             return " ".join(json.loads(cell))
     return cell
 
 
-def _detect(path: Path, numbered: Lines) -> str:
+def _detect_format(path: Path, numbered: Lines) -> str:
+    """Return the corpus's format, "conllu", "tagged" or "words", or refuse unsegmented text."""
     lines = [line for _, line in numbered if line]
     if file_suffix(path) == ".conllu" or any(map(_CONLLU_ROW.fullmatch, lines[:100])):
         return "conllu"
@@ -111,11 +122,13 @@ def _detect(path: Path, numbered: Lines) -> str:
     )
 
 
-def _words(path: Path, lines: Lines) -> Iterator[Sentence]:
+def _parse_words(path: Path, lines: Lines) -> Iterator[Sentence]:
+    """Yield each line's space-separated words."""
     return (tuple(line.split()) for _, line in lines)
 
 
-def _tagged(path: Path, lines: Lines) -> Iterator[Sentence]:
+def _parse_tagged(path: Path, lines: Lines) -> Iterator[Sentence]:
+    """Yield the words of each word/POS line, without their tags."""
     for number, line in lines:
         tokens = line.split()
         words = []
@@ -129,7 +142,8 @@ def _tagged(path: Path, lines: Lines) -> Iterator[Sentence]:
         yield tuple(words)
 
 
-def _conllu(path: Path, lines: Lines) -> Iterator[Sentence]:
+def _parse_conllu(path: Path, lines: Lines) -> Iterator[Sentence]:
+    """Yield each CoNLL-U sentence's words, as they appear in the text."""
     words: list[str] = []
     previous = ""
     covered = 0  # the last id inside a multiword token, whose own form is what the text shows

@@ -1,4 +1,4 @@
-"""Pretrained vectors in word2vec, fastText or GloVe text form, and word2vec's binary form."""
+"""Reading pretrained vectors: word2vec, fastText or GloVe text, and binary word2vec."""
 
 import codecs
 import gzip
@@ -18,11 +18,12 @@ _ROW = re.compile(r"([^ \t]*)[ \t]+(.*)")
 
 
 def read_vectors(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
-    """Stream the rows whose token is wanted. The others' numbers are never parsed."""
-    return (_binary if file_suffix(path) == ".bin" else _text)(path, wanted)
+    """Yield (token, vector) for each token that passes `wanted`, without parsing the rest."""
+    return (_read_binary if file_suffix(path) == ".bin" else _read_text)(path, wanted)
 
 
-def _binary(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
+def _read_binary(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the wanted (token, vector) pairs of a binary word2vec file, which may be gzipped."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as file:
@@ -42,8 +43,9 @@ def _binary(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np
         ) from None
 
 
-def _text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
-    size = promised = None
+def _read_text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the wanted (token, vector) pairs of a word2vec, fastText or GloVe text file."""
+    size = declared = None
     rows = 0
     for number, line in enumerate(LineReader(path, errors="surrogateescape"), 1):
         if not line.strip():
@@ -51,7 +53,7 @@ def _text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.n
         if size is None:
             fields = line.split()
             if len(fields) == 2 and all(field.isdecimal() for field in fields):
-                promised, size = map(int, fields)
+                declared, size = map(int, fields)
                 continue
         row = _ROW.fullmatch(line)
         if row is None:
@@ -86,8 +88,8 @@ def _text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.n
             )
         if wanted(token):
             yield token, vector
-    if promised is not None and rows < promised:
+    if declared is not None and rows < declared:
         raise ZooError(
-            f"{path} ends after {rows:,} of the {promised:,} vectors that its first line promises. "
+            f"{path} ends after {rows:,} of the {declared:,} vectors that its first line promises. "
             "Fetch it again or, if it was cut on purpose, delete that line."
         )
