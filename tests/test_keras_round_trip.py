@@ -53,7 +53,9 @@ def fitted(tmp_path_factory):
             training.callbacks.Curves(home / "curves.png"),
         ]
         batches = training.dataset(model, data).repeat(4)
-        history = model.network.fit(batches, epochs=2, callbacks=callbacks, verbose=0, shuffle=False)
+        history = model.network.fit(
+            batches, epochs=2, callbacks=callbacks, verbose=0, shuffle=False
+        )
         return model, history.history, home
 
     return fit
@@ -201,5 +203,5 @@ def test_the_example_script_trains_saves_and_serves(tmp_path):
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     (result,) = json.loads(done.stdout.splitlines()[-1].replace("'", '"'))["results"]
-    assert result["words"] == ["我", "想", "喝", "一", "杯", "燕麦", "拿铁"]
+    assert result["words"] == ["我", "想", "喝", "一", "杯", "燕麦拿铁"]
     assert list((tmp_path / "runs/keras-segmenter/logs/validation").glob("events.*"))

@@ -61,6 +61,17 @@ def end_of_turn(referee: Referee, data: Path, scratch: Path, runtime: Any) -> No
     referee.race(work, f"balanced accuracy {accuracy:.4f}")
 
 
+def _by_name(dataset: Any) -> list[dict[str, np.ndarray]]:
+    """Convert one pass over a data set into the arrays that the peer reads."""
+    return [
+        {
+            **(inputs if isinstance(inputs, dict) else {"previous": inputs}),
+            **{"target": targets, "mask": weights > 0, "fresh": np.array([step == 0])},
+        }
+        for step, (inputs, targets, weights) in enumerate(dataset.as_numpy_iterator())
+    ]
+
+
 def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
     """It also saves its batches and first weights, for the peer."""
     import keras
@@ -82,8 +93,8 @@ def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
     corpus_data = read_training_data(*chosen, train=corpus, valid=valid, encoding="utf-8")
     spec = corpus_data.create_spec()
     batched = corpus_data.task.batches(corpus_data.examples, spec, True)
-    batches = list(batched.one_pass(0))
-    held = list(corpus_data.task.batches(corpus_data.validation, spec, False).one_pass(None))
+    batches = _by_name(batched.shuffled(0, batched.steps))
+    held = _by_name(corpus_data.task.batches(corpus_data.validation, spec, False).in_order())
     corpus_data.task.initialize(network := spec.network(), spec, corpus_data.examples, batched)
     weights = {weight.path: weight.numpy() for weight in network.weights}
     np.save(scratch / f"{family}.npy", np.array([batches, held, weights], object))

@@ -133,7 +133,7 @@ def train_segmenter(referee: Referee, data: Path, scratch: Path) -> None:
         backward = parts["backward_lstm"](x[rows, order])[0][rows, order]
         logits = parts["tags"](torch.cat([parts["forward_lstm"](x)[0], backward], 2))
         return nn.functional.cross_entropy(
-            logits[batch["mask"]], batch["tags"][batch["mask"]].long()
+            logits[batch["mask"]], batch["target"][batch["mask"]].long()
         )
 
     optimizer = torch.optim.Adam(parts.parameters(), settings["learning_rate"], fused=True)

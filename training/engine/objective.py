@@ -33,7 +33,9 @@ class Batch(NamedTuple):
 
     def take(self, indices: tf.Tensor) -> "Batch":
         """Return the rows at `indices`."""
-        inputs, targets, weights, rows = tf.nest.map_structure(lambda values: tf.gather(values, indices), self[:4])
+        inputs, targets, weights, rows = tf.nest.map_structure(
+            lambda values: tf.gather(values, indices), self[:4]
+        )
         return Batch(inputs, targets, weights, rows, self.starts_pass)
 
     def shard(self) -> "Batch":

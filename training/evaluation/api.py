@@ -10,6 +10,7 @@ import zoo
 from training.data.sources import Data
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, get_training_task
+from zoo.family import ModelSpec
 from zoo.inputs import check_input
 from zoo.io.files import write_atomically
 from zoo.runtime.options import Runtime, split_runtime
@@ -33,12 +34,12 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
         report = training.evaluate("segmenter-zh", ["今天 天气 很 好"])
         print(report.values["f1"])
     """
-    folder = _model_folder(model)
-    task = get_training_task(folder.spec.family)
+    opened = _open(model)
+    task = get_training_task(opened.spec.family)
     runtime, options = split_runtime(options, getattr(model, "runtime", "float32"))
-    examples = _read_examples(folder, data, encoding, options)
+    examples = _read_examples(opened.spec, data, encoding, options)
     settings = task.evaluation_options.parse(options)
-    return task.evaluate(_loaded(model, folder, runtime), examples, settings)
+    return task.evaluate(_loaded(opened, runtime), examples, settings)
 
 
 def explain(
@@ -63,19 +64,19 @@ def explain(
     Example:
         training.explain("turngpt-en", ["How are you?", "Fine, thanks."], out="analysis")
     """
-    folder = _model_folder(model)
-    task = get_training_task(folder.spec.family)
+    opened = _open(model)
+    task = get_training_task(opened.spec.family)
     if type(task).explain_input is TrainingTask.explain_input:
-        raise zoo.ZooError(f"The family {folder.manifest.family} has no analyses to draw.")
+        raise zoo.ZooError(f"The family {opened.spec.family.name} has no analyses to draw.")
     jobs: dict[str, Any] = {}
     if item is not None:
-        checked = check_input(folder.spec.task(), item, "The input")
+        checked = check_input(opened.spec.task(), item, "The input")
         jobs["input.json"] = task.explain_input, checked
     if data is not None:
-        jobs["data.json"] = task.explain_data, _read_examples(folder, data, encoding, options)
+        jobs["data.json"] = task.explain_data, _read_examples(opened.spec, data, encoding, options)
     path = Path(out).expanduser()
     path.mkdir(parents=True, exist_ok=True)
-    loaded, written = _loaded(model, folder), []
+    loaded, written = _loaded(opened), []
     for json_name, (analyse, subject) in jobs.items():
         found = analyse(loaded, subject)
         values = json.dumps(found.values, ensure_ascii=False).encode() + b"\n"
@@ -85,21 +86,20 @@ def explain(
     return written
 
 
-def _model_folder(model: ModelOrName) -> ModelFolder:
-    """Return a loaded model's folder, or open the folder of a name or path."""
-    return model.folder if isinstance(model, zoo.Model) else open_folder(model)
+def _open(model: ModelOrName) -> zoo.Model | ModelFolder:
+    """Open a name or path without loading it, so that a mistake in the data shows first."""
+    return model if isinstance(model, zoo.Model) else open_folder(model)
 
 
-def _loaded(model: ModelOrName, folder: ModelFolder, runtime: Runtime = "float32") -> zoo.Model:
-    """Return `model` as a `zoo.Model` on `runtime`, loading it from `folder` if necessary."""
-    return model.on(runtime) if isinstance(model, zoo.Model) else zoo.Model(folder, runtime)
+def _loaded(model: zoo.Model | ModelFolder, runtime: Runtime = "float32") -> zoo.Model:
+    return model.on(runtime) if isinstance(model, zoo.Model) else zoo.Model(model, runtime)
 
 
 def _read_examples(
-    folder: ModelFolder, data: Data, encoding: str, options: dict[str, Any]
+    spec: ModelSpec, data: Data, encoding: str, options: dict[str, Any]
 ) -> Sequence[Any]:
     """Read the examples in `data`. `options` override how the model's training data was read."""
-    task, config = get_training_task(folder.spec.family), folder.spec.config
+    task, config = get_training_task(spec.family), spec.config
     settings = task.evaluation_options.parse(options)
     reading = {k: getattr(settings, k) for k in options if k in type(config).model_fields}
     config = config.model_copy(update=reading)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from zoo.errors import ZooError
 from zoo.io.files import read_lines
 from zoo.models.turngpt.config import TurnConfig
-from zoo.models.turngpt.dialogs import Dialog, merge
+from zoo.models.turngpt.dialogs import Dialog, merge_turns
 
 T = TypeVar("T", bound=Hashable)
 
@@ -80,4 +80,4 @@ def dialogs(folder: Path, corpus: str, split: str) -> list[Dialog]:
 def _read_switchboard_call(path: Path) -> Dialog:
     """Read a Switchboard call, whose lines are speaker|text|dialog act."""
     lines = (line.partition("|") for line in read_lines(path))
-    return merge((speaker, rest.rsplit("|", 1)[0]) for speaker, _, rest in lines)
+    return merge_turns((speaker, rest.rsplit("|", 1)[0]) for speaker, _, rest in lines)

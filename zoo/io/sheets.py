@@ -69,7 +69,7 @@ def _read_rows(path: Path, sheet: Any, used: Mapping[int, Mapping[int, str]]) ->
         stored = cells.copy()
         for column, formula in formulas.items():
             cell = row[column - 1]
-            stored[column - 1] = formula or _as_text(cell)
+            stored[column - 1] = formula or _cell_to_text(cell)
             if formula:
                 uncalculated.append(f"{get_column_letter(column)}{number}")
             elif cell.data_type != "e":  # an error value such as #N/A reads as empty
@@ -84,7 +84,7 @@ def _read_rows(path: Path, sheet: Any, used: Mapping[int, Mapping[int, str]]) ->
         )
 
 
-def _as_text(cell: Any) -> str:
+def _cell_to_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, str):
         return unescape(value)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-TOKENS_A_PASS = 1024
+TOKENS_PER_PASS = 1024
 
 
 def map_windows(
@@ -37,7 +37,7 @@ def map_windows(
 
     def one_pass(first: tf.Tensor, indices: Any, vectors: Any) -> Any:
         steps = tf.range(plan[first, 2])
-        last = first + tf.maximum(TOKENS_A_PASS // tf.size(steps), 1)
+        last = first + tf.maximum(TOKENS_PER_PASS // tf.size(steps), 1)
         starts, seen, widths = tf.split(plan[first:last], 3, axis=1)
         places = tf.where((steps >= seen) & (steps < widths))
         held = starts + tf.minimum(steps, widths - 1)

@@ -7,7 +7,7 @@ from pydantic import model_validator
 from zoo.settings import Config, Schedule, default, setting
 from zoo.storage.manifest import BaseName
 
-SEQUENCES_A_CALL = 64  # with a full context, distilgpt2's cache takes 38 MB for each
+SEQUENCES_PER_CALL = 64  # with a full context, distilgpt2's cache takes 38 MB for each
 TOKENS_PER_CALL = 5400  # in all the sequences: a step holds several copies of their cache
 SIZES = ("layers", "heads", "hidden_dim", "context_length")
 FULL_TUNING_RATE = 1e-4

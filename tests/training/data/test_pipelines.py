@@ -8,10 +8,9 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from training.engine.objective import Batch
 from training.data.pipelines import BucketedBatches, Sequences
 from training.data.sources import random_split, read_examples
-from training.engine.objective import Loss, Objective
+from training.engine.objective import Batch, Loss, Objective
 from training.engine.optimizers import make_optimizer
 from training.engine.schedules import learning_rate
 from zoo import ZooError

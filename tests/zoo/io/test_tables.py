@@ -226,7 +226,7 @@ def test_only_a_sheets_used_cells_are_visited(tmp_path, monkeypatch):
     for number in (1, 2, 3, 1_000_000):
         book.active[f"XFD{number}"].fill = PatternFill("solid", "FF0000")
     book.save(tmp_path / "a.xlsx")
-    monkeypatch.setattr(sheets, "_as_text", lambda cell: seen.append(cell) or cell.value)
+    monkeypatch.setattr(sheets, "_cell_to_text", lambda cell: seen.append(cell) or cell.value)
     assert load("gpt2", tmp_path / "a.xlsx") == ["a", "b"] and len(seen) == 3
     book.active["XFD1000000"] = "stray"
     book.save(tmp_path / "a.xlsx")

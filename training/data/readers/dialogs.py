@@ -24,7 +24,7 @@ from zoo.models.turngpt.dialogs import (
     as_dialog,
     find_turns,
     is_unspoken,
-    merge,
+    merge_turns,
 )
 
 log = logging.getLogger(__name__)
@@ -152,7 +152,7 @@ def _group_utterances(items: Sequence[Dialog | Utterance]) -> list[Dialog]:
         elif item.text:
             key = unicodedata.normalize("NFKC", item.dialog)
             rows.setdefault(key, []).append((item.speaker, item.text))
-    dialogs += map(merge, rows.values())
+    dialogs += map(merge_turns, rows.values())
     if silent := sum(isinstance(item, Utterance) and not item.text for item in items):
         log.info("Left out %d rows that are empty, or have a system's or a tool's role.", silent)
     if empty := dialogs.count(()):

@@ -72,7 +72,7 @@ def _words(passages: Sequence[Passage], config: LanguageModelConfig, redact: boo
     least = config.min_count or (1 if t.UNKNOWN_TOKEN in counts else 2)
     special = [t.END_TOKEN, t.UNKNOWN_TOKEN]
     words = [word for word, n in counts.most_common() if n >= least and word not in special]
-    kept = words[: config.most_tokens - len(special)]
+    kept = words[: config.max_vocab_size - len(special)]
     share = 1 - sum(counts[word] for word in kept) / max(counts.total() + sensitive, 1)
     log.info("%.1f%% of the training words are <unk>. With tokenizer=pieces, none is.", 100 * share)
     if not kept:
@@ -133,7 +133,7 @@ def _train_pieces(passages: Sequence[Passage], config: LanguageModelConfig, reda
         sentence_iterator=map(_split_sensitive, lines) if redact else lines,
         model_writer=model,
         model_type="bpe",
-        vocab_size=config.most_tokens - 1,  # END is ours
+        vocab_size=config.max_vocab_size - 1,  # END is ours
         hard_vocab_limit=False,
         character_coverage=1.0,
         max_sentence_length=2**30,

@@ -10,7 +10,7 @@ from training.tasks.segmenter.training_words import pairs_within_words
 from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v
 
-INSERTIONS_A_WORD = 0.1
+INSERTIONS_PER_WORD = 0.1
 SYMBOLS = string.punctuation + "、。…—《》【】℃°☆→😀"
 
 
@@ -26,7 +26,7 @@ def augmented(
     for sentence in chance.choices(sentences, k=int(share * len(sentences))):
         copy = [sentence[0]]
         for before, word in pairwise(sentence):
-            if chance.random() < INSERTIONS_A_WORD:
+            if chance.random() < INSERTIONS_PER_WORD:
                 token = chance.choice(
                     [chance.choice(SYMBOLS), "a" * chance.randint(2, 9), "0" * chance.randint(1, 4)]
                 )

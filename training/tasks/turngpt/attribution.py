@@ -13,7 +13,7 @@ from zoo.tokenizers.bpe import BytePairTokenizer
 
 STEP_COUNTS = (32, 128, 512)
 TOLERANCE = 0.02  # of the change in probability, or of 0.05 if that is more
-TOKENS_A_PASS = 1024
+TOKENS_PER_PASS = 1024
 
 
 class Attribution(NamedTuple):
@@ -70,7 +70,7 @@ def attribute(model: Model, dialog: Dialog) -> Attribution:
     for steps in STEP_COUNTS:
         points, weights = np.polynomial.legendre.leggauss(steps)
         passes = np.array_split(
-            (points + 1) / 2, min(-(-steps * len(tokens) // TOKENS_A_PASS), steps)
+            (points + 1) / 2, min(-(-steps * len(tokens) // TOKENS_PER_PASS), steps)
         )
         slopes = np.concatenate([along(tf.constant(part, tf.float32))[1] for part in passes])
         found = Attribution(

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 EARLIER_TURNS = 4
 SAMPLED_TURNS = 300
-WORDS_A_ROW = 40
+WORDS_PER_ROW = 40
 MOST_WORDS = 400
 
 
@@ -72,11 +72,11 @@ def explain_data(model: Model, dialogs: Sequence[Dialog]) -> Explanation:
 
 def _draw_shifts(result: Result) -> bytes:
     count = len(result["words"])
-    rows, width = -(-count // WORDS_A_ROW), min(count, WORDS_A_ROW)
+    rows, width = -(-count // WORDS_PER_ROW), min(count, WORDS_PER_ROW)
     figure = Figure(figsize=(max(1 + 0.28 * width, 7), 0.4 + 2.6 * rows), layout="constrained")
     turn = np.repeat(np.arange(len(result["turn_lengths"])), result["turn_lengths"])
     for row, axes in enumerate(figure.subplots(rows, squeeze=False)[:, 0]):
-        shown = slice(row * WORDS_A_ROW, (row + 1) * WORDS_A_ROW)
+        shown = slice(row * WORDS_PER_ROW, (row + 1) * WORDS_PER_ROW)
         places = np.arange(count)[shown]
         for speaker, name in enumerate(("first speaker", "second speaker")):
             own = turn[shown] % 2 == speaker

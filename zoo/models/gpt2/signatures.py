@@ -16,7 +16,7 @@ from zoo.layers.gpt2 import Backbone, check_fits
 from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
 from zoo.layers.sliding_window import map_windows
 from zoo.models.gpt2.config import GPT2Config
-from zoo.models.gpt2.tasks import SEQUENCES_A_CALL, EmbedOptions, WindowOptions
+from zoo.models.gpt2.tasks import SEQUENCES_PER_CALL, EmbedOptions, WindowOptions
 from zoo.storage.pretrained.gpt2 import read_architecture
 from zoo.tokenizers.bpe import BytePairTokenizer
 from zoo.tokenizers.settings import read_settings
@@ -151,7 +151,7 @@ def build_graph(config: GPT2Config, assets: Assets, network: keras.Model) -> Gra
     model = LanguageModel(config, assets, network)
     options = GenerateOptions.with_defaults(config.task_defaults("generate"))
     signatures = {
-        **generator_signatures(model, options, SEQUENCES_A_CALL),
+        **generator_signatures(model, options, SEQUENCES_PER_CALL),
         "score": task_signature(model.score, WindowOptions),
         "embed": task_signature(model.embed, EmbedOptions),
     }

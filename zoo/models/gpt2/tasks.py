@@ -7,7 +7,7 @@ from zoo.decoding.options import GenerateOptions
 from zoo.decoding.scoring import score_task
 from zoo.decoding.task import generate_task
 from zoo.family import Result, Signatures, Task
-from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_PER_CALL, utf8_size
+from zoo.models.backbone import SEQUENCES_PER_CALL, TOKENS_PER_CALL, utf8_size
 from zoo.settings import Settings, setting
 from zoo.text import TextInput
 
@@ -72,7 +72,7 @@ GENERATE = generate_task(
     GenerateOptions,
     examples=["I saw this film last night, and", "The best thing about this movie is"],
     max_length=20_000,
-    sequences_per_call=SEQUENCES_A_CALL,
+    sequences_per_call=SEQUENCES_PER_CALL,
     tokens_per_call=TOKENS_PER_CALL,
 )
 

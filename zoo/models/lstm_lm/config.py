@@ -54,7 +54,7 @@ class LanguageModelConfig(Config):
         return self.tokenizer != "words"
 
     @property
-    def most_tokens(self) -> int:
+    def max_vocab_size(self) -> int:
         """Return the vocabulary's size limit: `vocab_size`, or the tokenizer's default."""
         return self.vocab_size or (8_000 if self.uses_pieces else 50_000)
 

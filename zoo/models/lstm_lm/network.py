@@ -19,7 +19,7 @@ State = dict[str, Any]
 
 def build_network(config: LanguageModelConfig, assets: Assets) -> keras.Model:
     """Token ids, [batch, steps], to each next token's logits, [batch, steps, vocabulary]."""
-    size = len(read_vocabulary(assets).tokens) if assets else config.most_tokens
+    size = len(read_vocabulary(assets).tokens) if assets else config.max_vocab_size
     embedding = layers.Embedding(
         size,
         config.embedding_dim,

@@ -16,7 +16,7 @@ from zoo.models.lstm_lm.network import forward, initial_state
 from zoo.models.lstm_lm.tasks import CachedGenerateOptions, CacheOptions, ScoreOptions
 from zoo.models.lstm_lm.tokens import END, UNKNOWN_TOKEN, Tokenizer
 
-POSITIONS_A_CHUNK = 512  # in `score`: each needs logits over the whole vocabulary
+POSITIONS_PER_CHUNK = 512  # in `score`: each needs logits over the whole vocabulary
 
 
 class LanguageModel:
@@ -52,12 +52,12 @@ class LanguageModel:
     def _predict(
         self, state: Tensors, hidden: tf.Tensor, keys: tf.Tensor, followers: tf.Tensor
     ) -> tuple[tf.Tensor, Tensors]:
-        keys, followers = cache.newest(keys, state), cache.newest(followers, state)
+        keys, followers = cache.newest_entries(keys, state), cache.newest_entries(followers, state)
         logits = self.layers["output"](hidden[:, 0])
-        if cache.largest(state) > 0:
+        if cache.max_cache_size(state) > 0:
             rows, size = tf.unstack(tf.shape(logits), 2)
             ages = tf.where(followers >= 0, tf.range(tf.shape(keys)[1], 0, -1), 0)
-            shares, own = cache.recall(hidden, keys, ages[:, None], state)
+            shares, own = cache.cache_shares(hidden, keys, ages[:, None], state)
             places = tf.range(rows)[:, None] * size + tf.maximum(followers, 0)
             recalled = tf.math.unsorted_segment_sum(shares[:, 0], places, rows * size)
             mixed = cache.mix(tf.nn.log_softmax(logits), own, tf.reshape(recalled, [rows, size]))
@@ -89,7 +89,7 @@ class LanguageModel:
         """The exact softmax, a chunk at a time, carrying the state and the cache along."""
         rows, length = tf.unstack(tf.shape(ids), 2)
         previous = tf.pad(ids, [[0, 0], [1, 0]], constant_values=END)[:, :-1]
-        width = tf.maximum(POSITIONS_A_CHUNK // tf.maximum(rows, 1), 1)
+        width = tf.maximum(POSITIONS_PER_CHUNK // tf.maximum(rows, 1), 1)
         state = initial_state(self.config, rows)
         keys = tf.zeros([rows, 0, self.config.embedding_dim])
         chunks = tf.TensorArray(
@@ -108,10 +108,10 @@ class LanguageModel:
             )
             log_probs = tf.scatter_nd(places, -losses, tf.shape(targets, tf.int64))
 
-            keys = tf.concat([cache.newest(keys, options), hidden], 1)
+            keys = tf.concat([cache.newest_entries(keys, options), hidden], 1)
             first = stop - tf.shape(keys)[1]
             ages = tf.range(start, stop)[:, None] - tf.range(first, stop)
-            shares, own = cache.recall(hidden, keys, ages[None], options)
+            shares, own = cache.cache_shares(hidden, keys, ages[None], options)
             same = targets[:, :, None] == ids[:, None, first:stop]
             log_probs = cache.mix(
                 log_probs, own, tf.reduce_sum(tf.where(same, shares, 0.0), axis=2)

@@ -79,22 +79,22 @@ class Rules(tf.Module):
                 *(_find_spans(clusters, pattern) for pattern in _CLUSTERS),
             ]
         )
-        by_space = beside(self.is_space(points))
-        allowed = by_space | ~inside(starts, ends, gaps)
-        return allowed, by_space | (allowed & marked(tf.concat(alone, 0), gaps))
+        by_space = gaps_beside(self.is_space(points))
+        allowed = by_space | ~gaps_inside(starts, ends, gaps)
+        return allowed, by_space | (allowed & positions_to_mask(tf.concat(alone, 0), gaps))
 
 
-def beside(chars: tf.Tensor) -> tf.Tensor:
+def gaps_beside(chars: tf.Tensor) -> tf.Tensor:
     """Return the [N + 1] mask of gaps that touch a character in the [N] mask, or a text's end."""
     return tf.concat([[True], chars], 0) | tf.concat([chars, [True]], 0)
 
 
-def marked(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def positions_to_mask(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """Return a [size] mask that is true at `positions`."""
     return _count_positions(positions, size) > 0
 
 
-def inside(starts: tf.Tensor, ends: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
+def gaps_inside(starts: tf.Tensor, ends: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
     """Return a [gaps] mask of the gaps that lie strictly inside one of the spans."""
     return tf.cumsum(_count_positions(starts + 1, gaps) - _count_positions(ends, gaps)) > 0
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from zoo.family import Assets, Graph
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
-from zoo.models.segmenter.rules import Spans, beside, inside, marked
+from zoo.models.segmenter.rules import Spans, gaps_beside, gaps_inside, positions_to_mask
 from zoo.models.segmenter.tagging import boundary_probabilities
 from zoo.models.segmenter.user_words import find_user_words
 from zoo.tokenizers.lookup import true_indices
@@ -41,8 +41,10 @@ def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -
         cuts = required | (allowed & likely)
         if tf.reduce_any(user_words != ""):
             starts, ends = find_user_words(points, row_lengths, allowed, user_words)
-            cuts &= ~inside(starts, ends, tf.size(cuts))
-            cuts |= marked(tf.concat([starts, ends], 0), tf.size(cuts)) | beside(space)
+            cuts &= ~gaps_inside(starts, ends, tf.size(cuts))
+            cuts |= positions_to_mask(tf.concat([starts, ends], 0), tf.size(cuts)) | gaps_beside(
+                space
+            )
 
         starts, ends = true_indices(cuts[:-1] & ~space), true_indices(cuts[1:] & ~space) + 1
         if tf.reduce_any(search):

@@ -28,11 +28,13 @@ def as_dialog(item: Any, speaker_key: str | None = None, text_key: str | None = 
     `speaker_key` and `text_key` name a turn's fields, if they are not the usual ones.
     """
     if isinstance(item, str):
-        return merge([(None, item)])
+        return merge_turns([(None, item)])
     entries = find_turns(item)
     if entries is None:
         raise ZooError('expected a dialog, such as {"turns": ["hello", "hi there"]}.')
-    return merge(_parse_turn(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1))
+    return merge_turns(
+        _parse_turn(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1)
+    )
 
 
 def find_turns(item: Any) -> Any:
@@ -41,7 +43,7 @@ def find_turns(item: Any) -> Any:
     return next((each for each in values if isinstance(each, list | tuple | np.ndarray)), None)
 
 
-def merge(entries: Iterable[tuple[str | None, str]]) -> Dialog:
+def merge_turns(entries: Iterable[tuple[str | None, str]]) -> Dialog:
     """Join consecutive (speaker, text) entries of one speaker into turns.
 
     Entries without a word are dropped. A speaker of None always starts a new turn.

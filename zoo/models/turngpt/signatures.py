@@ -14,7 +14,7 @@ from zoo.family import Assets, Graph
 from zoo.layers.gpt2 import check_fits
 from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
 from zoo.layers.sliding_window import map_windows
-from zoo.models.backbone import SEQUENCES_A_CALL
+from zoo.models.backbone import SEQUENCES_PER_CALL
 from zoo.models.turngpt import words
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
@@ -135,7 +135,7 @@ def build_graph(config: TurnConfig, assets: Assets, network: keras.Model) -> Gra
     model = TurnModel(config, assets, network)
     options = GenerateOptions.with_defaults({"max_new_tokens": 20})
     signatures = {
-        **generator_signatures(model, options, SEQUENCES_A_CALL),
+        **generator_signatures(model, options, SEQUENCES_PER_CALL),
         "serving_default": task_signature(model.turns, Settings),
         "end_of_turn": task_signature(model.end_of_turn, RecentOptions),
     }

@@ -8,7 +8,7 @@ from typing import Any
 from zoo.decoding.options import MAX_SEQUENCES, GenerateOptions
 from zoo.decoding.task import CallLimits, generate
 from zoo.family import Result, Signatures, Task
-from zoo.models.backbone import SEQUENCES_A_CALL, TOKENS_PER_CALL, utf8_size
+from zoo.models.backbone import SEQUENCES_PER_CALL, TOKENS_PER_CALL, utf8_size
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
 from zoo.settings import Settings, default, setting
 
@@ -84,7 +84,7 @@ def _run_project(
     """Sample continuations of each dialog, and give the distribution of words left in the turn."""
     sampling = GenerateOptions(do_sample=True, **options.model_dump())
     results = []
-    limits = CallLimits(SEQUENCES_A_CALL, TOKENS_PER_CALL)
+    limits = CallLimits(SEQUENCES_PER_CALL, TOKENS_PER_CALL)
     for sampled in generate(signatures, ["\n".join(d) for d in dialogs], sampling, limits):
         texts = sampled["texts"]
         left = Counter(
@@ -111,7 +111,7 @@ _SHARED: dict[str, Any] = {
     # The model reads normalised text, in which one character can become 33 bytes.
     "text_size": lambda text: utf8_size(unicodedata.normalize("NFKD", text)),
     "max_length": 1_000_000,
-    "batch_rows": SEQUENCES_A_CALL,
+    "batch_rows": SEQUENCES_PER_CALL,
     "batch_cells": 200_000,
 }
 

@@ -25,7 +25,7 @@ GPT2_WEIGHTS = "encoder.safetensors"
 class EncoderSpec(NamedTuple):
     """An encoder's special tokens (`frame`), and either its BERT sizes or its GPT-2 settings."""
 
-    frame: SpecialTokens
+    special_tokens: SpecialTokens
     bert: Architecture | None = None
     gpt2: BackboneConfig | None = None
 
@@ -45,7 +45,10 @@ def read_encoder_spec(assets: Assets) -> EncoderSpec:
 
 def read_special_tokens(assets: Assets) -> SpecialTokens:
     """Return the encoder's special token ids, with its tokenizer settings' overrides applied."""
-    (first, between, last), settings = read_encoder_spec(assets).frame, read_settings(assets)
+    (first, between, last), settings = (
+        read_encoder_spec(assets).special_tokens,
+        read_settings(assets),
+    )
     if first or settings.add_bos_token:  # plain GPT-2 has one token for the start and the end
         first = (first or last) if settings.start is None else [settings.start]
     if settings.end is not None:

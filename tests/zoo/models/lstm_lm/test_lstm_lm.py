@@ -11,9 +11,9 @@ import zoo
 from tests.bare import bare_runs
 from tests.tiny import TINY
 from tests.training.test_runner import assert_same_run
-from training.engine.objective import Batch
 from training.data.pipelines import BpttBatches
 from training.data.readers.passages import lines_of, read_passages
+from training.engine.objective import Batch
 from training.tasks.lstm_lm import TASK
 from training.tasks.lstm_lm.objective import NextToken
 from zoo.models.lstm_lm import signatures
@@ -52,7 +52,7 @@ def plain_log_probs(model, tokens, cache_size=0, cache_weight=0.0, cache_sharpne
 def test_scores_over_several_chunks_equal_one_plain_pass(model, cache):
     text = DATA.read_text() * 2
     long, _ = model.score([text, "Rain will"], **cache)
-    assert len(long["tokens"]) > signatures.POSITIONS_A_CHUNK
+    assert len(long["tokens"]) > signatures.POSITIONS_PER_CHUNK
     np.testing.assert_allclose(
         long["log_probs"], plain_log_probs(model, long["tokens"], **cache), atol=2e-3
     )

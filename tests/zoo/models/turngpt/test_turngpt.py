@@ -52,7 +52,9 @@ def test_every_word_of_a_long_dialog_gets_its_windows_probability(model):
     expected = []
     for start in range(0, len(tokens), 72):
         window = run_network(model, tokens[start : start + 96], speakers[start : start + 96])
-        expected += list(np.hstack([window["shift"][0], window["shift_soon"][0]])[len(expected) - start :])
+        expected += list(
+            np.hstack([window["shift"][0], window["shift_soon"][0]])[len(expected) - start :]
+        )
     (result,) = model.turns([{"turns": dialog}])
     assert result["words"] == " ".join(dialog).split()
     assert result["turn_lengths"] == [3, 4, 2] * 7
@@ -116,7 +118,13 @@ def test_training_windows_give_every_token_its_targets_once(model):
     dataset = TASK().batches(dialogs, model.spec, False).in_order()
     for inputs, targets, weights in dataset.as_numpy_iterator():
         after = np.where(targets["shift"][:, :, 0], TS, targets["word_logits"])
-        columns = inputs["tokens"], inputs["speakers"], weights["shift"], after, targets["shift_soon"][:, :, 0]
+        columns = (
+            inputs["tokens"],
+            inputs["speakers"],
+            weights["shift"],
+            after,
+            targets["shift_soon"][:, :, 0],
+        )
         learnt = weights["shift_soon"] > 0
         assert (weights["word_logits"] == learnt & (after != TS)).all()
         seen += zip(*(column[learnt].tolist() for column in columns), strict=True)

@@ -11,9 +11,8 @@ import tensorflow as tf
 import training
 import zoo
 from tests.tiny import BERT, TINY
-from training.engine.objective import Batch
-from training.data import pipelines
 from training.data.readers.labelled import Labelled
+from training.engine.objective import Batch
 from training.tasks.vib import TASK, objective
 from training.tasks.vib.scoring import score_classes, score_values
 from zoo.layers.bert import BertEncoder
