@@ -6,7 +6,7 @@ ROOT = Path(__file__).parent
 
 setup(
     name="text-zoo",
-    version="0.3.0",
+    version="0.4.0",
     description="Small Keras text models that ship trained, and train, export and serve alike.",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
