@@ -23,7 +23,15 @@ def create(
 ) -> zoo.Model:
     """Return an untrained model, with its vocabularies or labels learnt from `data`.
 
-    The arguments are those of `fit`. The model answers from its network's present weights.
+    The model answers from its network's present weights.
+
+    Args:
+        family: A family's name, such as "segmenter".
+        data: A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
+        from_model: A model or a pretrained checkpoint whose weights to start from.
+        config: A TOML file of settings.
+        encoding: The encoding of the data files.
+        **settings: Settings of the family, which override those in `config`.
 
     Example:
         model = training.create("segmenter", "corpus.txt", architecture="stacked")
@@ -45,9 +53,18 @@ def dataset(
 ) -> tf.data.Dataset:
     """Return one pass over `data` as batches of (inputs, targets, sample weights).
 
-    These are the batches of the built-in training, in the model's `batch_size`. Each iteration
-    has a new shuffled order, which follows from the model's `seed`. With `validation`, they are
-    neither shuffled nor augmented.
+    These are the batches of the built-in training, in the model's `batch_size`. Each iteration has
+    a new shuffled order, which follows from the model's `seed`.
+
+    Args:
+        model: The model whose vocabularies and settings encode the data.
+        data: A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
+        validation: Makes batches that are neither shuffled nor augmented.
+        encoding: The encoding of the data files.
+
+    Example:
+        valid = training.dataset(model, "valid.txt", validation=True)
+        model.network.fit(training.dataset(model, "corpus.txt"), validation_data=valid)
     """
     examples = load_examples(model, data, encoding, validation=validation)
     batches = get_training_task(model.spec.family).batches(examples, model.spec, not validation)

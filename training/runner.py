@@ -1,4 +1,4 @@
-"""The one runner: from a family's name and data to a trained, measured and exported model."""
+"""Training a model of any family, from its data to an evaluated and exported model folder."""
 
 import dataclasses
 import functools
@@ -57,20 +57,33 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     **settings: Any,
 ) -> zoo.Model | Any:
-    """Train a model of `family` into the folder `out`, and return it.
+    """Train a model of `family` into the folder `out`, and return the best model.
 
-    `train` and `valid` are a path, several paths, or examples in a list, a DataFrame or a
-    tf.data.Dataset. `config` is a TOML file of settings, which keyword arguments override.
-    In extra `callbacks`, the network is `self.model.network`. Of several workers, all but the
-    chief get None.
+    With several workers, all but the chief get None.
+
+    Args:
+        family: A family's name, such as "segmenter".
+        train: A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
+        out: The folder for the model, its checkpoints and its logs.
+        valid: Validation data, in the same forms. By default a share of `train` is held out.
+        from_model: A model or a pretrained checkpoint to fine-tune.
+        config: A TOML file of settings.
+        encoding: The encoding of the data files.
+        max_minutes: Pauses the run after this time, so that it can be resumed.
+        resume: Continues the run in `out`, which must have the same data and settings.
+        callbacks: Extra Keras callbacks. In them, the network is `self.model.network`.
+        **settings: Settings of the family, which override those in `config`.
+
+    Example:
+        model = training.fit("segmenter", train="corpus.txt", out="runs/mine", epochs=5)
     """
     deadline, path = deadline_in(max_minutes), Path(out).expanduser()
-    chosen = choose_config(family, from_model, config, settings)
+    task_config_source = choose_config(family, from_model, config, settings)
     cluster = current_cluster()
     with cluster.reporting_lost_workers(), reporting_full_disk(path, RESUME), ExitStack() as stack:
         cluster.run_on_chief(lambda: run_directory.check_free(path))
         cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
-        data = read_training_data(*chosen, train=train, valid=valid, encoding=encoding)
+        data = read_training_data(*task_config_source, train=train, valid=valid, encoding=encoding)
         cluster.run_on_chief(
             lambda: run_directory.check_same(path, data.config, data.digests, settled=False)
         )
@@ -89,6 +102,7 @@ def fit(
 
 
 def deadline_in(minutes: float | None) -> float:
+    """Return the `time.monotonic` value that is `minutes` from now, or infinity for None."""
     if minutes is not None and not minutes >= 0:
         raise zoo.ZooError(f"--max-minutes must be 0 or more, but got {minutes}.")
     return time.monotonic() + 60 * (math.inf if minutes is None else minutes)
@@ -101,14 +115,17 @@ def train_run(
     cluster: Cluster,
     deadline: float,
     callbacks: Sequence[keras.callbacks.Callback],
-    board: monitors.LogSettings,
+    log_settings: monitors.LogSettings,
 ) -> Run:
-    """Begin or go on with the run in `path`, which then holds its best model so far."""
+    """Start or resume the run in `path`, and train until it finishes or is paused.
+
+    `path` then holds the best model so far. `deadline` is a `time.monotonic` value.
+    """
     task = data.task
     resumed = cluster.run_on_chief((path / run_directory.LATEST).exists)
     if resumed:
-        spec = _as_begun(data, spec, path, cluster)
-    _claim(data, spec, path, cluster)
+        spec = _spec_of_resumed_run(data, spec, path, cluster)
+    _record_or_check_identity(data, spec, path, cluster)
 
     config = spec.config
     network, batches = data.create_network(spec, cluster.strategy.scope, resumed=resumed)
@@ -125,44 +142,48 @@ def train_run(
     metric = f"val_{task.metric(config)}"
     run = Run(path, config, steps, metric, task.higher_is_better, cluster)
     run.restore(objective)
-    publish = functools.partial(write_folder, path, spec, about=data.about)
+    save_model = functools.partial(write_folder, path, spec, about=data.about)
     if not run.finished:
-        live = Predictor.on_network(spec, network)
-        shared = [
+        predictor = Predictor.on_network(spec, network)
+        built_in = [
             control.LearningRateSchedule(run),
-            control.Validation(run, task, live, data.validation),
+            control.Validation(run, task, predictor, data.validation),
         ]
-        checkpoints = control.Checkpoints(run, publish)
+        checkpoints = control.Checkpoints(run, save_model)
         if cluster.is_chief:
             write_atomically(path / "network.png", draw_network(network))
-            samples = functools.partial(task.samples, live, data.validation)
-            shared += [monitors.TensorBoard(run, board, samples), checkpoints]
-            shared += [monitors.CSVLog(run)]
+            samples = functools.partial(task.samples, predictor, data.validation)
+            built_in += [monitors.TensorBoard(run, log_settings, samples), checkpoints]
+            built_in += [monitors.CSVLog(run)]
         else:
-            shared += [checkpoints]
-        bar, pauses = (
+            built_in += [checkpoints]
+        bar, graceful_stop = (
             monitors.ProgressBar(run, deadline),
             control.GracefulStop(checkpoints, deadline),
         )
-        with bar.bar, pauses.listening():
-            run_epochs(objective, run, batches, validation, [*shared, bar, *callbacks, pauses])
+        with bar.bar, graceful_stop.handling_signals():
+            run_epochs(
+                objective, run, batches, validation, [*built_in, bar, *callbacks, graceful_stop]
+            )
     if run.finished and cluster.is_chief:
-        publish(read_arrays(path / run_directory.BEST))
+        save_model(read_arrays(path / run_directory.BEST))
         monitors.write_history(run)
     return run
 
 
-def _as_begun(data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster) -> ModelSpec:
-    """Give a resumed run the vocabularies that it began with, even if a new run would differ."""
+def _spec_of_resumed_run(
+    data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster
+) -> ModelSpec:
+    """Return `spec` with the vocabularies that the run began with, even if new ones differ."""
     if cluster.workers == 1 and (path / MANIFEST).exists():
         saved = open_folder(path).spec
         # A Hub name may now stand for a newer revision. A folder is checked against the record.
         base = spec.base if saved.base and saved.base.is_local else saved.base
         return dataclasses.replace(spec, assets=saved.assets, base=base)
-    then = cluster.run_on_chief(
+    recorded_digests = cluster.run_on_chief(
         lambda: run_directory.read_record(path / run_directory.IDENTITY, "digests")["digests"]
     )
-    if not run_directory.changed_digests(then, _assets_digest(spec)):
+    if not run_directory.changed_digests(recorded_digests, _assets_digest(spec)):
         return spec
     return data.task.legacy_spec(spec, data.examples, data.source.spec if data.source else None)
 
@@ -171,23 +192,25 @@ def _assets_digest(spec: ModelSpec) -> dict[str, str]:
     return {"vocabularies": digest(sorted(spec.assets.items()))}
 
 
-def _claim(data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster) -> None:
-    """Record what the run is made from, or check it against the record."""
+def _record_or_check_identity(
+    data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster
+) -> None:
+    """Record the run's settings and data digests, or check them against the existing record."""
     digests = data.digests | _assets_digest(spec)
     if spec.base:
         digests["base weights"] = spec.base.sha256
-    own = run_directory.identity(data.config, spec.config, digests)
-    chiefs = cluster.run_on_chief(lambda: own)
-    if cluster.any(own != chiefs)[0]:
+    identity = run_directory.identity(data.config, spec.config, digests)
+    chief_identity = cluster.run_on_chief(lambda: identity)
+    if cluster.any(identity != chief_identity)[0]:
         raise zoo.ZooError("The workers differ in data or settings. Give them all the same.")
 
-    def keep() -> None:
+    def check_and_record() -> None:
         run_directory.check_same(path, spec.config, digests, settled=True)
         run_directory.remove_scratch_files(path)
         if not run_directory.has_progress(path):
-            run_directory.write_record(path / run_directory.IDENTITY, own)
+            run_directory.write_record(path / run_directory.IDENTITY, identity)
 
-    cluster.run_on_chief(keep)
+    cluster.run_on_chief(check_and_record)
 
 
 def finish(data: TrainingData, path: Path) -> zoo.Model:

@@ -31,9 +31,9 @@ FAMILIES = {
     "turngpt": "turngpt",
     "vib": "vib",
 }
-CHECKPOINT_FAMILY = "gpt2"  # which opens a checkpoint that no one here has trained
+CHECKPOINT_FAMILY = "gpt2"  # the family that opens a bare pretrained checkpoint
 
-# Vocabularies and the like, by file name. Only the family knows what is in them.
+# Assets are vocabularies and similar files, by name. Only the family knows what is in them.
 Assets = Mapping[str, bytes]
 Signatures = Mapping[str, Callable[..., dict[str, Any]]]
 Result = dict[str, Any]
@@ -41,42 +41,60 @@ ConfigT = TypeVar("ConfigT", bound=Config, default=Any, covariant=True)
 
 
 class Completion(NamedTuple):
-    """What was written for one prompt. Each list has an entry for each text, best first."""
+    """The texts generated for one prompt. Each list has an entry for each text, best first."""
 
     texts: list[str]
     scores: list[float]
     new_tokens: list[int]
-    ended: list[bool]  # by the model's own end token
+    ended: list[bool]  # whether the model wrote its end token
     prompt_tokens: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """One thing a model does: how to call the export for it and how to read the answer."""
+    """One thing that a model does: how to call the export for it and how to read the answer.
+
+    Attributes:
+        summary: A one-line description for help texts.
+        input: The type of one input, which pydantic validates.
+        structured: Whether an input can be more than a text, so that a typed one may be JSON.
+        options: The class that declares the task's options.
+        run: Takes the signatures, a batch of inputs and the options, and returns their results.
+        complete: For a task that generates text, does what `run` does but also counts tokens.
+        stream: For such a task, yields one input's text in pieces, then returns its `Completion`.
+        show: Formats a result as plain text.
+        cells: Turns a result into a table's new columns, which are always the same ones.
+        examples: Sample inputs.
+        length: Returns an input's length in characters.
+        max_length: The greatest length of one input.
+        text_size: Measures a text for the HTTP limits. A byte-level tokenizer's task counts bytes,
+            because its work grows with them.
+        max_request: Returns the greatest total size of the texts in one HTTP request, given the
+            options, some of which lower it.
+        batch_rows: The most rows in one call to the export.
+        batch_cells: The limit on rows times the longest row's length in one call.
+        batch_tokens: Over HTTP, the most tokens, read or generated, in all of a call's sequences.
+        caches_new_tokens: Whether generated tokens take memory, and so count in `batch_tokens`.
+    """
 
     summary: str
-    input: Any  # one input's type, for pydantic
-    structured: bool = False  # an input can be more than a text, so a typed one may be JSON
+    input: Any
+    structured: bool = False
     options: type[Settings]
     run: Callable[[Signatures, list[Any], Any], list[Result]]
-    # Of a task that writes text: `run` with token counts, and one text in pieces, then the same.
     complete: Callable[[Signatures, list[Any], Any], list[Completion]] | None = None
     stream: Callable[[Signatures, Any, Any], Generator[str, None, Completion]] | None = None
-    show: Callable[[Result], str]  # a result as plain text
-    cells: Callable[[Result], dict[str, Any]]  # and as a table's new columns, always the same ones
+    show: Callable[[Result], str]
+    cells: Callable[[Result], dict[str, Any]]
     examples: Sequence[Any]
-    length: Callable[[Any], int] = len  # in characters
+    length: Callable[[Any], int] = len
     max_length: int
-    # Over HTTP, a text is measured by this. A byte-level tokenizer's work follows the bytes.
     text_size: Callable[[str], int] = len
-    # The size of all the texts in one HTTP request, which some options lower.
     max_request: Callable[[Any], float] = lambda options: math.inf
-    # A call to the export holds at most this many rows, and rows times the longest row.
     batch_rows: int
     batch_cells: int
-    # Over HTTP, a call also holds at most this many tokens, read or written, in all its sequences.
     batch_tokens: int | None = None
-    caches_new_tokens: bool = True  # if not, those that it writes take no room
+    caches_new_tokens: bool = True
 
 
 @dataclass(frozen=True)
@@ -87,7 +105,10 @@ class Graph:
     resources: tf.Module  # the tables they use, apart from the network's weights
 
     def save(self, path: Path, weights: Sequence[tf.Variable]) -> None:
-        """The bare variables, and not the Keras model, which would store each a second time."""
+        """Write a SavedModel with the signatures, their resources and `weights`.
+
+        It holds the bare variables, because the Keras model would store each a second time.
+        """
         import tensorflow as tf
 
         root = tf.Module()
@@ -98,25 +119,43 @@ class Graph:
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
+    """The declaration of a model family: its settings, its tasks and a few hooks.
+
+    Attributes:
+        name: The family's key in `FAMILIES`.
+        summary: A one-line description for help texts.
+        config: The subclass of `Config` that declares the family's settings.
+        tasks: The tasks by name. The first is the default.
+        adapt: Adjusts a task to a model's config, for a family whose inputs depend on it.
+        headline: The metric that `zoo list` shows.
+        needs_tensorflow_text: Tells from a config whether the export uses TensorFlow Text's ops.
+        has_cores: Whether the signatures call `run_core`, so that the model can run in int8.
+        read_base: Returns the pretrained base's weights, for the layers named base_….
+        notices: Returns the notices for other people's data in a model's assets.
+    """
+
     name: str
     summary: str
-    config: type[Any]  # a subclass of Config
-    tasks: Mapping[str, Task]  # the first is the default
-    adapt: Callable[[Task, Any], Task] = lambda task, config: task  # if inputs follow the config
-    headline: str  # the metric that `zoo list` shows
+    config: type[Any]
+    tasks: Mapping[str, Task]
+    adapt: Callable[[Task, Any], Task] = lambda task, config: task
+    headline: str
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
-    has_cores: bool = False  # its signatures call `run_core`, so it can run in int8
-    read_base: Callable[[ModelSpec], Weights] = lambda spec: {}  # of layers named base_…
-    # The notices for other people's data in a model's assets.
+    has_cores: bool = False
+    read_base: Callable[[ModelSpec], Weights] = lambda spec: {}
     notices: Callable[[ModelSpec], Iterable[Notice]] = lambda spec: ()
 
     def module(self, name: str) -> Any:
+        """Import and return one of the family's modules, such as "network" or "signatures"."""
         return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")
 
 
 @dataclass(frozen=True)
 class ModelSpec(Generic[ConfigT]):
-    """A model without weights of its own. Only building from it imports TensorFlow."""
+    """Everything that defines a model except its own weights: family, config, assets and base.
+
+    TensorFlow is imported only when a network or a graph is built from it.
+    """
 
     family: Family
     config: ConfigT
@@ -125,7 +164,7 @@ class ModelSpec(Generic[ConfigT]):
 
     @functools.cached_property
     def tasks(self) -> Mapping[str, Task]:
-        """The family's tasks, with this model's own defaults."""
+        """Return the family's tasks, adapted to this model's config and option defaults."""
         return {
             name: replace(
                 self.family.adapt(task, self.config),
@@ -135,6 +174,7 @@ class ModelSpec(Generic[ConfigT]):
         }
 
     def task(self, name: str | None = None) -> Task:
+        """Return the task called `name`, or the default task."""
         if name is None:
             return next(iter(self.tasks.values()))
         if name not in self.tasks:
@@ -142,7 +182,10 @@ class ModelSpec(Generic[ConfigT]):
         return self.tasks[name]
 
     def network(self, weights: Weights | None = None) -> keras.Model:
-        """With `weights`, or else untrained. The base is fetched only if it has any to add."""
+        """Build the Keras network with `weights`, or untrained if there are none.
+
+        Weights that are not given come from the pretrained base, which is fetched only if needed.
+        """
         network = self.family.module("network").build_network(self.config, self.assets)
         if weights is not None:
             set_weights(network, weights)
@@ -151,10 +194,12 @@ class ModelSpec(Generic[ConfigT]):
         return network
 
     def graph(self, network: keras.Model) -> Graph:
+        """Build the model's signatures around `network`, sharing its variables."""
         return self.family.module("signatures").build_graph(self.config, self.assets, network)
 
 
 def get_family(name: str) -> Family:
+    """Import and return the family called `name`, or raise a `ZooError` if there is none."""
     if name not in FAMILIES:
         raise unknown_name("family", name, FAMILIES)
     return importlib.import_module(f"zoo.models.{FAMILIES[name]}").FAMILY

@@ -41,20 +41,25 @@ class Predictor:
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
     ) -> list[Result]:
-        """One result for each input, in order. Options are the task's settings.
+        """Run a task, and return one result dictionary for each input, in order.
 
-        A DataFrame's inputs are its rows. `column` names the column to read, or two for pairs.
+        Args:
+            inputs: A list or other iterable of inputs, or a DataFrame with one input per row.
+            task: The task's name. The default is the family's first task.
+            **options: The task's options. For a DataFrame, `column` names the column to read, or
+                two columns for pairs.
         """
-        declared = self.spec.task(task)
+        chosen_task = self.spec.task(task)
         if is_dataframe(inputs):
-            inputs = self._rows(declared, inputs, options.pop("column", ()))
-        return self.run(declared, inputs, declared.options.parse(options))
+            inputs = self._inputs_from_dataframe(chosen_task, inputs, options.pop("column", ()))
+        return self.run(chosen_task, inputs, chosen_task.options.parse(options))
 
-    def _rows(self, task: Task, frame: Any, column: Any) -> list[Any]:
-        named = list(map(str, column if isinstance(column, list | tuple) else [column]))
-        return dataframe_inputs(task, frame, named, self.spec.config.input_columns())
+    def _inputs_from_dataframe(self, task: Task, frame: Any, column: Any) -> list[Any]:
+        columns = list(map(str, column if isinstance(column, list | tuple) else [column]))
+        return dataframe_inputs(task, frame, columns, self.spec.config.input_columns())
 
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
+        """Validate the inputs and run `task` on them in batches, with already parsed `options`."""
         checked = check_inputs(task, inputs)
         with translate_graph_errors():
             return in_batches(
@@ -62,17 +67,35 @@ class Predictor:
             )
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
-        """A generated text for one input, piece by piece. Work stops when iteration does."""
-        declared = self.spec.task(task)
-        if declared.stream is None:
+        """Yield the text generated for one input, piece by piece.
+
+        The arguments are those of `Model.stream`, without `runtime`.
+        """
+        chosen_task = self.spec.task(task)
+        if chosen_task.stream is None:
             raise ZooError("Only a task that generates text can be streamed.")
-        checked = check_input(declared, item, "The input")
+        checked = check_input(chosen_task, item, "The input")
         with translate_graph_errors():
-            yield from declared.stream(self.signatures, checked, declared.options.parse(options))
+            yield from chosen_task.stream(
+                self.signatures, checked, chosen_task.options.parse(options)
+            )
 
 
 class Model(Predictor):
-    """A trained model. Each of its tasks is a method, and all of them call its export."""
+    """A trained model, as `zoo.load` returns it.
+
+    Each of its tasks is also a method: `model.segment(texts)` is `model.predict(texts, "segment")`.
+    All of them run the model's export, which is created if it is missing or out of date.
+
+    Args:
+        folder: The opened model folder.
+        runtime: The default runtime for predictions, as in `zoo.load`.
+
+    Example:
+        model = zoo.load("segmenter-zh")
+        model.segment(["今天天气很好"])
+        model.network.summary()
+    """
 
     def __init__(self, folder: ModelFolder, runtime: Runtime = "float32") -> None:
         check_runtime(folder.spec.family, runtime)
@@ -80,34 +103,63 @@ class Model(Predictor):
         self.name = folder.name
         self.export_path = current_export(folder, runtime)
         self._export = load_export(folder.manifest, self.export_path, runtime)  # owns the variables
-        self._others: dict[Runtime, Model] = {}
+        self._other_runtimes: dict[Runtime, Model] = {}
         super().__init__(folder.spec, self._export.signatures)
 
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
     ) -> list[Result]:
+        """Run a task, and return one result dictionary for each input, in order.
+
+        Args:
+            inputs: A list or other iterable of inputs, or a DataFrame with one input per row.
+            task: The task's name. The default is the family's first task.
+            **options: The task's options. `runtime` picks another runtime for this call. For a
+                DataFrame, `column` names the column to read, or two columns for pairs.
+
+        Example:
+            zoo.load("segmenter-zh").predict(["今天天气很好"])[0]["words"]
+        """
         runtime, options = split_runtime(options, self.runtime)
         return Predictor.predict(self.on(runtime), inputs, task, **options)
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
+        """Yield the text generated for one input, piece by piece. Work stops when iteration does.
+
+        Args:
+            item: One input, such as a prompt.
+            task: The name of a task that generates text. The default is the family's first task.
+            **options: The task's options, and `runtime`, as in `predict`.
+
+        Example:
+            for piece in zoo.load("gpt2-imdb").stream("This film", max_new_tokens=20):
+                print(piece, end="")
+        """
         runtime, options = split_runtime(options, self.runtime)
         return Predictor.stream(self.on(runtime), item, task, **options)
 
     def on(self, runtime: Runtime) -> Model:
-        """The same model on `runtime`, which is loaded once."""
-        if runtime != self.runtime and runtime not in self._others:
-            self._others[runtime] = Model(self.folder, runtime)
-        return self._others.get(runtime, self)
+        """Return the same model on `runtime`. Each runtime is loaded only once."""
+        if runtime != self.runtime and runtime not in self._other_runtimes:
+            self._other_runtimes[runtime] = Model(self.folder, runtime)
+        return self._other_runtimes.get(runtime, self)
 
     @functools.cached_property
     def network(self) -> keras.Model:
-        """The trained Keras model. Changing it does not change this object's answers."""
+        """Load the trained Keras model. Changing it does not change this object's answers."""
         return self.folder.network()
 
     def preprocess(self, inputs: Iterable[Any]) -> Any:
-        """Return the tensors that `network` takes for a list of inputs, padded on the right."""
+        """Return the tensors that `network` takes for a list of inputs, padded on the right.
+
+        Args:
+            inputs: One or more inputs of the default task, or a DataFrame of them.
+
+        Example:
+            logits = model.network(model.preprocess(["今天天气很好"]))
+        """
         task = self.spec.task()
-        inputs = self._rows(task, inputs, ()) if is_dataframe(inputs) else inputs
+        inputs = self._inputs_from_dataframe(task, inputs, ()) if is_dataframe(inputs) else inputs
         if not (checked := check_inputs(task, inputs)):
             raise ZooError("Give at least one input.")
         return self._preprocessor(checked)
@@ -120,13 +172,19 @@ class Model(Predictor):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder from the present weights of `network`.
 
-        `path` must be new, empty, or a model folder that is not a training run. The card keeps
-        the credits and terms of the model's data, but none of its earlier figures.
+        The card keeps the credits and terms of the model's data, but none of its earlier figures.
+
+        Args:
+            path: A new or empty folder, or a model folder that is not a training run.
+
+        Example:
+            model.save("runs/mine")
+            reloaded = zoo.load("runs/mine")
         """
-        card, own_paths = self._origin()
+        card, own_paths = self._card_and_own_paths()
         save_network(Path(path).expanduser(), self.spec, self.network, own_paths, card)
 
-    def _origin(self) -> tuple[CardText, Collection[str]]:
+    def _card_and_own_paths(self) -> tuple[CardText, Collection[str]]:
         """Return the text for the card, and the paths of the weights that the base lacks."""
         manifest = self.folder.manifest
         recipe = f"Saved from the network of `{self.name}`."
@@ -158,7 +216,7 @@ class UnsavedModel(Model):
     def on(self, runtime: Runtime) -> Model:
         return self if runtime == self.runtime else Model(self.folder, runtime)
 
-    def _origin(self) -> tuple[CardText, Collection[str]]:
+    def _card_and_own_paths(self) -> tuple[CardText, Collection[str]]:
         return self._card, self._own_paths
 
     def __getattr__(self, name: str) -> Any:
@@ -171,14 +229,32 @@ class UnsavedModel(Model):
 
 
 def load(model: str | os.PathLike[str], *, runtime: Runtime = "float32") -> Model:
-    """Load a shipped model by name, a model folder by path, or hf://owner/name for GPT-2."""
+    """Load a model for prediction.
+
+    Args:
+        model: A shipped model's name, a model folder's path, or a GPT-2 checkpoint such as
+            hf://owner/name.
+        runtime: How predictions are computed: "float32", or "int8" for the quantised export of a
+            family that has one.
+
+    Example:
+        zoo.load("gpt2-imdb").generate(["This film"], max_new_tokens=20)
+    """
     return Model(open_folder(model), RuntimeOptions.parse({"runtime": runtime}).runtime)
 
 
 def build(family: str, **settings: Any) -> keras.Model:
-    """An untrained network, with vocabularies as large as its settings allow."""
-    declared = get_family(family)
-    return ModelSpec(declared, declared.config.parse(settings), {}).network()
+    """Return an untrained Keras network, with vocabularies as large as its settings allow.
+
+    Args:
+        family: A family's name, such as "segmenter".
+        **settings: Settings of that family, which override its defaults.
+
+    Example:
+        zoo.build("segmenter", architecture="stacked").summary()
+    """
+    model_family = get_family(family)
+    return ModelSpec(model_family, model_family.config.parse(settings), {}).network()
 
 
 @contextmanager
@@ -189,6 +265,6 @@ def translate_graph_errors() -> Iterator[None]:
     try:
         yield
     except tf.errors.InvalidArgumentError as error:
-        if found := re.search(r"assertion failed: \[(.*)\]", error.message):
-            raise ZooError(found[1]) from None
+        if match := re.search(r"assertion failed: \[(.*)\]", error.message):
+            raise ZooError(match[1]) from None
         raise

@@ -1,4 +1,4 @@
-"""Text Zoo's side of each race."""
+"""Text Zoo's side of each speed benchmark."""
 
 import http.client
 import json
@@ -26,11 +26,13 @@ TURN_DIALOGS = 300
 
 
 def segment(referee: Referee, data: Path, scratch: Path) -> None:
+    """Measure the shipped segmenter's F1 and speed."""
     model = zoo.load("segmenter-zh")
     shared.race_segmenter(referee, data, lambda lines: [r["words"] for r in model.predict(lines)])
 
 
 def generate(referee: Referee, data: Path, scratch: Path, runtime: Any, tokens: str) -> None:
+    """Time GPT-2's generation of `tokens` new tokens on `runtime`, and report its perplexity."""
     model = zoo.load(f"hf://{shared.BASE}", runtime=runtime)
     scores = [p for result in model.score(shared.reviews(data)) for p in result["log_probs"]]
     task: Any = model.spec.task()
@@ -45,23 +47,24 @@ def generate(referee: Referee, data: Path, scratch: Path, runtime: Any, tokens: 
 
 
 def end_of_turn(referee: Referee, data: Path, scratch: Path, runtime: Any) -> None:
+    """Time TurnGPT's end-of-turn decision on single dialogs, and report its balanced accuracy."""
     model = zoo.load("turngpt-en", runtime=runtime)
     with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
         dialogs = list(map(json.loads, islice(file, TURN_DIALOGS)))
     accuracy = training.evaluate(model, dialogs).values["balanced_accuracy"]
-    # Longer than the tokens that are read, and each a different one.
+    # Time distinct dialogs that are longer than the context that is read.
     sizes = (len(result["words"]) for result in model.predict(dialogs[:60]))
-    long = [d for d, words in zip(dialogs, sizes, strict=False) if 64 <= words < 130][:20]
+    long_dialogs = [d for d, words in zip(dialogs, sizes, strict=False) if 64 <= words < 130][:20]
 
     def work() -> int:
-        for dialog in long:
+        for dialog in long_dialogs:
             model.turns([dialog], last_only=True, context_tokens=shared.TURN_TOKENS)
-        return len(long)
+        return len(long_dialogs)
 
     referee.race(work, f"balanced accuracy {accuracy:.4f}")
 
 
-def _by_name(dataset: Any) -> list[dict[str, np.ndarray]]:
+def _to_named_arrays(dataset: Any) -> list[dict[str, np.ndarray]]:
     """Convert one pass over a data set into the arrays that the peer reads."""
     return [
         {
@@ -73,7 +76,7 @@ def _by_name(dataset: Any) -> list[dict[str, np.ndarray]]:
 
 
 def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
-    """It also saves its batches and first weights, for the peer."""
+    """Time the training epochs of `family`. Save its batches and initial weights for the peer."""
     import keras
 
     from training.data.training_data import choose_config, read_training_data
@@ -93,32 +96,39 @@ def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
     corpus_data = read_training_data(*chosen, train=corpus, valid=valid, encoding="utf-8")
     spec = corpus_data.create_spec()
     batched = corpus_data.task.batches(corpus_data.examples, spec, True)
-    batches = _by_name(batched.shuffled(0, batched.steps))
-    held = _by_name(corpus_data.task.batches(corpus_data.validation, spec, False).in_order())
+    batches = _to_named_arrays(batched.shuffled(0, batched.steps))
+    validation_batches = _to_named_arrays(
+        corpus_data.task.batches(corpus_data.validation, spec, False).in_order()
+    )
     corpus_data.task.initialize(network := spec.network(), spec, corpus_data.examples, batched)
     weights = {weight.path: weight.numpy() for weight in network.weights}
-    np.save(scratch / f"{family}.npy", np.array([batches, held, weights], object))
-    amounts = [int(batch["mask"].sum()) for batch in batches]
+    np.save(scratch / f"{family}.npy", np.array([batches, validation_batches, weights], object))
+    target_counts = [int(batch["mask"].sum()) for batch in batches]
 
-    class Timed(keras.callbacks.Callback):
+    class EpochTimer(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
             if epoch:  # the first is the warm-up
                 referee.wait()
             self.start, self.amount = time.perf_counter(), 0
 
         def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-            self.amount += amounts[(int(self.model.optimizer.iterations) - 1) % len(amounts)]
+            self.amount += target_counts[
+                (int(self.model.optimizer.iterations) - 1) % len(target_counts)
+            ]
             self.seconds = time.perf_counter() - self.start
 
         def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
             referee.report(amount=self.amount, seconds=self.seconds, loss=logs["val_loss"])
 
     out = scratch / family
-    training.fit(family, train=corpus, valid=valid, out=out, callbacks=[Timed()], **settings)
+    training.fit(family, train=corpus, valid=valid, out=out, callbacks=[EpochTimer()], **settings)
 
 
 def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str) -> None:
-    """The clients run on the same cores as the server."""
+    """Time `zoo serve` under concurrent HTTP clients, which run on the server's cores.
+
+    `batching` is "off" to keep the server from merging requests.
+    """
     code = "import serving.batching as batching, zoo.cli\n"
     if batching == "off":
         code += "batching.Job.key = property(lambda job: None, lambda job, key: None)\n"
@@ -147,17 +157,18 @@ def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str
         with ThreadPoolExecutor(CLIENTS) as pool:
             return sum(pool.map(client, [time.monotonic() + SERVER_SECONDS] * CLIENTS))
 
-    def leave() -> None:
+    def wait_or_exit() -> None:
         if not sys.stdin.readline():
             server.terminate()
             server.wait()  # so that its memory counts as this process's
             os._exit(0)
 
-    referee.wait = leave  # type: ignore[method-assign]
+    referee.wait = wait_or_exit  # type: ignore[method-assign]
     referee.race(work)
 
 
 def start(referee: Referee, data: Path, scratch: Path, *arguments: str) -> None:
+    """Time a new Python process with these command-line arguments, from its start to its exit."""
     referee.race(lambda: bool(run_python(*arguments)))
 
 

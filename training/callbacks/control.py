@@ -25,6 +25,8 @@ CHECKPOINT_SECONDS = 120
 
 
 class RunCallback(keras.callbacks.Callback):
+    """The base class of callbacks that use the state of a `Run`."""
+
     def __init__(self, run: Run) -> None:
         super().__init__()
         self.run = run
@@ -63,7 +65,7 @@ class Validation(RunCallback):
         self.task, self.predictor, self.examples = task, model, examples
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self.run.metric in logs:  # the objective has measured it
+        if self.run.metric in logs:  # the objective has already computed it
             return
         if (value := self.task.metric_from_loss(logs["val_loss"])) is not None:
             logs[self.run.metric] = value
@@ -75,16 +77,19 @@ class Validation(RunCallback):
 
 
 def validation_logs(values: Mapping[str, Any]) -> dict[str, float]:
-    """Name a report's measures as Keras names validation metrics, and leave out its counts."""
+    """Prefix a report's float metrics with "val_", as Keras does, and leave out its counts."""
     return {f"val_{name}": value for name, value in values.items() if isinstance(value, float)}
 
 
 class Checkpoints(RunCallback):
-    """After each epoch, keeps the best model and the state to resume from."""
+    """After each epoch, saves the state to resume from, and the model if it is the best so far.
 
-    def __init__(self, run: Run, publish: Callable[[Weights], None]) -> None:
+    `save_model` writes the model folder from the weights that it is given.
+    """
+
+    def __init__(self, run: Run, save_model: Callable[[Weights], None]) -> None:
         super().__init__(run)
-        self.publish = publish
+        self.save_model = save_model
         self.saved_at = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -94,7 +99,7 @@ class Checkpoints(RunCallback):
             weights = get_weights(self.model.network)
             run.check_finite(weights)
             if run.cluster.is_chief:
-                self.publish(weights)
+                self.save_model(weights)
             if run.cluster.is_chief and not run.mid_epoch:
                 write_arrays(run.path / BEST, weights)
         # A pause may improve the model folder, but leaves no trace on the rest of the run.
@@ -103,14 +108,15 @@ class Checkpoints(RunCallback):
             self.save()
 
     def save(self) -> None:
+        """Save the state to resume from, and note the time."""
         self.run.save(self.model)
         self.saved_at = time.monotonic()
 
 
 class GracefulStop(RunCallback):
-    """Saves now and then, and stops on Ctrl-C, at the deadline or when another callback asks.
+    """Saves periodic checkpoints, and stops on Ctrl-C, at the deadline or at a callback's request.
 
-    It comes last, and has the workers agree.
+    It must be the last callback. It makes all workers stop at the same step.
     """
 
     def __init__(self, checkpoints: Checkpoints, deadline: float) -> None:
@@ -120,14 +126,16 @@ class GracefulStop(RunCallback):
         self.interrupted = False  # as the workers have agreed
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
-        """The first Ctrl-C, or a scheduler's SIGTERM, waits for the step's end."""
-        ours = threading.current_thread() is threading.main_thread()
+    def handling_signals(self) -> Iterator[None]:
+        """Inside this block, delay the first Ctrl-C or SIGTERM until the current step has ended."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-        before = {n: h for n, h in handlers.items() if ours and h not in (None, signal.SIG_IGN)}
+        previous_handlers = {
+            n: h for n, h in handlers.items() if in_main_thread and h not in (None, signal.SIG_IGN)
+        }
 
         def restore() -> None:
-            for number, handler in before.items():
+            for number, handler in previous_handlers.items():
                 signal.signal(number, handler)
 
         def interrupt(*_: Any) -> None:
@@ -135,7 +143,7 @@ class GracefulStop(RunCallback):
             self.signalled = True
             log.warning("Saving. Another Ctrl-C stops at once, and leaves the last checkpoint.")
 
-        for number in before:
+        for number in previous_handlers:
             signal.signal(number, interrupt)
         try:
             yield
@@ -145,20 +153,20 @@ class GracefulStop(RunCallback):
             raise KeyboardInterrupt
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if self._agree() and self.run.mid_epoch:
+        if self._sync_stop_flags() and self.run.mid_epoch:
             self.checkpoints.save()
-            if self.interrupted:  # without the time that validation takes
+            if self.interrupted:  # stop now, because validation would take time
                 if self.run.cluster.is_chief and not (self.run.path / MANIFEST).exists():
-                    self.checkpoints.publish(get_weights(self.model.network))
-                self._leave()
+                    self.checkpoints.save_model(get_weights(self.model.network))
+                self._raise_interrupt()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._agree()
+        self._sync_stop_flags()
         if self.interrupted:
-            self._leave()
+            self._raise_interrupt()
 
-    def _agree(self) -> bool:
-        """Settle whether to stop, and give whether a checkpoint is due."""
+    def _sync_stop_flags(self) -> bool:
+        """Agree with the other workers whether to stop, and return whether to save a checkpoint."""
         now = time.monotonic()
         self.model.stop_training, self.interrupted, due = self.run.cluster.any(
             self.model.stop_training or self.signalled or now >= self.deadline,
@@ -167,6 +175,6 @@ class GracefulStop(RunCallback):
         )
         return self.model.stop_training or due
 
-    def _leave(self) -> None:
+    def _raise_interrupt(self) -> None:
         log.warning("Saved at step %d. Resuming goes on from there.", self.run.step)
         raise KeyboardInterrupt

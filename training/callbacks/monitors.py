@@ -28,7 +28,10 @@ LOG_EVERY_STEPS = 20
 
 
 class LogSettings(NamedTuple):
-    """Where a run's logs go, and the settings to show in the HParams view. By default, all."""
+    """The folder for a run's TensorBoard logs, and the settings to show in the HParams view.
+
+    If `shown` is None, every scalar setting is shown.
+    """
 
     path: Path
     shown: Mapping[str, Any] | None = None
@@ -36,6 +39,7 @@ class LogSettings(NamedTuple):
 
 @contextmanager
 def summaries_in(path: Path) -> Iterator[None]:
+    """Send the `tf.summary` calls inside this block to an event file in the folder `path`."""
     with closing(tf.summary.create_file_writer(str(path))) as writer, writer.as_default():
         yield
 
@@ -47,30 +51,35 @@ def write_samples(samples: Sequence[Mapping[str, str]], step: int) -> None:
 
 
 class TensorBoard(RunCallback):
-    """Writes train/ and validation/, both by step, so that their curves share a chart."""
+    """Logs metrics, settings and sample predictions for TensorBoard.
+
+    It writes train/ and validation/, both by step, so that their curves share a chart.
+    """
 
     def __init__(
-        self, run: Run, board: LogSettings, samples: Callable[[], list[dict[str, str]]]
+        self, run: Run, log_settings: LogSettings, samples: Callable[[], list[dict[str, str]]]
     ) -> None:
         super().__init__(run)
-        self.board, self.samples = board, samples
+        self.log_settings, self.samples = log_settings, samples
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.train, self.validation = (
-            tf.summary.create_file_writer(str(self.board.path / name))
+            tf.summary.create_file_writer(str(self.log_settings.path / name))
             for name in ("train", "validation")
         )
-        if self.board.shown is None:
-            log.info("Watch it with: tensorboard --logdir %s", shlex.quote(str(self.board.path)))
+        if self.log_settings.shown is None:
+            log.info(
+                "Watch it with: tensorboard --logdir %s", shlex.quote(str(self.log_settings.path))
+            )
         if self.run.step == 0:
             settings = self.run.config.model_dump(mode="json")
             rows = ([name, escape(str(value))] for name, value in settings.items())
             with self.train.as_default(0):
                 tf.summary.text("settings", table(["setting", "value"], rows))
             # HParams finds a run's figures in the folders below the one with its settings.
-            plain = {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
-            with summaries_in(self.board.path):
-                hparams.hparams(self.board.shown or plain, trial_id=self.run.path.name)
+            scalars = {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
+            with summaries_in(self.log_settings.path):
+                hparams.hparams(self.log_settings.shown or scalars, trial_id=self.run.path.name)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self.run.step % LOG_EVERY_STEPS == 0:
@@ -98,6 +107,8 @@ class TensorBoard(RunCallback):
 
 
 class CSVLog(RunCallback):
+    """Rewrites log.csv and curves.png after each complete epoch."""
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if not self.run.mid_epoch:
             write_history(self.run)
@@ -112,13 +123,16 @@ def write_history(run: Run) -> None:
 
 
 class ProgressBar(RunCallback):
-    """A bar on a terminal, and anywhere a line for each epoch. Enter it around the epochs."""
+    """Logs a line for each epoch, and shows a progress bar on a terminal.
+
+    Run the epochs inside `with callback.bar`.
+    """
 
     def __init__(self, run: Run, deadline: float) -> None:
         super().__init__(run)
         self.deadline = deadline
         self.total = run.config.epochs * run.steps_per_epoch
-        self.first: tuple[int, float] | None = None
+        self.first_timing: tuple[int, float] | None = None
         self.bar = progress.Progress(
             progress.TextColumn("{task.description}"),
             progress.BarColumn(),
@@ -132,9 +146,12 @@ class ProgressBar(RunCallback):
 
     def _time_left(self) -> timedelta:
         now = time.monotonic()
-        step, then = self.first = self.first or (self.run.step, now)  # after the slow first step
-        pace = (now - then) / max(self.run.step - step, 1)
-        seconds = min(pace * (self.total - self.run.step), self.deadline - now)
+        step, start_time = self.first_timing = self.first_timing or (
+            self.run.step,
+            now,
+        )  # after the slow first step
+        seconds_per_step = (now - start_time) / max(self.run.step - step, 1)
+        seconds = min(seconds_per_step * (self.total - self.run.step), self.deadline - now)
         return timedelta(seconds=round(max(seconds, 0)))
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:

@@ -18,8 +18,8 @@ from zoo.io.files import write_atomically
 from zoo.model import Predictor
 
 
-class _OnExamples(keras.callbacks.Callback):
-    """Runs a model's tasks on the present weights of its network."""
+class _ExamplesCallback(keras.callbacks.Callback):
+    """The base of callbacks that run a model's tasks on examples, with its present weights."""
 
     def __init__(self, model: zoo.Model, data: Data, *, encoding: str = "utf-8") -> None:
         super().__init__()
@@ -28,11 +28,20 @@ class _OnExamples(keras.callbacks.Callback):
         self.predictor = Predictor.on_network(model.spec, model.network)
 
 
-class TaskMetrics(_OnExamples):
+class TaskMetrics(_ExamplesCallback):
     """Adds the figures of `zoo evaluate` on `data` to each epoch's logs, such as `val_f1`.
 
     List it before the callbacks that read them. For TurnGPT it also fits the calibration and the
     threshold to `data`.
+
+    Args:
+        model: The `zoo.Model` whose network is being trained.
+        data: Validation data, in any form that `training.fit` takes.
+        encoding: The encoding of the data files.
+
+    Example:
+        stop = keras.callbacks.EarlyStopping("val_f1", mode="max")
+        model.network.fit(batches, epochs=9, callbacks=[TaskMetrics(model, "valid.txt"), stop])
     """
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -41,8 +50,18 @@ class TaskMetrics(_OnExamples):
         )
 
 
-class SamplePredictions(_OnExamples):
-    """Writes a few predictions on `data` after each epoch, for TensorBoard's text tab."""
+class SamplePredictions(_ExamplesCallback):
+    """Writes a few predictions on `data` after each epoch, for TensorBoard's text tab.
+
+    Args:
+        model: The `zoo.Model` whose network is being trained.
+        data: The examples to pick from, in any form that `training.fit` takes.
+        log_dir: TensorBoard's log folder. The predictions go into its validation/ folder.
+        encoding: The encoding of the data files.
+
+    Example:
+        model.network.fit(batches, callbacks=[SamplePredictions(model, "valid.txt", "logs")])
+    """
 
     def __init__(
         self, model: zoo.Model, data: Data, log_dir: PathLike, *, encoding: str = "utf-8"
@@ -56,7 +75,14 @@ class SamplePredictions(_OnExamples):
 
 
 class Curves(keras.callbacks.Callback):
-    """Draws every logged figure by epoch into the PNG file `path`, after each epoch."""
+    """Plots every logged metric against the epoch, after each epoch.
+
+    Args:
+        path: The PNG file to write.
+
+    Example:
+        model.network.fit(batches, epochs=5, callbacks=[Curves("curves.png")])
+    """
 
     def __init__(self, path: PathLike) -> None:
         super().__init__()

@@ -27,7 +27,7 @@ class Batches(ABC):
 
     @abstractmethod
     def plan(self, pass_number: int | None) -> list[np.ndarray]:
-        """Return an argument of `gather` for each batch of a pass. None is not shuffled."""
+        """Return the argument of `gather` for each batch of a pass, unshuffled for pass None."""
 
     @abstractmethod
     def gather(self, indices: tf.Tensor) -> Element:
@@ -35,14 +35,14 @@ class Batches(ABC):
 
     def in_order(self) -> tf.data.Dataset:
         """Return one unshuffled pass, as for validation."""
-        return self._dataset(self.plan(None), tf.data.Dataset.range(self.steps))
+        return self._dataset_from_plan(self.plan(None), tf.data.Dataset.range(self.steps))
 
     def shuffled(self, first_step: int, count: int) -> tf.data.Dataset:
         """Return the batches of `count` training steps, which may span several passes."""
         number, skip = divmod(first_step, self.steps)
         passes = range(number, number + -(-(skip + count) // self.steps))
         plan = [indices for each in passes for indices in self.plan(each)]
-        return self._dataset(plan[skip : skip + count], tf.data.Dataset.range(count))
+        return self._dataset_from_plan(plan[skip : skip + count], tf.data.Dataset.range(count))
 
     def reshuffling(self) -> tf.data.Dataset:
         """Return one pass, which takes the order of the run's next pass at each new iteration."""
@@ -54,7 +54,7 @@ class Batches(ABC):
             return tf.data.Dataset.range(first, first + self.steps)
 
         positions = tf.data.Dataset.range(1).flat_map(next_pass)
-        return self._dataset(
+        return self._dataset_from_plan(
             plan, positions.apply(tf.data.experimental.assert_cardinality(self.steps))
         )
 
@@ -62,15 +62,17 @@ class Batches(ABC):
     def _traced_gather(self) -> Any:
         return tf.function(self.gather, [tf.TensorSpec([None], tf.int64)], autograph=False)
 
-    def _dataset(self, plan: Sequence[np.ndarray], positions: tf.data.Dataset) -> tf.data.Dataset:
+    def _dataset_from_plan(
+        self, plan: Sequence[np.ndarray], positions: tf.data.Dataset
+    ) -> tf.data.Dataset:
+        """Return a data set that gathers the batch `plan[i]` for each i in `positions`."""
         indices = tf.constant(np.concatenate(plan), tf.int64)
         edges = tf.constant(np.cumsum([0, *map(len, plan)]))
         gather = self._traced_gather
         dataset = positions.map(lambda i: gather(indices[edges[i] : edges[i + 1]]))
         options = tf.data.Options()
-        options.autotune.enabled = (
-            False  # its thread can keep a run idle for seconds after an epoch
-        )
+        # The autotuner's thread can keep a run idle for seconds after an epoch.
+        options.autotune.enabled = False
         return dataset.prefetch(2).with_options(options)
 
 
@@ -135,7 +137,7 @@ class BucketedBatches(Batches):
         order = np.arange if pass_number is None else random.permutation
         plan = []
         for members, count in self._buckets:
-            # The parts are even, because a last batch of two examples would make a noisy step.
+            # Split evenly, because a last batch of two examples would make a noisy step.
             plan += np.array_split(members[order(len(members))], count)
         return [plan[index] for index in order(len(plan))]
 
@@ -148,42 +150,45 @@ class BucketedBatches(Batches):
             positions = starts + tf.range(width)
             batch[mask_name] = mask = positions < ends
             for name, column in sequences.columns.items():
-                rows = _widened(tf.gather(column, tf.where(mask, positions, 0)))
+                rows = _integers_to_int32(tf.gather(column, tf.where(mask, positions, 0)))
                 kept = mask[(..., *[None] * (rows.shape.rank - 2))]
                 batch[name] = tf.where(kept, rows, tf.zeros([], rows.dtype))
         return self.arrange(batch)
 
 
 class BpttBatches(Batches):
-    """One long run of tokens, cut into `batch_size` parallel streams, for truncated BPTT.
+    """One long token sequence, cut into `batch_size` parallel streams, for truncated BPTT.
 
     Each row of a batch continues the same row of the batch before, so a recurrent state can be
-    carried. The run is a ring, and each shuffled pass enters it at another place.
+    carried. The sequence wraps around, and each shuffled pass starts at another offset.
     """
 
     def __init__(self, ids: np.ndarray, length: int, batch_size: int, seed: int) -> None:
         self._ids = tf.constant(ids)
         self.length, self.batch_size, self.seed = length, batch_size, seed
         # A short text fills fewer streams, or each would be too short to give its tokens a context.
-        self._stream = max(-(-len(ids) // batch_size), min(len(ids), 4 * length))
-        self.steps = -(-self._stream // length)
+        self._stream_length = max(-(-len(ids) // batch_size), min(len(ids), 4 * length))
+        self.steps = -(-self._stream_length // length)
 
     @property
     def ids(self) -> np.ndarray:
-        """The whole run of tokens."""
+        """Return the whole token sequence."""
         return np.asarray(self._ids)
 
     def plan(self, pass_number: int | None) -> list[np.ndarray]:
         random = np.random.default_rng([self.seed, pass_number or 0])
-        entry = 0 if pass_number is None else random.integers(len(self._ids))
-        return [np.array([entry, step * self.length]) for step in range(self.steps)]
+        offset = 0 if pass_number is None else random.integers(len(self._ids))
+        return [np.array([offset, step * self.length]) for step in range(self.steps)]
 
     def gather(self, indices: tf.Tensor) -> Element:
-        entry, start, total = indices[0], indices[1], len(self._ids)
-        along = tf.range(start, tf.minimum(start + self.length, self._stream))
-        positions = tf.range(self.batch_size, dtype=tf.int64)[:, None] * self._stream + along
+        offset, start, total = indices[0], indices[1], len(self._ids)
+        stream_positions = tf.range(start, tf.minimum(start + self.length, self._stream_length))
+        positions = (
+            tf.range(self.batch_size, dtype=tf.int64)[:, None] * self._stream_length
+            + stream_positions
+        )
         previous, targets = (
-            tf.cast(tf.gather(self._ids, (entry + positions + shift) % total), tf.int32)
+            tf.cast(tf.gather(self._ids, (offset + positions + shift) % total), tf.int32)
             for shift in (-1, 0)
         )
         return previous, targets, as_weights(positions < total)
@@ -203,6 +208,6 @@ def _as_tensors(arrays: Mapping[str, Any]) -> dict[str, tf.Tensor]:
     return {name: tf.convert_to_tensor(array) for name, array in arrays.items()}
 
 
-def _widened(values: tf.Tensor) -> tf.Tensor:
-    """Ids may be stored in fewer bits than the networks take."""
+def _integers_to_int32(values: tf.Tensor) -> tf.Tensor:
+    """Cast integers to int32, because ids may be stored in fewer bits than the networks take."""
     return tf.cast(values, tf.int32) if values.dtype.is_integer else values

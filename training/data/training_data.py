@@ -1,4 +1,4 @@
-"""What a run is to learn from: settings and data, read and checked before any model is fetched."""
+"""A run's settings and data, which are read and checked before any model is fetched."""
 
 import functools
 import hashlib
@@ -27,6 +27,8 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class TrainingData:
+    """A run's task and settings, its training and validation examples, and its card's text."""
+
     task: TrainingTask
     config: Config
     source: ModelFolder | None  # the model to start from
@@ -44,9 +46,9 @@ class TrainingData:
     def create_network(
         self, spec: ModelSpec, scope: Callable[[], Any] = nullcontext, *, resumed: bool = False
     ) -> tuple[keras.Model, Batches]:
-        """Build the network with its first weights, and the training batches for it.
+        """Build the network with its initial weights, and the training batches for it.
 
-        The network of a `resumed` run gets no first weights, because a checkpoint will fill it.
+        The network of a `resumed` run gets no initial weights, because a checkpoint will fill it.
         `scope` gives the context, such as a strategy's, in which variables are created.
         """
         task, source, weights = self.task, self.source, None
@@ -61,27 +63,35 @@ class TrainingData:
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        """Of what a run depends on, beyond the values of its settings."""
-        found = {"training data": digest(self.examples), "validation data": digest(self.validation)}
-        # A checkpoint has the first model's weights, but the card takes its name and terms anew.
-        found["--from model"] = digest([self.about.recipe, self.about.terms])
+        """Return hashes of the run's inputs by name: its data, --from model and settings' files."""
+        digests = {
+            "training data": digest(self.examples),
+            "validation data": digest(self.validation),
+        }
+        # A checkpoint has the --from model's weights, but the card takes its name and terms anew.
+        digests["--from model"] = digest([self.about.recipe, self.about.terms])
         for name, path in () if self.source else self.config:
             if isinstance(path, Path) and path.is_file():
                 with path.open("rb") as file:
-                    found[f"contents of {name}"] = hashlib.file_digest(file, "sha256").hexdigest()
-        return found
+                    digests[f"contents of {name}"] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digests
 
 
 def choose_config(
     family: str, from_model: PathLike | None, toml: PathLike | None, settings: Mapping[str, Any]
 ) -> tuple[TrainingTask, Config, ModelFolder | None]:
-    declared = get_family(family)
-    task = get_training_task(declared)
+    """Return the family's training task, the run's config, and the model to start from, if any.
+
+    `settings` override the `toml` file. A bare checkpoint as `from_model` becomes the `base`
+    setting.
+    """
+    model_family = get_family(family)
+    task = get_training_task(model_family)
     if from_model and is_checkpoint(from_model):
         settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
-    given = {**(read_toml(toml, declared.config) if toml else {}), **settings}
-    return task, configure(declared, given, source, task), source
+    given = {**(read_toml(toml, model_family.config) if toml else {}), **settings}
+    return task, configure(model_family, given, source, task), source
 
 
 def read_training_data(
@@ -93,6 +103,7 @@ def read_training_data(
     valid: Data | None,
     encoding: str,
 ) -> TrainingData:
+    """Read and check the examples. Without `valid`, hold out a share of `train` for validation."""
     examples, names = task.load(train, encoding, config)
     if valid is None:
         examples, validation = task.split(examples, config)
@@ -107,10 +118,11 @@ def read_training_data(
 
 
 def card_text(names: list[str], source: ModelFolder | None) -> CardText:
+    """Return the card's text, which credits the data sources `names` and those of `source`."""
     credits = [DataCredit(name=name) for name in names]
     if source is None:
         return CardText(data=credits)
-    # The terms of what the first model learnt from still bind this one.
+    # The terms of the --from model's data also apply to this model.
     return CardText(
         data=[*credits, *source.manifest.data],
         terms=source.manifest.terms,
@@ -119,7 +131,8 @@ def card_text(names: list[str], source: ModelFolder | None) -> CardText:
 
 
 def digest(values: Iterable[Any]) -> str:
-    running = hashlib.sha256()
+    """Return the SHA-256 hex digest of the values' `ascii` representations, in order."""
+    hasher = hashlib.sha256()
     for value in values:
-        running.update(ascii(value).encode() + b"\n")
-    return running.hexdigest()
+        hasher.update(ascii(value).encode() + b"\n")
+    return hasher.hexdigest()

@@ -12,11 +12,15 @@ import tensorflow as tf
 
 from zoo.errors import ZooError
 
-_LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+_LOST_WORKER_ERRORS = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 
 
 class Cluster:
-    """Every worker makes the same calls in the same order. Only the chief touches the run."""
+    """A tf.distribute strategy, with the means for its workers to agree.
+
+    Every worker must make the same calls in the same order. Only the chief touches the run's
+    folder.
+    """
 
     def __init__(self, strategy: tf.distribute.Strategy, workers: int = 1) -> None:
         self.strategy, self.workers = strategy, workers
@@ -24,17 +28,20 @@ class Cluster:
         self.is_chief: bool = workers == 1 or strategy.extended.should_checkpoint
 
     def any(self, *flags: bool) -> list[bool]:
-        """Which of the flags some worker has raised."""
+        """Return, for each flag, whether it is true on any worker."""
         if self.workers == 1:
             return list(flags)
-        return (self._count(tf.constant(flags, tf.int64)).numpy() > 0).tolist()
+        return (self._sum_flags(tf.constant(flags, tf.int64)).numpy() > 0).tolist()
 
     @tf.function
-    def _count(self, flags: tf.Tensor) -> tf.Tensor:
+    def _sum_flags(self, flags: tf.Tensor) -> tf.Tensor:
         return self.strategy.reduce("SUM", self.strategy.run(tf.identity, (flags,)), axis=None)
 
     def run_on_chief(self, work: Callable[[], Any]) -> Any:
-        """What `work` gives on the chief, which JSON must be able to hold, or its complaint."""
+        """Call `work` on the chief only, and return its result on every worker.
+
+        The result must be JSON-serialisable. A `ZooError` is raised on every worker too.
+        """
         if self.workers == 1:
             return work()
         try:
@@ -47,23 +54,26 @@ class Cluster:
         return outcome["value"]
 
     def broadcast(self, content: bytes) -> bytes:
-        """The chief's `content`, so that the machines need share no disk."""
-        (size,) = self._first(np.array([len(content)], np.int64))
+        """Return the chief's `content` on every worker, so that the machines need share no disk."""
+        (size,) = self._from_first_replica(np.array([len(content)], np.int64))
         padded = content[:size].ljust(size + -size % 8, b"\0")
-        return self._first(np.frombuffer(padded, np.int64)).tobytes()[:size]
+        return self._from_first_replica(np.frombuffer(padded, np.int64)).tobytes()[:size]
 
-    def _first(self, values: np.ndarray) -> np.ndarray:
-        own = self.strategy.experimental_distribute_values_from_function(
+    def _from_first_replica(self, values: np.ndarray) -> np.ndarray:
+        per_replica = self.strategy.experimental_distribute_values_from_function(
             lambda context: tf.constant(values * (context.replica_id_in_sync_group == 0))
         )
-        return self.strategy.reduce("SUM", own, axis=None).numpy()
+        return self.strategy.reduce("SUM", per_replica, axis=None).numpy()
 
     @contextmanager
     def reporting_lost_workers(self) -> Iterator[None]:
+        """Turn a failure to reach another worker inside this block into a `ZooError`."""
         try:
             yield
         except tf.errors.OpError as error:
-            if self.workers == 1 or not (isinstance(error, _LOST) or "ollective" in error.message):
+            if self.workers == 1 or not (
+                isinstance(error, _LOST_WORKER_ERRORS) or "ollective" in error.message
+            ):
                 raise
             raise ZooError(
                 "Another worker has stopped. Start them all again with --resume."
@@ -71,21 +81,22 @@ class Cluster:
 
 
 def current_cluster() -> Cluster:
-    """The workers that TF_CONFIG names, or else this machine's GPUs or logical CPUs."""
+    """Return the cluster of TF_CONFIG's workers, or else of the local GPUs or logical CPUs."""
     if (workers := count_workers()) > 1:
-        return _cluster(workers)
+        return _multi_worker_cluster(workers)
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if len(devices) == 1:
         return Cluster(tf.distribute.get_strategy())
-    return _mirrored(tuple(device.name for device in devices))
+    return _mirrored_cluster(tuple(device.name for device in devices))
 
 
 @functools.cache  # a second strategy would use the first one's keys for its collective ops
-def _mirrored(devices: tuple[str, ...]) -> Cluster:
+def _mirrored_cluster(devices: tuple[str, ...]) -> Cluster:
     return Cluster(tf.distribute.MirroredStrategy(devices))
 
 
 def count_workers() -> int:
+    """Return the number of workers in TF_CONFIG, with the chief, or 1 if it names no cluster."""
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         cluster = config.get("cluster", {})
@@ -104,7 +115,7 @@ def count_workers() -> int:
 
 
 @functools.cache
-def _cluster(workers: int) -> Cluster:
+def _multi_worker_cluster(workers: int) -> Cluster:
     try:
         return Cluster(tf.distribute.MultiWorkerMirroredStrategy(), workers)
     except RuntimeError as error:
@@ -115,6 +126,6 @@ def _cluster(workers: int) -> Cluster:
 
 
 def sum_over_replicas(values: Any) -> Any:
-    """In a step, each of the tensors summed over the replicas."""
+    """Sum each tensor in `values` over all replicas. Call it inside a distributed step."""
     context = tf.distribute.get_replica_context()
     return values if context.num_replicas_in_sync == 1 else context.all_reduce("SUM", values)

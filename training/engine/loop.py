@@ -24,42 +24,42 @@ def run_epochs(
 ) -> None:
     """Train until the run is finished, or a callback sets `stop_training`."""
     steps = run.steps_per_epoch
-    events = keras.callbacks.CallbackList(
+    callback_list = keras.callbacks.CallbackList(
         callbacks, add_history=True, model=objective, epochs=run.config.epochs, steps=steps
     )
-    train_step = _distributed(objective, objective.train_step, batches.steps)
-    test_step = _distributed(objective, objective.test_step, validation.steps)
+    train_step = _make_distributed_step(objective, objective.train_step, batches.steps)
+    test_step = _make_distributed_step(objective, objective.test_step, validation.steps)
     validation_pass = validation.in_order().enumerate()
     objective.stop_training = False
-    events.on_train_begin()
+    callback_list.on_train_begin()
     while not (run.finished or objective.stop_training):
-        epoch, done = divmod(run.step, steps)
-        if not done:
+        epoch, steps_done = divmod(run.step, steps)
+        if not steps_done:
             objective.reset_metrics()
-        iterator = iter(batches.shuffled(run.step, steps - done).enumerate(run.step))
-        events.on_epoch_begin(epoch)
-        for step in range(done, steps):
-            events.on_train_batch_begin(step)
+        iterator = iter(batches.shuffled(run.step, steps - steps_done).enumerate(run.step))
+        callback_list.on_epoch_begin(epoch)
+        for step in range(steps_done, steps):
+            callback_list.on_train_batch_begin(step)
             logs = train_step(iterator)
             run.step += 1
-            events.on_train_batch_end(step, logs)
+            callback_list.on_train_batch_end(step, logs)
             if objective.stop_training:
                 break
 
         objective.reset_metrics()
-        events.on_test_begin()
+        callback_list.on_test_begin()
         iterator = iter(validation_pass)
         for step in range(validation.steps):
-            events.on_test_batch_begin(step)
-            measured = test_step(iterator)
-            events.on_test_batch_end(step, measured)
-        events.on_test_end(measured)
-        logs |= {f"val_{name}": value for name, value in measured.items()}
-        events.on_epoch_end(epoch, logs)
-    events.on_train_end(logs)
+            callback_list.on_test_batch_begin(step)
+            validation_logs = test_step(iterator)
+            callback_list.on_test_batch_end(step, validation_logs)
+        callback_list.on_test_end(validation_logs)
+        logs |= {f"val_{name}": value for name, value in validation_logs.items()}
+        callback_list.on_epoch_end(epoch, logs)
+    callback_list.on_train_end(logs)
 
 
-def _distributed(
+def _make_distributed_step(
     objective: Objective, step: Callable[[Batch], None], steps_per_pass: int
 ) -> Callable[[Any], dict[str, float]]:
     """Make a function that runs `step` on an iterator's next batch, and returns the running means.

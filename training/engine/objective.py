@@ -13,7 +13,8 @@ from zoo.layers.precision import matmul_precision
 from zoo.settings import Config
 from zoo.storage.weights import own_weights
 
-Pool = Callable[[tf.Tensor], tf.Tensor]
+# Turns the item counts of some rows into those of the whole batch.
+TotalItems = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Batch(NamedTuple):
@@ -49,36 +50,42 @@ class Batch(NamedTuple):
 
 
 class Loss(NamedTuple):
+    """One loss term: its mean, the number of items in that mean, and its weight in the total."""
+
     mean: tf.Tensor
     items: tf.Tensor  # how many things it is the mean of, so that an epoch's mean is exact
     weight: float | tf.Tensor = 1.0
 
 
 def masked_mean(losses: tf.Tensor, mask: tf.Tensor) -> Loss:
+    """Return the mean of `losses` where `mask` is true, with the number of those items."""
     items = tf.reduce_sum(tf.cast(mask, tf.float32))
     return Loss(tf.math.divide_no_nan(tf.reduce_sum(tf.where(mask, losses, 0.0)), items), items)
 
 
 class Objective(keras.Model):
-    """A family subclasses this, names its loss terms in `terms`, and computes them in `measure`.
+    """Wraps a network with its losses, and provides the training and validation steps.
 
-    Logged as `loss`: the terms' weighted sum, without L2. With several terms, each one too.
-    A training batch goes through the network in `parts`, one after another, to need less memory.
+    A family subclasses this, names its loss terms in `terms`, and computes them in
+    `compute_losses`. The logged `loss` is the terms' weighted sum, without L2. With several terms,
+    each is logged too. To need less memory, a training batch is split into `accumulation_steps`
+    micro-batches, whose gradients are accumulated.
     """
 
     terms: tuple[str, ...]
 
-    def __init__(self, network: keras.Model, settings: Config, parts: int = 1) -> None:
+    def __init__(self, network: keras.Model, settings: Config, accumulation_steps: int = 1) -> None:
         super().__init__(name="objective")
         self.network = network
         self.settings = settings
-        self.parts = parts
+        self.accumulation_steps = accumulation_steps
         logged = ("loss", *self.terms) if len(self.terms) > 1 else ("loss",)
         self.means = {name: keras.metrics.Mean(name=name) for name in logged}
-        self.scores: list[keras.metrics.Metric] = []  # others, which `measure` updates
+        self.scores: list[keras.metrics.Metric] = []  # extra metrics for `compute_losses` to update
         self.built = True
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        """Run the network on `batch`, and return a `Loss` for each name in `terms`."""
         raise NotImplementedError
 
     @property
@@ -87,12 +94,12 @@ class Objective(keras.Model):
 
     def set_up(self) -> None:
         """Compile with the configured optimiser, and create its variables."""
-        alone = self.distribute_strategy.num_replicas_in_sync == 1
-        optimizer = make_optimizer(self.settings, self.trainable_weights, fused=alone)
-        self.compile(optimizer=optimizer, jit_compile=self.settings.xla and alone)
+        single_replica = self.distribute_strategy.num_replicas_in_sync == 1
+        optimizer = make_optimizer(self.settings, self.trainable_weights, fused=single_replica)
+        self.compile(optimizer=optimizer, jit_compile=self.settings.xla and single_replica)
 
     def state(self) -> dict[str, keras.Variable]:
-        """Every variable that the next step depends on, and the epoch's running means."""
+        """Return every variable that the next step depends on, and the epoch's running means."""
         groups = {
             "weights": own_weights(self),
             "optimizer": self.optimizer.variables,
@@ -101,11 +108,12 @@ class Objective(keras.Model):
         return {f"{name}/{i}": v for name, group in groups.items() for i, v in enumerate(group)}
 
     def train_step(self, batch: Batch) -> None:
-        self._key_randomness()
+        """Update the weights and the running means from this replica's share of a batch."""
+        self._reseed_random_layers()
         gradients = (
-            self._accumulate(batch)
-            if self.parts > 1
-            else self._gradients(batch, sum_over_replicas)[0]
+            self._accumulate_gradients(batch)
+            if self.accumulation_steps > 1
+            else self._compute_gradients(batch, sum_over_replicas)[0]
         )
         gradients = sum_over_replicas(gradients)
         if self.settings.clip_norm:
@@ -113,45 +121,53 @@ class Objective(keras.Model):
         self.optimizer.apply(gradients, self.trainable_weights)
 
     def test_step(self, batch: Batch) -> None:
-        losses = self._measure(batch, training=False)
-        self._track(losses, _shares(losses, sum_over_replicas))
+        """Update the running means from this replica's share of a validation batch."""
+        losses = self._losses_ignoring_placeholder(batch, training=False)
+        self._update_loss_means(losses, _item_shares(losses, sum_over_replicas))
 
-    def _gradients(self, batch: Batch, pool: Pool) -> tuple[list[tf.Tensor], tf.Tensor]:
-        """These rows' part of the mean loss's gradients, and how many items they have."""
+    def _compute_gradients(
+        self, batch: Batch, total_items: TotalItems
+    ) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """Return these rows' part of the mean loss's gradients, and how many items they have."""
         weights, main = self.trainable_weights, self.terms[0]
         with tf.GradientTape() as tape, matmul_precision(self.settings.precision):
-            losses = self._measure(batch, training=True)
+            losses = self._losses_ignoring_placeholder(batch, training=True)
             with tape.stop_recording():
-                shares = _shares(losses, pool)
-            loss = self._track(losses, shares)
+                shares = _item_shares(losses, total_items)
+            loss = self._update_loss_means(losses, shares)
             if self.settings.l2:
                 squares = [tf.reduce_sum(tf.square(w)) for w in weights if w.ndim >= 2]
                 loss += shares[main] * self.settings.l2 * tf.add_n(squares)
         # An embedding's gradient lists a row once for each use. Summed, it has the true norm.
         return [tf.convert_to_tensor(g) for g in tape.gradient(loss, weights)], losses[main].items
 
-    def _accumulate(self, batch: Batch) -> list[tf.Tensor]:
-        def add(part: tf.Tensor, sums: list[tf.Tensor], total: tf.Tensor) -> Any:
-            rows = batch.take(tf.range(part, tf.size(batch.rows), self.parts))
-            gradients, items = self._gradients(rows, lambda items: items)
-            sums = [old + items * new for old, new in zip(sums, gradients, strict=True)]
-            return part + 1, sums, total + items
+    def _accumulate_gradients(self, batch: Batch) -> list[tf.Tensor]:
+        """Return this replica's part of the gradients, computed one micro-batch at a time."""
 
-        parts = tf.minimum(self.parts, tf.size(batch.rows))
-        first = (0, [tf.zeros(weight.shape) for weight in self.trainable_weights], 0.0)
+        def add(index: tf.Tensor, sums: list[tf.Tensor], total: tf.Tensor) -> Any:
+            rows = batch.take(tf.range(index, tf.size(batch.rows), self.accumulation_steps))
+            gradients, items = self._compute_gradients(rows, lambda items: items)
+            sums = [old + items * new for old, new in zip(sums, gradients, strict=True)]
+            return index + 1, sums, total + items
+
+        micro_batches = tf.minimum(self.accumulation_steps, tf.size(batch.rows))
+        loop_vars = (0, [tf.zeros(weight.shape) for weight in self.trainable_weights], 0.0)
         _, sums, total = tf.while_loop(
-            lambda part, *_: part < parts, add, first, parallel_iterations=1
+            lambda index, *_: index < micro_batches, add, loop_vars, parallel_iterations=1
         )
         total = sum_over_replicas(total)
         return [tf.math.divide_no_nan(each, total) for each in sums]
 
-    def _measure(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        real = tf.cast(batch.rows[0] >= 0, tf.float32)
+    def _losses_ignoring_placeholder(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        """Call `compute_losses`, and count no items if the batch is only a placeholder row."""
+        has_rows = tf.cast(batch.rows[0] >= 0, tf.float32)
         losses = self.compute_losses(batch, training)
-        return {name: loss._replace(items=real * loss.items) for name, loss in losses.items()}
+        return {name: loss._replace(items=has_rows * loss.items) for name, loss in losses.items()}
 
-    def _track(self, losses: dict[str, Loss], shares: dict[str, tf.Tensor]) -> tf.Tensor:
-        """Add to the running means, and give these rows' part of the whole batch's loss."""
+    def _update_loss_means(
+        self, losses: dict[str, Loss], shares: dict[str, tf.Tensor]
+    ) -> tf.Tensor:
+        """Update the running means, and return these rows' part of the whole batch's loss."""
         main = self.terms[0]
         part = tf.add_n([loss.weight * loss.mean * shares[name] for name, loss in losses.items()])
         total = Loss(tf.math.divide_no_nan(part, shares[main]), losses[main].items)
@@ -161,10 +177,10 @@ class Objective(keras.Model):
         return part
 
     def step_key(self) -> tf.Tensor:
-        """A seed for stateless draws that is the same on every replica."""
+        """Return this step's seed for stateless random ops, which is the same on every replica."""
         return tf.stack([self.settings.seed, tf.cast(self.optimizer.iterations, tf.int32)])
 
-    def _key_randomness(self) -> None:
+    def _reseed_random_layers(self) -> None:
         """Make every random layer's draws a function of the seed, the step and the replica."""
         states = [v for v in self.variables if v.name == "seed_generator_state"]
         context = tf.distribute.get_replica_context()
@@ -175,7 +191,9 @@ class Objective(keras.Model):
             state.assign(tf.cast(seeds[index], state.dtype))
 
 
-def _shares(losses: Mapping[str, Loss], pool: Pool) -> dict[str, tf.Tensor]:
-    """For each term, the share of the whole batch's items that these rows have."""
+def _item_shares(losses: Mapping[str, Loss], total_items: TotalItems) -> dict[str, tf.Tensor]:
+    """Return, for each term, the share of the whole batch's items that these rows have."""
     items = tf.stack([loss.items for loss in losses.values()])
-    return dict(zip(losses, tf.unstack(tf.math.divide_no_nan(items, pool(items))), strict=True))
+    return dict(
+        zip(losses, tf.unstack(tf.math.divide_no_nan(items, total_items(items))), strict=True)
+    )

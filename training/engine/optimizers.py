@@ -54,7 +54,10 @@ class FusedAdamW(keras.optimizers.Optimizer):
 def make_optimizer(
     config: Config, weights: Sequence[keras.Variable], *, fused: bool
 ) -> keras.optimizers.Optimizer:
-    """Build the optimiser for `weights`. Weight decay leaves out biases and norms."""
+    """Build the optimiser for `weights`. Weight decay leaves out biases and norms.
+
+    `fused` allows `FusedAdamW`, which works on a single device only.
+    """
     rate, decay = config.learning_rate, config.weight_decay
     if config.optimizer == "sgd":
         optimizer = keras.optimizers.SGD(rate, config.momentum, True, weight_decay=decay or None)

@@ -41,7 +41,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     fine_tuning_defaults: Mapping[str, Any] = {}  # settings whose defaults differ under --from
     evaluation_options: type[Settings] = TableOptions
     evaluation_method: str  # how `evaluate` takes its figures, for the model card
-    higher_is_better = True  # of `metric`
+    higher_is_better = True  # whether a higher value of `metric` is better
 
     # From files to examples
 
@@ -141,7 +141,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
         """Encode the examples, with any augmentation if they are for `training`."""
 
     def precompute(self, network: keras.Model, config: ConfigT, batches: BatchesT) -> BatchesT:
-        """Do once the part of the forward pass that training never changes."""
+        """Return batches in which any frozen part of the forward pass is already computed."""
         return batches
 
     def initialize(
@@ -157,7 +157,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     def objective(self, network: keras.Model, config: ConfigT, batches: BatchesT) -> Objective:
         """Wrap the network with its losses. `batches` are the training batches."""
 
-    # Measuring
+    # Evaluation
 
     @abstractmethod
     def metric(self, config: ConfigT) -> str:

@@ -34,10 +34,11 @@ CHUNK_CHARACTERS = 200_000
 
 
 def block_cuts(opens_document: np.ndarray, size: int) -> np.ndarray:
-    """A block ends early if a document opens in its last quarter.
+    """Return the boundaries that cut a token stream into blocks of at most `size` tokens.
 
-    Scoring and an empty prompt put a document's start at position 0. A model that never met one
-    there takes it for the middle of a text.
+    `opens_document` is true at each document's first position. A block ends early if a document
+    opens in its last quarter. Scoring and an empty prompt put a document's start at position 0, and
+    a model that never met one there takes it for the middle of a text.
     """
     cuts = [0]
     while (end := cuts[-1] + size) < len(opens_document):
@@ -46,16 +47,18 @@ def block_cuts(opens_document: np.ndarray, size: int) -> np.ndarray:
     return np.array([*cuts, len(opens_document)])
 
 
-def _arrange(batch: Columns) -> Element:
+def _to_inputs_targets_weights(batch: Columns) -> Element:
     ids, mask = batch["ids"], batch["mask"][:, 1:]
     return tf.where(mask, ids[:, :-1], 0), ids[:, 1:], as_weights(mask)
 
 
 class NextToken(Objective):
+    """The next-token cross-entropy, with a sampled softmax in training if the settings ask."""
+
     terms = ("tokens",)
 
     def __init__(self, network: keras.Model, settings: GPT2Config, blocks: BucketedBatches) -> None:
-        super().__init__(network, settings, parts=settings.accumulation_steps)
+        super().__init__(network, settings, accumulation_steps=settings.accumulation_steps)
         self.seeds = keras.random.SeedGenerator()
         size = network.output.shape[-1]
         counts = softmax.count_tokens(blocks.column("ids")[1:], size)
@@ -83,6 +86,8 @@ class NextToken(Objective):
 
 
 class EvaluationOptions(WindowOptions, TableOptions):
+    """The options of `zoo evaluate` for GPT-2."""
+
     documents: Literal["auto", "line", "paragraph", "file"] = default(
         "documents", "auto", GPT2Config
     )
@@ -90,7 +95,7 @@ class EvaluationOptions(WindowOptions, TableOptions):
 
 
 class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
-    """An example is a document's text."""
+    """Fine-tunes GPT-2. An example is a document's text."""
 
     unit = "document"
     evaluation_options = EvaluationOptions
@@ -132,15 +137,15 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
     def batches(
         self, texts: Sequence[str], spec: ModelSpec[GPT2Config], training: bool
     ) -> BucketedBatches:
-        """The documents in one run, each between a start and an end token, cut into blocks."""
+        """Join the documents, each between a start and an end token, and batch them in blocks."""
         config = spec.config
         tokenizer = BytePairTokenizer(spec.assets)
-        # Where one token does both, it stands only once between two documents.
-        between = list(dict.fromkeys([tokenizer.end, tokenizer.start]))
+        # If the start and end tokens are the same, only one goes between two documents.
+        separators = list(dict.fromkeys([tokenizer.end, tokenizer.start]))
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
         def encode(chunk: tf.Tensor) -> tf.Tensor:
-            ends = tf.tile([between], [tf.size(chunk), 1])
+            ends = tf.tile([separators], [tf.size(chunk), 1])
             return tf.concat([tokenizer.ids(chunk), ends], 1).values
 
         chunks = (encode(tf.constant(chunk)).numpy() for chunk in chunked(texts, CHUNK_CHARACTERS))
@@ -149,7 +154,7 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
         blocks = Sequences({"ids": ids}, cuts[:-1], cuts[1:] + 1)  # with the last token's target
         rows = config.batch_size * (config.accumulation_steps if training else 1)
         return BucketedBatches(
-            {"mask": blocks}, _arrange, [config.block_size + 1], rows, config.seed
+            {"mask": blocks}, _to_inputs_targets_weights, [config.block_size + 1], rows, config.seed
         )
 
     def objective(
@@ -179,13 +184,15 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
 
     def samples(self, model: Predictor, texts: Sequence[str]) -> list[dict[str, str]]:
         config = model.spec.config
-        room = read_architecture(config, model.spec.assets).context_length // 2
+        max_tokens = read_architecture(config, model.spec.assets).context_length // 2
         # A token has at least a byte, so these fit however small the context is.
-        openings = (" ".join(text.split()[:6]).encode()[:room] for text in pick_samples(texts))
+        openings = (
+            " ".join(text.split()[:6]).encode()[:max_tokens] for text in pick_samples(texts)
+        )
         prompts = [opening.decode(errors="ignore") for opening in openings]
         results = model.predict(
             prompts,
-            max_new_tokens=min(room, 40),
+            max_new_tokens=min(max_tokens, 40),
             do_sample=True,
             num_beams=1,
             temperature=0.8,

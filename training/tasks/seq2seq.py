@@ -31,25 +31,32 @@ PRIVATE_USE = 0xF0000  # characters that no vocabulary has
 
 
 def with_unknown_letters(pairs: Sequence[Pair], config: Seq2SeqConfig) -> list[Pair]:
-    """Pairs whose target quotes the source, with some or all of its letters made unknown."""
+    """Return augmented copies of pairs whose target quotes the source, to teach copying.
+
+    In each copy, some or all of the source's letters become characters that no vocabulary has.
+    """
     quoting = [pair for pair in pairs if pair.source in pair.target]
-    chance = random.Random(config.seed)
+    rng = random.Random(config.seed)
     copies = []
-    for source, target in chance.choices(quoting, k=int(config.augment * len(quoting))):
-        share = chance.uniform(0.1, 1.3)
+    for source, target in rng.choices(quoting, k=int(config.augment * len(quoting))):
+        share = rng.uniform(0.1, 1.3)
         letters = (char for char in dict.fromkeys(source) if char.isalnum())
-        hidden = {ord(c): PRIVATE_USE + i for i, c in enumerate(letters) if chance.random() < share}
-        name = source.translate(hidden)
+        replacements = {
+            ord(c): PRIVATE_USE + i for i, c in enumerate(letters) if rng.random() < share
+        }
+        name = source.translate(replacements)
         copies.append(Pair(name, target.replace(source, name)))
     return copies
 
 
-def _arrange(batch: Columns) -> Element:
+def _to_inputs_targets_weights(batch: Columns) -> Element:
     inputs = {name: batch[name] for name in ("source", "source_mask", "previous")}
     return inputs, batch["target"], as_weights(batch["target_mask"])
 
 
 class TeacherForcing(Objective):
+    """The cross-entropy of each target character, given the source and the true earlier ones."""
+
     terms = ("characters",)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
@@ -59,12 +66,14 @@ class TeacherForcing(Objective):
 
 
 class EvaluationOptions(TableOptions):
+    """The options of `zoo evaluate` for the encoder-decoder."""
+
     source_column: str | None = default("source_column", None, Seq2SeqConfig)
     target_column: str | None = default("target_column", None, Seq2SeqConfig)
 
 
 class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
-    """An example is a source with its target."""
+    """Trains the encoder-decoder. An example is a source with its target."""
 
     unit = "pair"
     fine_tuning_defaults = {"learning_rate": 1e-3, "epochs": 6}
@@ -108,15 +117,15 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
             return {**source, **characters.target(texts[:, 1], source, config.copying)}
 
         groups = {"target_mask": ("previous", "target"), "source_mask": ("source",)}
-        parts = defaultdict(list)
+        chunks = defaultdict(list)
         for first in range(0, len(pairs), CHUNK):
             encoded = encode(tf.constant([list(pair) for pair in pairs[first : first + CHUNK]]))
             for mask_name, names in groups.items():
                 mask = encoded[mask_name].numpy()
-                parts[mask_name].append(mask.sum(axis=1))
+                chunks[mask_name].append(mask.sum(axis=1))
                 for name in names:
-                    parts[name].append(encoded[name].numpy()[mask])
-        flat = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+                    chunks[name].append(encoded[name].numpy()[mask])
+        flat = {name: np.concatenate(arrays) for name, arrays in chunks.items()}
         sequences = {}
         for mask_name, names in groups.items():
             ends = np.cumsum(flat[mask_name])
@@ -125,7 +134,9 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
             )
         # Each width is a quarter more than the last, so at most a fifth of a batch is padding.
         widths = [round(8 * 1.25**i) for i in range(math.ceil(math.log(MAX_TARGET / 8, 1.25)) + 1)]
-        return BucketedBatches(sequences, _arrange, widths, config.batch_size, config.seed)
+        return BucketedBatches(
+            sequences, _to_inputs_targets_weights, widths, config.batch_size, config.seed
+        )
 
     def objective(
         self, network: keras.Model, config: Seq2SeqConfig, batches: BucketedBatches
@@ -157,11 +168,11 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
         return loss / math.log(2)
 
     def samples(self, model: Predictor, pairs: Sequence[Pair]) -> list[dict[str, str]]:
-        shown = pick_samples(pairs)
-        results = model.predict([pair.source for pair in shown], max_new_tokens=200)
+        sampled = pick_samples(pairs)
+        results = model.predict([pair.source for pair in sampled], max_new_tokens=200)
         return [
             {**pair._asdict(), "written": result["texts"][0]}
-            for pair, result in zip(shown, results, strict=True)
+            for pair, result in zip(sampled, results, strict=True)
         ]
 
 

@@ -18,18 +18,29 @@ ROUND_TO = 16
 
 
 class EncoderBlock(layers.Layer):
+    """A post-norm transformer block: self-attention, then an MLP, each with a residual.
+
+    `dense_options` are the `rank`, `frozen` and `stddev` of every `LoRADense`.
+    """
+
     def __init__(
-        self, shape: Architecture, dropout: float, tuned: dict[str, Any], **kwargs: Any
+        self,
+        architecture: Architecture,
+        dropout: float,
+        dense_options: dict[str, Any],
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.sizes = shape.hidden_dim, shape.inner_dim
-        norm = {"epsilon": shape.epsilon, "trainable": not tuned["frozen"]}
-        self.qkv = LoRADense(3 * shape.hidden_dim, name="qkv", **tuned)
-        self.attention_output = LoRADense(shape.hidden_dim, name="attention_output", **tuned)
-        self.attention_norm = layers.LayerNormalization(name="attention_norm", **norm)
-        self.mlp_input = LoRADense(shape.inner_dim, name="mlp_input", **tuned)
-        self.mlp_output = LoRADense(shape.hidden_dim, name="mlp_output", **tuned)
-        self.mlp_norm = layers.LayerNormalization(name="mlp_norm", **norm)
+        self.sizes = architecture.hidden_dim, architecture.inner_dim
+        norm_options = {"epsilon": architecture.epsilon, "trainable": not dense_options["frozen"]}
+        self.qkv = LoRADense(3 * architecture.hidden_dim, name="qkv", **dense_options)
+        self.attention_output = LoRADense(
+            architecture.hidden_dim, name="attention_output", **dense_options
+        )
+        self.attention_norm = layers.LayerNormalization(name="attention_norm", **norm_options)
+        self.mlp_input = LoRADense(architecture.inner_dim, name="mlp_input", **dense_options)
+        self.mlp_output = LoRADense(architecture.hidden_dim, name="mlp_output", **dense_options)
+        self.mlp_norm = layers.LayerNormalization(name="mlp_norm", **norm_options)
         self.dropout = layers.Dropout(dropout, name="dropout")
 
     def build(self, input_shape: Any) -> None:
@@ -38,24 +49,38 @@ class EncoderBlock(layers.Layer):
         self.mlp_output.build((None, self.sizes[1]))
 
     def run(self, x: tf.Tensor, attend: Callable[[Any], tf.Tensor], training: bool) -> tf.Tensor:
-        """[tokens, size] to the same."""
-        read = attend(run_core(f"{self.name}_project", self.qkv, x))
+        """Apply the block to a batch's packed tokens, [tokens, size], and return the same shape.
+
+        `attend` maps their queries, keys and values, [tokens, 3 * size], to the attention output.
+        """
+        attended = attend(run_core(f"{self.name}_project", self.qkv, x))
         return run_core(
-            f"{self.name}_mix", functools.partial(self._mix, training=training), x, read
+            f"{self.name}_mix",
+            functools.partial(self._residual_and_mlp, training=training),
+            x,
+            attended,
         )
 
-    def _mix(self, x: tf.Tensor, read: tf.Tensor, training: bool) -> tf.Tensor:
-        x = self.attention_norm(x + self.dropout(self.attention_output(read), training=training))
+    def _residual_and_mlp(self, x: tf.Tensor, attended: tf.Tensor, training: bool) -> tf.Tensor:
+        x = self.attention_norm(
+            x + self.dropout(self.attention_output(attended), training=training)
+        )
         inner = tf.nn.gelu(self.mlp_input(x))
         return self.mlp_norm(x + self.dropout(self.mlp_output(inner), training=training))
 
 
 @keras.saving.register_keras_serializable("zoo")
 class BertEncoder(layers.Layer):
-    """Tokens, segments and a mask, each [batch, steps], to [batch, steps, size].
+    """Encodes tokens, segments and a mask, each [batch, steps], as [batch, steps, size].
 
-    Only attention sees the rows apart. All else runs on the real tokens in one list, so a batch can
-    mix short texts with longer ones.
+    Only attention works on padded rows. Everything else runs on the unpadded tokens, packed into
+    one list, so a batch can mix short texts with longer ones at little cost.
+
+    Args:
+        shape: The sizes of the architecture.
+        dropout: The dropout rate.
+        tuned: The `rank`, `frozen` and `stddev` of every `LoRADense`. The embeddings and norms
+            follow them too.
     """
 
     def __init__(
@@ -69,7 +94,7 @@ class BertEncoder(layers.Layer):
             "positions": shape.context_length,
             "segments": shape.segments,
         }
-        self.first = {
+        self.table_options = {
             "initializer": normal_initializer(tuned["stddev"]),
             "trainable": not tuned["frozen"],
         }
@@ -83,7 +108,7 @@ class BertEncoder(layers.Layer):
 
     def build(self, input_shape: Any) -> None:
         self.tables = {
-            name: self.add_weight((rows, self.size), name=name, **self.first)
+            name: self.add_weight((rows, self.size), name=name, **self.table_options)
             for name, rows in self.rows.items()
             if rows
         }
@@ -92,32 +117,34 @@ class BertEncoder(layers.Layer):
 
     def call(self, inputs: list[Any], training: bool = False) -> Any:
         tokens, segments, mask = inputs
-        rows, steps, width = tf.shape(mask)[0], tf.shape(mask)[1], self.size // self.heads
-        real = tf.reshape(mask, [-1])
-        places = true_indices(real)
-        places = tf.pad(places, [[0, -tf.size(places) % ROUND_TO]])
-        slots = tf.reshape(tf.maximum(tf.cumsum(tf.cast(real, tf.int32)) - 1, 0), [rows, steps])
+        rows, steps, head_dim = tf.shape(mask)[0], tf.shape(mask)[1], self.size // self.heads
+        flat_mask = tf.reshape(mask, [-1])
+        token_indices = true_indices(flat_mask)
+        token_indices = tf.pad(token_indices, [[0, -tf.size(token_indices) % ROUND_TO]])
+        packed_indices = tf.reshape(
+            tf.maximum(tf.cumsum(tf.cast(flat_mask, tf.int32)) - 1, 0), [rows, steps]
+        )
         bias = tf.where(mask, 0.0, -1e9)[:, None, None]
 
         def attend(qkv: tf.Tensor) -> tf.Tensor:
-            qkv = tf.reshape(tf.gather(qkv, slots), [rows, steps, 3, self.heads, width])
+            qkv = tf.reshape(tf.gather(qkv, packed_indices), [rows, steps, 3, self.heads, head_dim])
             queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
-            scores = tf.matmul(queries * width**-0.5, keys, transpose_b=True) + bias
-            read = tf.transpose(tf.matmul(tf.nn.softmax(scores), values), [0, 2, 1, 3])
-            return tf.gather(tf.reshape(read, [-1, self.size]), places)
+            scores = tf.matmul(queries * head_dim**-0.5, keys, transpose_b=True) + bias
+            attended = tf.transpose(tf.matmul(tf.nn.softmax(scores), values), [0, 2, 1, 3])
+            return tf.gather(tf.reshape(attended, [-1, self.size]), token_indices)
 
         ids = {
-            "tokens": tf.gather(tf.reshape(tokens, [-1]), places),
-            "positions": places % tf.maximum(steps, 1),
-            "segments": tf.gather(tf.reshape(segments, [-1]), places)
+            "tokens": tf.gather(tf.reshape(tokens, [-1]), token_indices),
+            "positions": token_indices % tf.maximum(steps, 1),
+            "segments": tf.gather(tf.reshape(segments, [-1]), token_indices)
             % max(self.rows["segments"], 1),
         }
-        # A tensor: once gathered from, a variable is copied whole by every later read.
+        # Gather from a tensor: once gathered from, a variable is copied by every later read.
         x = tf.add_n([tf.gather(tf.identity(t.value), ids[k]) for k, t in self.tables.items()])
         x = self.dropout(self.norm(x), training=training)
         for block in self.blocks:
             x = block.run(x, attend, training)
-        return tf.gather(x, slots)
+        return tf.gather(x, packed_indices)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return (*input_shape[0], self.size)

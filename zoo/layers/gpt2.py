@@ -1,4 +1,4 @@
-"""GPT-2's transformer: embeddings, pre-norm blocks and a last norm. TurnGPT stands on it too."""
+"""GPT-2's transformer: embeddings, pre-norm blocks and a last norm. TurnGPT uses it too."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -16,23 +16,25 @@ from zoo.layers.tied import TiedToEmbedding
 from zoo.models.backbone import BackboneConfig
 from zoo.storage.pretrained.gpt2 import Architecture, read_architecture
 
-KeyValueCache = tuple[
-    tf.Tensor, tf.Tensor
-]  # a block's keys and values, each [rows, heads, steps, size]
+# One block's keys and values, each [rows, heads, steps, size / heads].
+KeyValueCache = tuple[tf.Tensor, tf.Tensor]
 
 
-def _norm(name: str, frozen: bool) -> layers.Layer:
+def _layer_norm(name: str, frozen: bool) -> layers.Layer:
     return layers.LayerNormalization(epsilon=1e-5, trainable=not frozen, name=name)
 
 
 def _gelu(x: tf.Tensor) -> tf.Tensor:
-    """The tanh form, as a sigmoid: tf.nn.gelu takes a power, which is slow on a CPU."""
+    """Compute GELU's tanh approximation as a sigmoid. tf.nn.gelu's power is slow on a CPU."""
     return x * tf.sigmoid(x * (1.5957691216 + 0.0713548163 * tf.square(x)))
 
 
 @keras.saving.register_keras_serializable("zoo")
 class TokenAndPositionEmbedding(layers.Layer):
-    """Token plus position. `logits` scores tokens by the same table."""
+    """Embeds [batch, steps] ids as token plus position vectors, [batch, steps, size].
+
+    `tokens` and `positions` are the two tables' row counts, and `stddev` is their initial scale.
+    """
 
     def __init__(self, tokens: int, positions: int, size: int, stddev: float, **kwargs: Any):
         super().__init__(**kwargs)
@@ -55,16 +57,20 @@ class TokenAndPositionEmbedding(layers.Layer):
 
     @property
     def table(self) -> tf.Tensor:
-        # A tensor: once gathered from, a variable is copied whole by every later read.
+        """Return the token embeddings, [vocabulary, size], as a tensor."""
+        # Once it has been gathered from, a variable is copied whole by every later read.
         return tf.identity(self.tokens.value)
 
     def embed_tokens(self, tokens: tf.Tensor) -> tf.Tensor:
+        """Look up the vectors of token ids, without adding positions."""
         return tf.gather(self.table, tokens)
 
     def embed_positions(self, positions: tf.Tensor) -> tf.Tensor:
+        """Look up the vectors of position indices."""
         return tf.gather(self.positions.value, positions)
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
+        """Project [..., size] hidden states onto the token table, giving [..., vocabulary]."""
         return tf.matmul(hidden, self.table, transpose_b=True)
 
 
@@ -81,7 +87,11 @@ class TiedLogits(TiedToEmbedding):
 
 @keras.saving.register_keras_serializable("zoo")
 class DecoderBlock(layers.Layer):
-    """Causal self-attention, then an MLP, each added to what it read."""
+    """A pre-norm transformer block: causal self-attention, then an MLP, each with a residual.
+
+    `depth` is the number of blocks in the network, which scales the initial weights. `rank`,
+    `frozen` and `stddev` are those of `LoRADense`.
+    """
 
     def __init__(
         self,
@@ -95,16 +105,22 @@ class DecoderBlock(layers.Layer):
         frozen: bool,
         **kwargs: Any,
     ) -> None:
-        tuned: dict[str, Any] = {"rank": rank, "frozen": frozen}
+        dense_options: dict[str, Any] = {"rank": rank, "frozen": frozen}
         super().__init__(**kwargs)
         self.size, self.heads = size, heads
-        residual = stddev / (2 * depth) ** 0.5  # so that the sum of all branches keeps its scale
-        self.attention_norm = _norm("attention_norm", tuned["frozen"])
-        self.qkv = LoRADense(3 * size, stddev=stddev, name="qkv", **tuned)
-        self.attention_output = LoRADense(size, stddev=residual, name="attention_output", **tuned)
-        self.mlp_norm = _norm("mlp_norm", tuned["frozen"])
-        self.mlp_input = LoRADense(4 * size, stddev=stddev, name="mlp_input", **tuned)
-        self.mlp_output = LoRADense(size, stddev=residual, name="mlp_output", **tuned)
+        residual_stddev = (
+            stddev / (2 * depth) ** 0.5
+        )  # so that the sum of all branches keeps its scale
+        self.attention_norm = _layer_norm("attention_norm", dense_options["frozen"])
+        self.qkv = LoRADense(3 * size, stddev=stddev, name="qkv", **dense_options)
+        self.attention_output = LoRADense(
+            size, stddev=residual_stddev, name="attention_output", **dense_options
+        )
+        self.mlp_norm = _layer_norm("mlp_norm", dense_options["frozen"])
+        self.mlp_input = LoRADense(4 * size, stddev=stddev, name="mlp_input", **dense_options)
+        self.mlp_output = LoRADense(
+            size, stddev=residual_stddev, name="mlp_output", **dense_options
+        )
         self.dropout = layers.Dropout(dropout, name="dropout")
 
     def build(self, input_shape: Any) -> None:
@@ -127,95 +143,109 @@ class DecoderBlock(layers.Layer):
         last_only: bool = False,
         training: bool = False,
     ) -> tuple[tf.Tensor, KeyValueCache, tf.Tensor]:
-        """[rows, steps, size] to the same, the memory with these steps, and the attention."""
-        rows, width = tf.shape(x)[0], self.size // self.heads
-        qkv = run_core(f"{self.name}_project", self._project, _flat(x))
-        qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, width])
+        """Apply the block to [rows, steps, size], attending also to the cached steps in `past`.
+
+        `bias` is added to the attention scores. With `last_only`, only the last step's output is
+        computed. Returns the output, the key-value cache including these steps, and the attention
+        weights, [rows, heads, steps, keys].
+        """
+        rows, head_dim = tf.shape(x)[0], self.size // self.heads
+        qkv = run_core(f"{self.name}_project", self._project_qkv, _flatten_steps(x))
+        qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, head_dim])
         queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
         if past is not None:
             keys, values = tf.concat([past[0], keys], 2), tf.concat([past[1], values], 2)
         if last_only:
             x, queries, bias = x[:, -1:], queries[:, :, -1:], bias[:, :, -1:]
-        attend = _attend if past is None else _attend_in_a_step
-        read, attention = attend(queries * width**-0.5, keys, values, bias)
-        read = tf.reshape(tf.transpose(read, [0, 2, 1, 3]), [-1, self.size])
-        mix = functools.partial(self._mix, training=training)
+        attend = _attend if past is None else _attend_without_onednn
+        attended, attention = attend(queries * head_dim**-0.5, keys, values, bias)
+        attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, self.size])
+        mix = functools.partial(self._residual_and_mlp, training=training)
         fused = functools.partial(mix, gelu=functools.partial(tf.nn.gelu, approximate=True))
-        mixed = run_core(f"{self.name}_mix", mix, _flat(x), read, for_int8=fused)
-        return tf.reshape(mixed, [rows, tf.shape(x)[1], self.size]), (keys, values), attention
+        output = run_core(f"{self.name}_mix", mix, _flatten_steps(x), attended, for_int8=fused)
+        return tf.reshape(output, [rows, tf.shape(x)[1], self.size]), (keys, values), attention
 
-    def _project(self, x: tf.Tensor) -> tf.Tensor:
+    def _project_qkv(self, x: tf.Tensor) -> tf.Tensor:
         return self.qkv(self.attention_norm(x))
 
-    def _mix(self, x: tf.Tensor, read: tf.Tensor, training: bool, gelu: Any = _gelu) -> tf.Tensor:
-        x += self.dropout(self.attention_output(read), training=training)
+    def _residual_and_mlp(
+        self, x: tf.Tensor, attended: tf.Tensor, training: bool, gelu: Any = _gelu
+    ) -> tf.Tensor:
+        x += self.dropout(self.attention_output(attended), training=training)
         inner = gelu(self.mlp_input(self.mlp_norm(x)))
         return x + self.dropout(self.mlp_output(inner), training=training)
 
 
 def _attend(queries: Any, keys: Any, values: Any, bias: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the dot-product attention's output and weights. The queries are already scaled."""
     attention = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True) + bias)
     return tf.matmul(attention, values), attention
 
 
-def _attend_in_a_step(queries: Any, keys: Any, values: Any, bias: Any) -> tuple[Any, Any]:
-    """The same, in ops that oneDNN leaves alone: it would build a kernel for each new length."""
+def _attend_without_onednn(queries: Any, keys: Any, values: Any, bias: Any) -> tuple[Any, Any]:
+    """Compute `_attend` in ops that bypass oneDNN, which builds a kernel for each new length."""
     product = functools.partial(tf.raw_ops.BatchMatMulV3, Tout=tf.float32)
     attention = tf.exp(tf.nn.log_softmax(product(x=queries, y=keys, adj_y=True) + bias))
     return product(x=attention, y=values), attention
 
 
-def _flat(x: tf.Tensor) -> tf.Tensor:
+def _flatten_steps(x: tf.Tensor) -> tf.Tensor:
     return tf.reshape(x, [-1, x.shape[-1]])
 
 
 def _causal_bias(steps: tf.Tensor, padding_mask: tf.Tensor | None = None) -> tf.Tensor:
-    """[rows or 1, 1, steps, keys]: what hides later tokens, and padding, from each new step."""
+    """Return the bias that hides later tokens and padding: [rows or 1, 1, steps, keys]."""
     keys = steps if padding_mask is None else tf.shape(padding_mask)[1]
-    seen = (tf.range(keys) <= tf.range(keys - steps, keys)[:, None])[None, None]
-    return tf.where(seen if padding_mask is None else seen & padding_mask[:, None, None], 0.0, -1e9)
+    visible = (tf.range(keys) <= tf.range(keys - steps, keys)[:, None])[None, None]
+    return tf.where(
+        visible if padding_mask is None else visible & padding_mask[:, None, None], 0.0, -1e9
+    )
 
 
 class BackboneOutput(NamedTuple):
+    """The hidden states, key-value caches and attention weights of one forward pass."""
+
     states: list[tf.Tensor]  # the embeddings, then each block's output, before the last norm
     caches: list[KeyValueCache]
     attention: list[tf.Tensor]  # each [rows, heads, steps, keys]
 
 
 class Backbone:
-    """The transformer's layers, found by their names among a network's."""
+    """Groups GPT-2's layers, which it finds by name among a network's, and runs them."""
 
-    def __init__(self, found: Iterable[layers.Layer]) -> None:
-        named = {layer.name: layer for layer in found}
+    def __init__(self, network_layers: Iterable[layers.Layer]) -> None:
+        named = {layer.name: layer for layer in network_layers}
         self.embedding: TokenAndPositionEmbedding = named["base_embedding"]
         self.dropout, self.norm = named["base_dropout"], named["base_norm"]
         self.blocks = [layer for layer in named.values() if isinstance(layer, DecoderBlock)]
         _, self.context_length, self.size = self.embedding.sizes
 
     @classmethod
-    def create(cls, config: BackboneConfig, shape: Architecture, *, blank: bool) -> "Backbone":
-        """`blank` leaves the base's weights at zero, for a checkpoint to fill."""
+    def create(
+        cls, config: BackboneConfig, architecture: Architecture, *, blank: bool
+    ) -> "Backbone":
+        """Create the layers. `blank` leaves the base's weights zero, for a checkpoint to fill."""
         frozen, stddev = config.tuning != "full", 0.0 if blank else 0.02
         rank = config.lora_rank if config.tuning == "lora" else 0
-        sizes = (shape.vocabulary, shape.context_length, shape.hidden_dim)
+        sizes = (architecture.vocabulary, architecture.context_length, architecture.hidden_dim)
         blocks = [
             DecoderBlock(
-                shape.hidden_dim,
-                shape.heads,
+                architecture.hidden_dim,
+                architecture.heads,
                 dropout=config.dropout,
                 stddev=stddev,
-                depth=shape.layers,
+                depth=architecture.layers,
                 rank=rank,
                 frozen=frozen,
                 name=f"base_block_{index}",
             )
-            for index in range(shape.layers)
+            for index in range(architecture.layers)
         ]
         embedding = TokenAndPositionEmbedding(
             *sizes, stddev, trainable=not frozen, name="base_embedding"
         )
         dropout = layers.Dropout(config.dropout, name="base_dropout")
-        return cls([embedding, dropout, *blocks, _norm("base_norm", frozen)])
+        return cls([embedding, dropout, *blocks, _layer_norm("base_norm", frozen)])
 
     @classmethod
     def from_assets(cls, config: BackboneConfig, assets: Assets) -> "Backbone":
@@ -224,29 +254,36 @@ class Backbone:
         return cls.create(config, read_architecture(config, assets), blank=blank)
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
-        """[n, size] states, before the last norm, to each token's score."""
+        """Apply the last norm to [n, size] hidden states, and return [n, vocabulary] logits."""
         return run_core(
-            "logits", lambda x: self.embedding.logits(self.norm(x)), hidden, for_int8=self._folded
+            "logits",
+            lambda x: self.embedding.logits(self.norm(x)),
+            hidden,
+            for_int8=self._logits_for_int8,
         )
 
-    def _folded(self, hidden: tf.Tensor) -> tf.Tensor:
-        """With the norm's gains in the table, and what all its rows share kept out of it.
+    def _logits_for_int8(self, hidden: tf.Tensor) -> tf.Tensor:
+        """Compute `logits` in a form that quantises well to int8.
 
-        The gains make a few units a hundred times the others, and the shared part is large in the
-        same units. Either would take up most of int8's range.
+        The norm's gains are folded into the token table, and the table's mean row is multiplied
+        separately. The gains make a few units a hundred times the others, and the mean row is large
+        in the same units. Either would take up most of int8's range.
         """
         with tf.init_scope():
             table = self.embedding.table
             scaled, bias = table * self.norm.gamma, tf.linalg.matvec(table, self.norm.beta)
             scaled, bias = scaled.numpy(), bias.numpy()
-        shared = scaled.mean(0)
+        mean_row = scaled.mean(0)
         mean, variance = tf.nn.moments(hidden, 1, keepdims=True)
-        plain = (hidden - mean) * tf.math.rsqrt(variance + self.norm.epsilon)
-        own = tf.matmul(plain, scaled - shared, transpose_b=True) + bias
-        return own + tf.reduce_sum(plain * shared, 1, keepdims=True)
+        normalized = (hidden - mean) * tf.math.rsqrt(variance + self.norm.epsilon)
+        centered_logits = tf.matmul(normalized, scaled - mean_row, transpose_b=True) + bias
+        return centered_logits + tf.reduce_sum(normalized * mean_row, 1, keepdims=True)
 
     def connect(self, embedded: Any) -> Any:
-        """The blocks in a functional model. Any padding must be on the right."""
+        """Apply dropout and the blocks, but not the last norm, in a functional model.
+
+        Input and output are [batch, steps, size]. Any padding must be on the right.
+        """
         x = self.dropout(embedded)
         for block in self.blocks:
             x = block(x)
@@ -261,10 +298,13 @@ class Backbone:
         last_only: bool = False,
         training: bool = False,
     ) -> BackboneOutput:
-        """Run the blocks on [rows, steps, size], after `past` if there is one.
+        """Run the blocks on [rows, steps, size] embeddings, and return every block's outputs.
 
-        real: [rows, past and new steps], false for padding. Padding on the right needs none.
-        last_only: the last block computes the last step alone.
+        Args:
+            padding_mask: [rows, past and new steps], false for padding. Padding on the right needs
+                no mask.
+            past: Each block's key-value cache of the earlier steps.
+            last_only: Makes the last block compute only the last step.
         """
         bias = _causal_bias(tf.shape(embedded)[1], padding_mask)
         output = BackboneOutput([self.dropout(embedded, training=training)], [], [])
@@ -282,7 +322,7 @@ class Backbone:
 
 
 def check_fits(ids: tf.Tensor, context_length: int) -> tf.Tensor:
-    """Return [rows, steps] token ids, unless they are more than the network has positions for."""
+    """Return [rows, steps] ids unchanged, or raise a `ZooError` if they exceed the context."""
     if ids.shape[1] > context_length:
         raise ZooError(
             f"An input has {ids.shape[1]} tokens, and the context holds {context_length}."

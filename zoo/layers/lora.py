@@ -15,9 +15,15 @@ ALPHA = 32
 
 @keras.saving.register_keras_serializable("zoo")
 class LoRADense(keras.layers.Layer):
-    """x @ (kernel + scale * down @ up) + bias.
+    """A dense layer with an optional adapter: x @ (kernel + scale * down @ up) + bias.
 
     Keras's own LoRA adds the adapter to the kernel first, and so pays for a full kernel's gradient.
+
+    Args:
+        units: The output size.
+        rank: The adapter's rank, or 0 for no adapter.
+        frozen: Whether the kernel and the bias are left out of training.
+        stddev: The kernel's initial standard deviation.
     """
 
     def __init__(
@@ -28,12 +34,14 @@ class LoRADense(keras.layers.Layer):
 
     def build(self, input_shape: Any) -> None:
         size, trainable = input_shape[-1], not self.frozen
-        first = normal_initializer(self.stddev)
-        self.kernel = self.add_weight((size, self.units), first, trainable=trainable, name="kernel")
+        initializer = normal_initializer(self.stddev)
+        self.kernel = self.add_weight(
+            (size, self.units), initializer, trainable=trainable, name="kernel"
+        )
         self.bias = self.add_weight((self.units,), "zeros", trainable=trainable, name="bias")
         if self.rank:
-            first = keras.initializers.RandomUniform(-(size**-0.5), size**-0.5)
-            self.down = self.add_weight((size, self.rank), first, name="lora_down")
+            initializer = keras.initializers.RandomUniform(-(size**-0.5), size**-0.5)
+            self.down = self.add_weight((size, self.rank), initializer, name="lora_down")
             self.up = self.add_weight((self.rank, self.units), "zeros", name="lora_up")
 
     def call(self, x: Any) -> Any:
@@ -46,8 +54,8 @@ class LoRADense(keras.layers.Layer):
             tf.matmul(flat, cast_for_matmul(self.kernel)), cast_for_matmul(self.bias)
         )
         if self.rank:
-            narrow = tf.matmul(flat, cast_for_matmul(self.down)) * (ALPHA / self.rank)
-            y += tf.matmul(narrow, cast_for_matmul(self.up))
+            low_rank = tf.matmul(flat, cast_for_matmul(self.down)) * (ALPHA / self.rank)
+            y += tf.matmul(low_rank, cast_for_matmul(self.up))
         return tf.cast(y, tf.float32)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
@@ -55,12 +63,15 @@ class LoRADense(keras.layers.Layer):
 
 
 def normal_initializer(stddev: float) -> Any:
-    """An initialiser. With 0, it spares drawing values that a checkpoint will replace."""
+    """Return a normal initialiser, or zeros if `stddev` is 0.
+
+    Zeros save the time of drawing values that a checkpoint will replace.
+    """
     return keras.initializers.RandomNormal(stddev=stddev) if stddev else "zeros"
 
 
 def merge_adapters(network: keras.Model) -> list[keras.Variable]:
-    """Fold every adapter into its kernel, and return the weights that are still in use."""
+    """Fold every adapter into its kernel in place, and return the weights that are still in use."""
     merged = set()
     for layer in sublayers(network):
         if isinstance(layer, LoRADense) and layer.rank:

@@ -37,26 +37,33 @@ SHIPPED = (PACKAGE if (PACKAGE / "saved_models").is_dir() else PACKAGE.parent) /
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """An opened model folder: its path, its model.json and its spec. Weights are read on demand."""
+
     path: Path
     manifest: Manifest
     spec: ModelSpec
 
     @property
     def name(self) -> str:
+        """Return the model's name, which is the folder's."""
         return self.path.name
 
     def weights(self) -> Weights:
+        """Read the model's own weights, which leave out those frozen in its base."""
         return read_arrays(self.path / WEIGHTS)
 
     def network(self) -> keras.Model:
+        """Build a new Keras network with the saved weights."""
         return self.spec.network(self.weights())
 
 
 def shipped_names() -> list[str]:
+    """Return the sorted names of the models that ship with Text Zoo."""
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
 
 
 def path_of(model: str | os.PathLike[str]) -> Path:
+    """Return the absolute path for a shipped model's name or a folder. It need not exist."""
     # A bare shipped name means the same in every working directory; "./name" is the folder.
     shipped = isinstance(model, str) and model in shipped_names()
     return SHIPPED / model if shipped else Path(os.path.abspath(os.path.expanduser(model)))
@@ -85,7 +92,7 @@ def open_folder(model: str | os.PathLike[str]) -> ModelFolder:
 
 
 def read_description(path: Path) -> tuple[Manifest, ModelSpec]:
-    """A model.json, and the blueprint that follows from it, without its assets."""
+    """Read the model.json at `path`, and return it with the model's spec, without assets."""
     manifest = _read_manifest(path)
     try:
         family = get_family(manifest.family)
@@ -98,17 +105,18 @@ def read_description(path: Path) -> tuple[Manifest, ModelSpec]:
 
 
 def cache_home() -> Path:
+    """Return Text Zoo's folder in the user's cache directory."""
     return platformdirs.user_cache_path("text-zoo")
 
 
 def _wrap_checkpoint(name: str) -> Path:
-    """A model folder in the user's cache that has `name` as its base, and no weights of its own."""
+    """Return a cached model folder with the checkpoint `name` as its base and no own weights."""
     family = get_family(CHECKPOINT_FAMILY)
     spec = open_checkpoint(family, name)
     assert spec.base
     source = spec.base.model_dump_json().encode() + b"".join(spec.assets.values())
-    place = cache_home() / "checkpoints" / hashlib.sha256(source).hexdigest()[:12]
-    path = place / Path(spec.base.name).name
+    parent = cache_home() / "checkpoints" / hashlib.sha256(source).hexdigest()[:12]
+    path = parent / Path(spec.base.name).name
     if not (path / MANIFEST).is_file():
         write_folder(path, spec, {}, CardText())
     return path
@@ -130,12 +138,13 @@ def _read_manifest(path: Path) -> Manifest:
 
 
 def write_folder(path: Path, spec: ModelSpec, weights: Weights, about: CardText) -> None:
+    """Write a model folder: assets, notices, weights, card and model.json, each atomically."""
     path.mkdir(parents=True, exist_ok=True)
     for name, content in spec.assets.items():
         write_atomically(path / name, content)
     write_notices(path, spec)
     write_arrays(path / WEIGHTS, weights)
-    # Last, so that a folder with a manifest has everything the manifest names.
+    # The manifest comes last, so that a folder with one has every file that it names.
     write_manifest(path, spec, about)
 
 

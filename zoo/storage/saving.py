@@ -48,6 +48,7 @@ def save_network(
 
 
 def _check_destination(path: Path) -> None:
+    """Raise a `ZooError` if saving would overwrite a shipped model, a run or the user's files."""
     if path.resolve().parent == SHIPPED and path.exists():
         raise ZooError(f"{path} is a shipped model. Save to another folder.")
     if (path / "checkpoints").exists():
@@ -59,5 +60,5 @@ def _check_destination(path: Path) -> None:
 
 
 def _has_model_file_names(path: Path) -> bool:
-    """Logs and plots may share a folder with the model, but not files of the names that it uses."""
+    """Return whether saving could overwrite a file in `path`. Logs and plots may stay there."""
     return any(path.glob("README.md")) or any(path.glob("*.safetensors"))

@@ -19,11 +19,12 @@ Weights = Mapping[str, np.ndarray]
 
 
 def own_weights(model: keras.Model) -> list[keras.Variable]:
-    """Those to save. A layer named base_… is a base model's, which has what is frozen in it."""
+    """Return the weights to save: all but the frozen ones of the base, in layers named base_…."""
     return [w for w in model.weights if w.trainable or not w.path.startswith("base_")]
 
 
 def get_weights(network: keras.Model) -> Weights:
+    """Return the network's `own_weights` as NumPy arrays, by path."""
     own = own_weights(network)
     weights = {weight.path: weight.numpy() for weight in own}
     if len(weights) < len(own):
@@ -32,6 +33,7 @@ def get_weights(network: keras.Model) -> Weights:
 
 
 def set_weights(network: keras.Model, weights: Weights) -> None:
+    """Assign the network's `own_weights`. Raise a `ZooError` if a path or a shape differs."""
     expected = {weight.path: tuple(weight.shape) for weight in own_weights(network)}
     found = {path: array.shape for path, array in weights.items()}
     for path in sorted(expected.keys() | found.keys()):
@@ -45,9 +47,10 @@ def set_weights(network: keras.Model, weights: Weights) -> None:
 
 
 def set_base_weights(network: keras.Model, weights: Weights, skip: Container[str]) -> None:
+    """Assign pretrained `weights` to the layers named base_…, except adapters and `skip` paths."""
     for weight in network.weights:
-        ours = weight.name.startswith("lora_") or not weight.path.startswith("base_")
-        if ours or weight.path in skip:
+        not_in_base = weight.name.startswith("lora_") or not weight.path.startswith("base_")
+        if not_in_base or weight.path in skip:
             continue
         if weight.path not in weights or weights[weight.path].shape != tuple(weight.shape):
             raise ZooError(
@@ -58,12 +61,14 @@ def set_base_weights(network: keras.Model, weights: Weights, skip: Container[str
 
 
 def write_arrays(path: Path, arrays: Weights) -> None:
+    """Write named arrays to a safetensors file, atomically."""
     # safetensors writes an array's memory as it lies, whatever its strides.
     packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     write_atomically(path, safetensors.numpy.save(packed))
 
 
 def read_arrays(path: Path) -> Weights:
+    """Read named arrays from a safetensors file. Raise a `ZooError` if it is missing or damaged."""
     try:
         return safetensors.numpy.load_file(path)
     except (OSError, safetensors.SafetensorError) as error:

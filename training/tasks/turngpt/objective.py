@@ -96,7 +96,7 @@ class TurnLosses(Objective):
     settings: TurnConfig
 
     def __init__(self, network: keras.Model, settings: TurnConfig, windows: Windows) -> None:
-        super().__init__(network, settings, parts=settings.accumulation_steps)
+        super().__init__(network, settings, accumulation_steps=settings.accumulation_steps)
         self.seeds = keras.random.SeedGenerator()
         self.writable = windows.writable
         targets = windows.column("target")

@@ -8,7 +8,7 @@ from zoo.models.backbone import BackboneConfig
 
 
 def build_network(config: BackboneConfig, assets: Assets) -> keras.Model:
-    """Token ids, [batch, steps], to each next token's logits, [batch, steps, vocabulary]."""
+    """Build the network from token ids, [batch, steps], to logits, [batch, steps, vocabulary]."""
     backbone = Backbone.from_assets(config, assets)
     tokens = keras.Input((None,), dtype="int32", name="tokens")
     hidden = backbone.norm(backbone.connect(backbone.embedding(tokens)))

@@ -1,4 +1,4 @@
-"""GPT-2 from strings to continuations, scores and vectors, as the export holds it."""
+"""GPT-2's exported signatures, which take strings to continuations, scores and embeddings."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +33,8 @@ def prompt_ids(
 
 
 class LanguageModel:
+    """GPT-2 in graph operations: the `Generator` protocol, with scoring and embedding."""
+
     def __init__(self, config: GPT2Config, assets: Assets, network: keras.Model) -> None:
         self.backbone = Backbone(network.layers)
         self.tokenizer = BytePairTokenizer(assets)
@@ -40,18 +42,18 @@ class LanguageModel:
         settings = read_settings(assets)
         self.add_bos_token, self.other_ends = settings.add_bos_token, settings.other_ends
         # Only a bare checkpoint is frozen. A trained model has its own defaults.
-        lost = sorted(settings.generation.keys() - config.generation.keys())
-        if lost and config.tuning == "frozen":
+        unknown = sorted(settings.generation.keys() - config.generation.keys())
+        if unknown and config.tuning == "frozen":
             raise ZooError(
-                f"The generation config of {config.base} sets {', '.join(lost)}, which is not "
+                f"The generation config of {config.base} sets {', '.join(unknown)}, which is not "
                 "supported. Remove that from a copy of the checkpoint, and give its folder."
             )
         unwanted = [text.encode() for text in config.never_write]
         self.banned = [
             index
-            for index, spelling in enumerate(self.tokenizer.token_bytes.numpy())
+            for index, token_bytes in enumerate(self.tokenizer.token_bytes.numpy())
             if index not in (self.end, *self.other_ends)
-            and (not spelling or any(text in spelling for text in unwanted))
+            and (not token_bytes or any(text in token_bytes for text in unwanted))
         ]
 
     def encode(self, text: tf.Tensor) -> Tensors:
@@ -60,40 +62,46 @@ class LanguageModel:
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
         history = prompt["history"]
         with tf.control_dependencies([check_context_length(self.backbone, history >= 0, options)]):
-            return self._predict(tf.maximum(history, 0), history >= 0, None)
+            return self._next_token_logits(tf.maximum(history, 0), history >= 0, None)
 
     def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        logits, state = self._predict(
+        logits, state = self._next_token_logits(
             tokens[:, None], tf.ones_like(tokens[:, None], tf.bool), state
         )
-        if self.other_ends:  # the search knows one end token, so that one follows any other
+        if self.other_ends:  # the search knows one end token, so force it after any other
             ended = tf.reduce_any(tokens[:, None] == self.other_ends, 1, keepdims=True)
             logits = tf.where(ended, tf.one_hot(self.end, self.tokenizer.size, 0.0, NEVER), logits)
         return logits, state
 
-    def _predict(
-        self, tokens: tf.Tensor, real: tf.Tensor, state: Tensors | None
+    def _next_token_logits(
+        self, tokens: tf.Tensor, padding_mask: tf.Tensor, state: Tensors | None
     ) -> tuple[tf.Tensor, Tensors]:
         embedded = self.backbone.embedding.embed_tokens(tokens)
-        hidden, state = forward_with_cache(self.backbone, embedded, real, state)
+        hidden, state = forward_with_cache(self.backbone, embedded, padding_mask, state)
         return self.backbone.logits(hidden[:, 0]), state
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
         return self.tokenizer.detokenize(tokens)
 
     def score(self, inputs: Tensors) -> Tensors:
+        """Return each text's tokens and their log-probabilities, [rows, steps], and their count.
+
+        The first token is scored after the start token. Long texts go through a sliding window.
+        """
         ids, tokens = self.tokenizer.tokenize(inputs["text"])
         first = tf.range(tf.size(ids.values)) == tf.gather(ids.row_starts(), ids.value_rowids())
         previous = tf.where(first, self.start, tf.pad(ids.values, [[1, 0]])[:-1])
 
-        def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-            reading = self.backbone.forward(self.backbone.embedding(tf.gather(previous, held)))
-            logits = self.backbone.logits(tf.gather_nd(reading.states[-1], places))
-            targets = tf.gather(ids.values, tf.gather_nd(held, places))
-            own = tf.gather(logits, targets, batch_dims=1)
-            return (own - tf.reduce_logsumexp(logits, 1))[:, None]
+        def forward(token_indices: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+            output = self.backbone.forward(
+                self.backbone.embedding(tf.gather(previous, token_indices))
+            )
+            logits = self.backbone.logits(tf.gather_nd(output.states[-1], positions))
+            targets = tf.gather(ids.values, tf.gather_nd(token_indices, positions))
+            target_logits = tf.gather(logits, targets, batch_dims=1)
+            return (target_logits - tf.reduce_logsumexp(logits, 1))[:, None]
 
-        log_probs = map_windows(ids, *self._window(inputs), read, 1)[:, 0]
+        log_probs = map_windows(ids, *self._window_and_stride(inputs), forward, 1)[:, 0]
         return {
             "tokens": tokens.to_tensor(""),
             "log_probs": ids.with_values(log_probs).to_tensor(),
@@ -101,46 +109,55 @@ class LanguageModel:
         }
 
     def embed(self, inputs: Tensors) -> Tensors:
+        """Return each text's mean hidden state at the chosen layer, [rows, size], and its tokens.
+
+        Rows whose `pooling` is "none" also get "token_embeddings", [rows, steps, size].
+        """
         ids, tokens = self.tokenizer.tokenize(inputs["text"])
         count, row = len(self.backbone.blocks) + 1, ids.value_rowids()
-        framed = ids
+        input_ids = ids
         if self.add_bos_token:
-            framed = tf.concat([tf.fill([ids.nrows(), 1], self.start), ids], 1)
+            input_ids = tf.concat([tf.fill([ids.nrows(), 1], self.start), ids], 1)
         graph_assert(
             (inputs["layer"] >= -count) & (inputs["layer"] < count),
             f"This model's layer is from {-count} to {count - 1}.",
         )
-        layers = tf.gather(inputs["layer"] % count, framed.value_rowids())
+        layers = tf.gather(inputs["layer"] % count, input_ids.value_rowids())
 
-        def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-            states = tf.stack(self._states(tf.gather(framed.values, held)))
-            layer = tf.cast(tf.gather(layers, tf.gather_nd(held, places)), tf.int64)
-            return tf.gather_nd(states, tf.concat([layer[:, None], places], 1))
+        def forward(token_indices: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+            states = tf.stack(self._hidden_states(tf.gather(input_ids.values, token_indices)))
+            layer = tf.cast(tf.gather(layers, tf.gather_nd(token_indices, positions)), tf.int64)
+            return tf.gather_nd(states, tf.concat([layer[:, None], positions], 1))
 
-        vectors = map_windows(framed, *self._window(inputs), read, self.backbone.size)
+        vectors = map_windows(
+            input_ids, *self._window_and_stride(inputs), forward, self.backbone.size
+        )
         if self.add_bos_token:  # the start token is read, but is not one of the text's tokens
             vectors = tf.gather(vectors, tf.range(tf.size(row)) + row + 1)
-        shown = tf.gather(inputs["pooling"] == "none", row)
+        unpooled = tf.gather(inputs["pooling"] == "none", row)
         return {
             "embedding": tf.math.unsorted_segment_mean(vectors, row, ids.nrows()),
             "tokens": tokens.to_tensor(""),
             "token_embeddings": tf.ragged.boolean_mask(
-                ids.with_values(vectors), ids.with_values(shown)
+                ids.with_values(vectors), ids.with_values(unpooled)
             ).to_tensor(),
             "count": ids.row_lengths(),
         }
 
-    def _states(self, tokens: tf.Tensor) -> list[tf.Tensor]:
-        """As in Hugging Face, the last hidden state is the one after the last norm."""
+    def _hidden_states(self, tokens: tf.Tensor) -> list[tf.Tensor]:
+        """Return each layer's states. As in Hugging Face, the last is after the last norm."""
         *earlier, last = self.backbone.forward(self.backbone.embedding(tokens)).states
         return [*earlier, self.backbone.norm(last)]
 
-    def _window(self, options: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        most = self.backbone.context_length
-        window = tf.where(options["window"] > 0, options["window"], most)
+    def _window_and_stride(self, options: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return each row's checked window and stride. An option of 0 takes its default."""
+        context_length = self.backbone.context_length
+        window = tf.where(options["window"] > 0, options["window"], context_length)
         stride = tf.where(options["stride"] > 0, options["stride"], tf.maximum(window // 2, 1))
         checks = [
-            graph_assert(window <= most, f"This model's window is at most {most} tokens."),
+            graph_assert(
+                window <= context_length, f"This model's window is at most {context_length} tokens."
+            ),
             graph_assert(stride <= window, "A stride over the window would skip tokens. Lower it."),
         ]
         with tf.control_dependencies(checks):
@@ -148,6 +165,7 @@ class LanguageModel:
 
 
 def build_graph(config: GPT2Config, assets: Assets, network: keras.Model) -> Graph:
+    """Build the signatures for generation, `score` and `embed`."""
     model = LanguageModel(config, assets, network)
     options = GenerateOptions.with_defaults(config.task_defaults("generate"))
     signatures = {

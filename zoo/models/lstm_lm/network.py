@@ -1,4 +1,4 @@
-"""The language model's network. `forward` wires it, and also runs it on from any state."""
+"""The language model's network. `forward` connects its layers, and can continue from a state."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ State = dict[str, Any]
 
 
 def build_network(config: LanguageModelConfig, assets: Assets) -> keras.Model:
-    """Token ids, [batch, steps], to each next token's logits, [batch, steps, vocabulary]."""
+    """Build the network from token ids, [batch, steps], to logits, [batch, steps, vocabulary]."""
     size = len(read_vocabulary(assets).tokens) if assets else config.max_vocab_size
     embedding = layers.Embedding(
         size,
@@ -27,14 +27,16 @@ def build_network(config: LanguageModelConfig, assets: Assets) -> keras.Model:
         trainable=not config.freeze_vectors,
         name="embedding",
     )
-    made = [embedding, layers.Dense(config.embedding_dim, use_bias=False, name="projection")]
+    all_layers = [embedding, layers.Dense(config.embedding_dim, use_bias=False, name="projection")]
     for i in range(config.layers):
-        made.append(LSTM(config.units, return_sequences=True, return_state=True, name=f"lstm_{i}"))
+        all_layers.append(
+            LSTM(config.units, return_sequences=True, return_state=True, name=f"lstm_{i}")
+        )
     for i in range(config.layers + 1):
-        made.append(layers.Dropout(config.dropout, name=f"dropout_{i}"))
+        all_layers.append(layers.Dropout(config.dropout, name=f"dropout_{i}"))
 
     tokens = keras.Input((None,), dtype="int32", name="tokens")
-    hidden, _ = forward({layer.name: layer for layer in made}, config, tokens, None)
+    hidden, _ = forward({layer.name: layer for layer in all_layers}, config, tokens, None)
     return keras.Model(tokens, TiedOutput(embedding, name="output")(hidden), name="lstm_lm")
 
 
@@ -47,23 +49,28 @@ def forward(
     mask: Any = None,
     training: bool = False,
 ) -> tuple[Any, State]:
-    """The vector that predicts each next token, and the LSTMs' state after the last real one."""
-    after = {}
+    """Run every layer but the output on [batch, steps] tokens, from `state` or else from zeros.
+
+    `layer` holds the layers by name. Returns the hidden states, [batch, steps, embedding_dim], and
+    the LSTMs' state after the last token that `mask` keeps.
+    """
+    new_state = {}
     x = layer["embedding"](tokens)
     for i in range(config.layers):
         x = layer[f"dropout_{i}"](x, training=training)
-        start = [state[f"h{i}"], state[f"c{i}"]] if state else None
-        x, after[f"h{i}"], after[f"c{i}"] = layer[f"lstm_{i}"](
-            x, initial_state=start, mask=mask, training=training
+        lstm_state = [state[f"h{i}"], state[f"c{i}"]] if state else None
+        x, new_state[f"h{i}"], new_state[f"c{i}"] = layer[f"lstm_{i}"](
+            x, initial_state=lstm_state, mask=mask, training=training
         )
     x = layer[f"dropout_{config.layers}"](x, training=training)
     # Frozen vectors need the projection too: nothing else could adapt them to the output.
     if config.units != config.embedding_dim or config.vectors:
         x = layer["projection"](x)
-    return x, after
+    return x, new_state
 
 
 def initial_state(config: LanguageModelConfig, rows: Any) -> State:
+    """Return every LSTM's h and c as zeros, each [rows, units]."""
     return {f"{s}{i}": ops.zeros((rows, config.units)) for i in range(config.layers) for s in "hc"}
 
 

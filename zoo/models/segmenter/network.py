@@ -1,4 +1,4 @@
-"""The segmenter's network: embeddings, two LSTMs or convolutions, and a BIES tag a character."""
+"""The segmenter's network: embeddings, two LSTMs or convolutions, and BIES tags for characters."""
 
 from typing import Any
 
@@ -19,41 +19,48 @@ SLOT_DIM = 5
 
 
 def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
-    """Ids and a mask, [batch, length], padded on the right, to logits, [batch, length, 4]."""
+    """Build the network from ids and a mask, [batch, length], to logits, [batch, length, 4].
+
+    The inputs are padded on the right.
+    """
     char_count, bigram_count = config.max_chars, config.max_bigrams
     symbols: list[int] = []
     if assets:
-        known = v.Vocabulary.from_assets(assets)
-        char_count, bigram_count = len(known.chars), len(known.bigrams)
-        is_symbol = Rules().is_symbol(code_points("".join(known.chars)))
+        vocabulary = v.Vocabulary.from_assets(assets)
+        char_count, bigram_count = len(vocabulary.chars), len(vocabulary.bigrams)
+        is_symbol = Rules().is_symbol(code_points("".join(vocabulary.chars)))
         symbols = (np.flatnonzero(is_symbol) + v.FIRST_CHAR).tolist()
     inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in ("chars", "bigrams")}
     rates = config.char_dropout, config.bigram_dropout
-    hide = TokenDropout(*rates, v.FIRST_CHAR + char_count, symbols, name="token_dropout")
-    ids = dict(zip(("char", "bigram"), hide(inputs["chars"], inputs["bigrams"]), strict=True))
+    token_dropout = TokenDropout(*rates, v.FIRST_CHAR + char_count, symbols, name="token_dropout")
+    ids = dict(
+        zip(("char", "bigram"), token_dropout(inputs["chars"], inputs["bigrams"]), strict=True)
+    )
 
     def embed(name: str, count: int, size: int, pretrained: object) -> Any:
         frozen = bool(pretrained) and config.freeze_vectors
         table = layers.Embedding(count, size, trainable=not frozen, name=f"{name}_embedding")
         return table(ids[name])
 
-    parts = [
+    embeddings = [
         embed("char", v.FIRST_CHAR + char_count, config.char_dim, config.vectors),
         embed("bigram", v.FIRST_BIGRAM + bigram_count, config.bigram_dim, config.bigram_vectors),
     ]
     if config.word_list:
         inputs["words"] = keras.Input((None, v.SLOTS), dtype="int32", name="words")
-        parts.append(WordEmbedding(name="word_embedding")(inputs["words"]))
-    x = layers.Concatenate(name="concatenate")(parts)
+        embeddings.append(WordEmbedding(name="word_embedding")(inputs["words"]))
+    x = layers.Concatenate(name="concatenate")(embeddings)
     x = layers.Dropout(config.dropout, name="dropout")(x)
 
     mask = inputs["mask"] = keras.Input((None,), dtype="bool", name="mask")
 
-    read = _convolve if config.architecture == "convolutional" else _recur
-    return keras.Model(inputs, read(config, x, mask), name="segmenter")
+    tag_logits = _convolution_logits if config.architecture == "convolutional" else _lstm_logits
+    return keras.Model(inputs, tag_logits(config, x, mask), name="segmenter")
 
 
-def _recur(config: SegmenterConfig, x: Any, mask: Any) -> Any:
+def _lstm_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
+    """Apply a backward and a forward LSTM, stacked or side by side, and return the tags' logits."""
+
     def lstm(name: str, x: Any) -> Any:
         settings = {"return_sequences": True, "recurrent_dropout": config.recurrent_dropout}
         return LSTM(config.units, name=name, **settings)(x)
@@ -68,14 +75,17 @@ def _recur(config: SegmenterConfig, x: Any, mask: Any) -> Any:
     return layers.Dense(len(TAGS), name="tags")(x)
 
 
-def _convolve(config: SegmenterConfig, x: Any, mask: Any) -> Any:
+def _convolution_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
+    """Apply residual convolutions to the embeddings, and return the tags' logits."""
     x = layers.Dense(config.units, name="projection")(x)
-    # Zeros as far as the convolutions see, so that a row's answer does not depend on its padding.
+    # Add zeros as far as the convolutions see, so that padding cannot change a row's answer.
     x = Blank(name="blank")(x, mask)
     x = layers.ZeroPadding1D((0, config.convolutions), name="widen")(x)
     for i in range(config.convolutions):
-        near = layers.Conv1D(config.units, 3, padding="same", activation="relu", name=f"near_{i}")
-        x = layers.Add(name=f"add_{i}")([x, near(x)])
+        convolution = layers.Conv1D(
+            config.units, 3, padding="same", activation="relu", name=f"near_{i}"
+        )
+        x = layers.Add(name=f"add_{i}")([x, convolution(x)])
     logits = layers.Dense(len(TAGS), name="tags")(x)
     return layers.Cropping1D((0, config.convolutions), name="narrow")(logits)
 
@@ -100,47 +110,55 @@ class TokenDropout(layers.Layer):
     def call(self, chars: Any, bigrams: Any, training: bool = False) -> tuple[Any, Any]:
         if not training:
             return chars, bigrams
-        hidden = [keras.random.uniform(tf.shape(chars), seed=self.seeds) < r for r in self.rates]
-        return tf.where(hidden[0], tf.gather(self.unknown, chars), chars), tf.where(
-            hidden[1], 0, bigrams
+        dropped = [keras.random.uniform(tf.shape(chars), seed=self.seeds) < r for r in self.rates]
+        return tf.where(dropped[0], tf.gather(self.unknown, chars), chars), tf.where(
+            dropped[1], 0, bigrams
         )
 
 
 @keras.saving.register_keras_serializable("zoo")
 class Blank(layers.Layer):
+    """Zeroes the padding in [batch, length, size]: the steps at which the mask `real` is false."""
+
     def call(self, x: Any, real: Any) -> Any:
         return x * ops.cast(real, x.dtype)[:, :, None]
 
 
 @keras.saving.register_keras_serializable("zoo")
 class Reverse(layers.Layer):
-    """Each row's `real` steps in the opposite order. Padding stays where it is."""
+    """Reverses each row of [batch, length, size] where the mask `real` is true. Padding stays."""
 
     def call(self, x: Any, real: Any, training: bool = False) -> Any:
         rows, steps = tf.unstack(tf.shape(real), 2)
-        places = tf.range(steps)
-        flipped = tf.reduce_sum(tf.cast(real, tf.int32), 1, keepdims=True) - 1 - places
-        order = tf.where(real, flipped, places) + tf.range(rows)[:, None] * steps
-        return (_permuted_for_training if training else _permuted)(x, order)
+        positions = tf.range(steps)
+        flipped = tf.reduce_sum(tf.cast(real, tf.int32), 1, keepdims=True) - 1 - positions
+        order = tf.where(real, flipped, positions) + tf.range(rows)[:, None] * steps
+        return (_permute_steps_for_training if training else _permute_steps)(x, order)
 
     def compute_output_shape(self, x_shape: Any) -> Any:
         return x_shape
 
 
-def _permuted(x: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
-    """tf.reverse_sequence would move each number by itself."""
+def _permute_steps(x: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
+    """Gather the steps of `x` by their flat indices. tf.reverse_sequence moves numbers singly."""
     return tf.gather(tf.reshape(x, [-1, x.shape[-1]]), order)
 
 
 @tf.custom_gradient
-def _permuted_for_training(x: tf.Tensor, order: tf.Tensor) -> Any:
-    """The order is its own inverse."""
-    return _permuted(x, order), lambda d: (_permuted(tf.ensure_shape(d, x.shape), order), None)
+def _permute_steps_for_training(x: tf.Tensor, order: tf.Tensor) -> Any:
+    """Permute the steps, and the gradient in the same way, since `order` is its own inverse."""
+    return _permute_steps(x, order), lambda d: (
+        _permute_steps(tf.ensure_shape(d, x.shape), order),
+        None,
+    )
 
 
 @keras.saving.register_keras_serializable("zoo")
 class WordEmbedding(layers.Layer):
-    """Word-list entries, [batch, length, SLOTS], to vectors: a slot's band plus its word class."""
+    """Embeds word-list entries, [batch, length, SLOTS], as [batch, length, SLOTS * SLOT_DIM].
+
+    A slot's vector is the sum of those for its word's frequency band and part of speech.
+    """
 
     def build(self, input_shape: Any) -> None:
         self.bands, self.classes = (
@@ -151,8 +169,8 @@ class WordEmbedding(layers.Layer):
     def call(self, entries: Any) -> Any:
         bands = ops.reshape(self.bands, (v.SLOTS, v.BANDS, 1, SLOT_DIM))
         classes = ops.reshape(self.classes, (v.SLOTS, 1, v.PARTS_OF_SPEECH, SLOT_DIM))
-        firsts = ops.arange(v.SLOTS) * v.BANDS * v.PARTS_OF_SPEECH
-        vectors = tf.gather(ops.reshape(bands + classes, (-1, SLOT_DIM)), firsts + entries)
+        slot_offsets = ops.arange(v.SLOTS) * v.BANDS * v.PARTS_OF_SPEECH
+        vectors = tf.gather(ops.reshape(bands + classes, (-1, SLOT_DIM)), slot_offsets + entries)
         batch, length, _ = ops.shape(entries)
         return ops.reshape(vectors, (batch, length, v.SLOTS * SLOT_DIM))
 

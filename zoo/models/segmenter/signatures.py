@@ -1,4 +1,4 @@
-"""The segmenter from strings to words, as the export holds it.
+"""The segmenter's exported signatures, which take strings to words.
 
 A batch is worked on as one array of code points, each row closed by a line feed. Whitespace always
 separates, so rows cannot affect each other, and a long row pads no short one.
@@ -22,6 +22,7 @@ Outputs = dict[str, tf.Tensor]
 
 
 def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -> Graph:
+    """Build the signatures `segment` and `serving_default`, which takes no options."""
     features = Features(assets)
     text_spec = tf.TensorSpec([None], tf.string, "text")
     option_specs = [
@@ -31,26 +32,35 @@ def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -
 
     @tf.function(input_signature=[text_spec, *option_specs])
     def segment(text: tf.Tensor, user_words: tf.Tensor, search: tf.Tensor) -> Outputs:
-        """An option has a value for each row, or one for all. User words are one a line."""
+        """Return the "segmented" text, the word "spans" and the character "tags" of each row.
+
+        An option has a value for each row, or one for all. `user_words` has one word per line.
+        """
         rows = tf.strings.unicode_decode(text + "\n", "UTF-8").with_row_splits_dtype(tf.int32)
-        points, row_lengths = rows.values, rows.row_lengths()
-        space = features.rules.is_space(points)
+        code_points, row_lengths = rows.values, rows.row_lengths()
+        is_space = features.rules.is_space(code_points)
 
-        allowed, required = features.rules(points)
-        likely = boundary_probabilities(network, features, points) > 0.5
-        cuts = required | (allowed & likely)
+        allowed, required = features.rules(code_points)
+        likely = boundary_probabilities(network, features, code_points) > 0.5
+        boundaries = required | (allowed & likely)
         if tf.reduce_any(user_words != ""):
-            starts, ends = find_user_words(points, row_lengths, allowed, user_words)
-            cuts &= ~gaps_inside(starts, ends, tf.size(cuts))
-            cuts |= positions_to_mask(tf.concat([starts, ends], 0), tf.size(cuts)) | gaps_beside(
-                space
-            )
+            starts, ends = find_user_words(code_points, row_lengths, allowed, user_words)
+            boundaries &= ~gaps_inside(starts, ends, tf.size(boundaries))
+            boundaries |= positions_to_mask(
+                tf.concat([starts, ends], 0), tf.size(boundaries)
+            ) | gaps_beside(is_space)
 
-        starts, ends = true_indices(cuts[:-1] & ~space), true_indices(cuts[1:] & ~space) + 1
+        starts, ends = (
+            true_indices(boundaries[:-1] & ~is_space),
+            true_indices(boundaries[1:] & ~is_space) + 1,
+        )
         if tf.reduce_any(search):
             searched = tf.repeat(tf.broadcast_to(search, tf.shape(text)), row_lengths)
-            starts, ends = _with_subwords(features, points, allowed, searched, (starts, ends))
-        return {**_words(rows, (starts, ends)), "tags": _tags(rows, space, cuts)}
+            starts, ends = _with_subwords(features, code_points, allowed, searched, (starts, ends))
+        return {
+            **_word_outputs(rows, (starts, ends)),
+            "tags": _tag_strings(rows, is_space, boundaries),
+        }
 
     @tf.function(input_signature=[text_spec])
     def serving_default(text: tf.Tensor) -> Outputs:
@@ -60,9 +70,16 @@ def build_graph(config: SegmenterConfig, assets: Assets, network: keras.Model) -
 
 
 def _with_subwords(
-    features: Features, points: tf.Tensor, allowed: tf.Tensor, searched: tf.Tensor, words: Spans
+    features: Features,
+    code_points: tf.Tensor,
+    allowed: tf.Tensor,
+    searched: tf.Tensor,
+    words: Spans,
 ) -> Spans:
-    """Jieba's search mode: before each word, the listed words of 2, then 3, characters in it."""
+    """Add the spans of jieba's search mode to `words`, wherever `searched` is true.
+
+    Before each word come the word list's words of 2, then 3, characters that lie inside it.
+    """
     if features.word_list is None:
         tf.debugging.Assert(
             ~tf.reduce_any(searched), ["Search mode needs a model trained with a word_list."]
@@ -71,7 +88,7 @@ def _with_subwords(
     word_starts, word_ends = words
     found = []
     for length, (starts, entries) in enumerate(
-        features.word_list.matches(features.fold(points), longest=3), 1
+        features.word_list.matches(features.fold(code_points), longest=3), 1
     ):
         if length == 1:
             continue
@@ -88,34 +105,36 @@ def _with_subwords(
     return tf.gather(starts, order), tf.gather(ends, order)
 
 
-def _words(rows: tf.RaggedTensor, words: Spans) -> Outputs:
-    """[rows] words joined by spaces, and their [rows, words, 2] spans, padded with -1."""
+def _word_outputs(rows: tf.RaggedTensor, words: Spans) -> Outputs:
+    """Return each row's words joined by spaces, and their [rows, words, 2] spans padded with -1."""
     starts, ends = words
     row_ids = tf.searchsorted(rows.row_limits(), starts, side="right")
     spans = tf.stack([starts, ends], 1) - tf.gather(rows.row_starts(), row_ids)[:, None]
     spans = tf.RaggedTensor.from_value_rowids(spans, row_ids, rows.nrows(), validate=False)
 
-    # Each word with the character after it, which becomes the space.
-    places = tf.ragged.range(starts, ends + 1, row_splits_dtype=tf.int32)
+    # Take each word with the character after it, and replace that character with a space.
+    positions = tf.ragged.range(starts, ends + 1, row_splits_dtype=tf.int32)
     letters = tf.tensor_scatter_nd_update(
-        tf.gather(rows.values, places.values),
-        places.row_limits()[:, None] - 1,
+        tf.gather(rows.values, positions.values),
+        positions.row_limits()[:, None] - 1,
         tf.fill(tf.shape(starts), ord(" ")),
     )
-    splits = tf.gather(places.row_splits, spans.row_splits)
-    segmented = _without_last(tf.RaggedTensor.from_row_splits(letters, splits, validate=False))
+    splits = tf.gather(positions.row_splits, spans.row_splits)
+    segmented = _encode_without_last_char(
+        tf.RaggedTensor.from_row_splits(letters, splits, validate=False)
+    )
     return {"segmented": segmented, "spans": tf.ensure_shape(spans.to_tensor(-1), [None, None, 2])}
 
 
-def _tags(rows: tf.RaggedTensor, space: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:
-    """[rows] strings with B, I, E or S for each character, and O for whitespace."""
-    cuts = tf.cast(cuts, tf.int32)
-    codes = tf.where(space, 4, 2 * cuts[:-1] + cuts[1:])
-    return _without_last(rows.with_values(tf.gather(list(b"IEBSO"), codes)))
+def _tag_strings(rows: tf.RaggedTensor, is_space: tf.Tensor, boundaries: tf.Tensor) -> tf.Tensor:
+    """Return a string for each row, with B, I, E or S for each character and O for whitespace."""
+    boundaries = tf.cast(boundaries, tf.int32)
+    codes = tf.where(is_space, 4, 2 * boundaries[:-1] + boundaries[1:])
+    return _encode_without_last_char(rows.with_values(tf.gather(list(b"IEBSO"), codes)))
 
 
-def _without_last(rows: tf.RaggedTensor) -> tf.Tensor:
-    """Rows of code points as strings, less the ASCII character that closes each."""
+def _encode_without_last_char(rows: tf.RaggedTensor) -> tf.Tensor:
+    """Encode rows of code points as strings, without the ASCII character that ends each."""
     text = tf.strings.unicode_encode(rows, "UTF-8")
     lengths = tf.maximum(tf.strings.length(text) - 1, 0)
     return tf.strings.substr(text, tf.zeros_like(lengths), lengths)
@@ -128,10 +147,10 @@ def build_preprocessor(config: SegmenterConfig, assets: Assets) -> Callable[[lis
     def preprocess(texts: list[str]) -> Outputs:
         chars = tf.strings.unicode_decode(texts, "UTF-8")
         mask = tf.sequence_mask(chars.row_lengths())
-        closed = tf.pad(chars.to_tensor(ord(" ")), [[0, 0], [0, 1]], constant_values=ord(" "))
+        padded = tf.pad(chars.to_tensor(ord(" ")), [[0, 0], [0, 1]], constant_values=ord(" "))
         inputs = {"mask": mask}
-        for name, flat in features(tf.reshape(closed, [-1])).items():
-            rows = tf.reshape(flat, [*closed.shape, *flat.shape[1:]])[:, :-1]
+        for name, flat in features(tf.reshape(padded, [-1])).items():
+            rows = tf.reshape(flat, [*padded.shape, *flat.shape[1:]])[:, :-1]
             inputs[name] = tf.where(mask[..., None] if rows.shape.rank > 2 else mask, rows, 0)
         return inputs
 

@@ -1,4 +1,4 @@
-"""The encoder-decoder's network. `encode` and `decode` wire it, and also run it step by step."""
+"""The encoder-decoder's network. `encode` and `decode` build it, and also run it step by step."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,9 +18,9 @@ State = dict[str, Any]
 
 
 def build_network(config: Seq2SeqConfig, assets: Assets) -> keras.Model:
-    """A source and the text so far to each next character's logits, [batch, steps, ids]."""
+    """Build the network from a source and the text so far to logits, [batch, steps, ids]."""
     size = FIRST_CHAR + (len(unpack(assets, CHARACTERS)) if assets else config.max_chars)
-    made: list[layers.Layer] = [
+    all_layers: list[layers.Layer] = [
         Matches(name="matches"),
         SourceAttention(name="attention"),
         layers.Concatenate(name="with_context"),
@@ -31,25 +31,31 @@ def build_network(config: Seq2SeqConfig, assets: Assets) -> keras.Model:
     ]
     for side in ("encoder", "decoder"):
         # From Keras's small default, the LSTMs ignore their input for hundreds of steps.
-        large = keras.initializers.RandomNormal(stddev=1.0)
-        made.append(CharEmbedding(size, config.embedding_dim, large, name=f"{side}_embedding"))
+        initializer = keras.initializers.RandomNormal(stddev=1.0)
+        all_layers.append(
+            CharEmbedding(size, config.embedding_dim, initializer, name=f"{side}_embedding")
+        )
         for i in range(config.layers):
-            made.append(
+            all_layers.append(
                 LSTM(config.units, return_sequences=True, return_state=True, name=f"{side}_{i}")
             )
         for i in range(config.layers + 1):
-            made.append(layers.Dropout(config.dropout, name=f"{side}_dropout_{i}"))
-    named = {layer.name: layer for layer in made}
+            all_layers.append(layers.Dropout(config.dropout, name=f"{side}_dropout_{i}"))
+    named = {layer.name: layer for layer in all_layers}
 
-    kinds = {"source": "int32", "source_mask": "bool", "previous": "int32"}
-    inputs = {name: keras.Input((None,), dtype=kind, name=name) for name, kind in kinds.items()}
+    dtypes = {"source": "int32", "source_mask": "bool", "previous": "int32"}
+    inputs = {name: keras.Input((None,), dtype=dtype, name=name) for name, dtype in dtypes.items()}
     state = encode(named, config, inputs["source"], inputs["source_mask"])
     logits, _ = decode(named, config, inputs["previous"], state)
     return keras.Model(inputs, logits, name="seq2seq")
 
 
 def encode(layer: Layers, config: Seq2SeqConfig, source: Any, mask: Any) -> State:
-    """The decoder's first state: each encoder layer's last, and what attention needs."""
+    """Run the encoder on [batch, length] source ids, and return the decoder's initial state.
+
+    The state holds each encoder LSTM's last h and c, and what attention needs. `layer` holds the
+    layers by name.
+    """
     state = {}
     x = layer["encoder_embedding"](source)
     for i in range(config.layers):
@@ -62,19 +68,20 @@ def encode(layer: Layers, config: Seq2SeqConfig, source: Any, mask: Any) -> Stat
 
 
 def decode(layer: Layers, config: Seq2SeqConfig, previous: Any, state: State) -> tuple[Any, State]:
+    """Decode [batch, steps] ids, and return [batch, steps, ids] logits and the new state."""
     state = dict(state)
     x = layer["decoder_embedding"](previous)
     for i in range(config.layers):
         x = layer[f"decoder_dropout_{i}"](x)
-        start = [state[f"h{i}"], state[f"c{i}"]]
-        x, state[f"h{i}"], state[f"c{i}"] = layer[f"decoder_{i}"](x, initial_state=start)
+        lstm_state = [state[f"h{i}"], state[f"c{i}"]]
+        x, state[f"h{i}"], state[f"c{i}"] = layer[f"decoder_{i}"](x, initial_state=lstm_state)
     x = layer[f"decoder_dropout_{config.layers}"](x)
     if not config.attention:
         return layer["characters"](x), state
 
     source, valid = state["source"], state["source_mask"]
-    so_far = [state["matched"]] if "matched" in state else []
-    matches, state["matched"] = layer["matches"](previous, source, valid, *so_far)
+    match_lengths = [state["matched"]] if "matched" in state else []
+    matches, state["matched"] = layer["matches"](previous, source, valid, *match_lengths)
     context, weights = layer["attention"](x, state["memory"], matches, valid)
     x = layer["combine"](layer["with_context"]([x, context]))
     logits = layer["characters"](x)

@@ -1,4 +1,4 @@
-"""The encoder-decoder from strings to strings, as the export holds it."""
+"""The encoder-decoder's exported signatures, which generate and score targets for sources."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +16,8 @@ from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
 
 
 class Seq2SeqGenerator:
+    """Implements the `Generator` protocol for the encoder-decoder. The prompt is the source."""
+
     end = END
     banned = (UNKNOWN,)
 
@@ -25,7 +27,7 @@ class Seq2SeqGenerator:
         self.layers = {layer.name: layer for layer in network.layers}
 
     def encode(self, text: tf.Tensor) -> Tensors:
-        # Repeating the source is the point, so it is no part of the history.
+        # The history is empty, so that copying from the source does not count as repetition.
         history, size = tf.zeros([tf.size(text), 0], tf.int32), tf.strings.length(text, "UTF8_CHAR")
         return {**self.characters.source(text), "history": history, "size": size}
 
@@ -42,11 +44,12 @@ class Seq2SeqGenerator:
 
 
 def build_graph(config: Seq2SeqConfig, assets: Assets, network: keras.Model) -> Graph:
+    """Build the signatures for generation and `likelihood`."""
     characters = Characters(assets)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, n) for n in ("text", "target")])
     def likelihood(text: tf.Tensor, target: tf.Tensor) -> Tensors:
-        """Each target's log-probability given its source, counting its characters and its end."""
+        """Return each target's log-probability given its source, over its characters and end."""
         graph_assert(
             tf.strings.length(target, "UTF8_CHAR") <= MAX_TARGET,
             f"A target can have at most {MAX_TARGET} characters.",

@@ -15,19 +15,23 @@ from zoo.layers.gpt2 import Backbone, TiedLogits, TokenAndPositionEmbedding
 from zoo.layers.tied import TiedToEmbedding
 from zoo.models.turngpt.config import TurnConfig
 
-SHIFT, SOON = 0, 1  # the heads
+SHIFT, SOON = 0, 1  # the indices of the two heads
 
 
 def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
-    """Tokens and speakers, [batch, steps], to "word_logits", "shift" and "shift_soon"."""
+    """Build the network from "tokens" and "speakers", each [batch, steps], to three outputs.
+
+    "word_logits" is [batch, steps, vocabulary]. "shift" and "shift_soon" are calibrated
+    probabilities, each [batch, steps, 1].
+    """
     backbone = Backbone.from_assets(config, assets)
     backbone.embedding.build(None)
     inputs = {n: keras.Input((None,), dtype="int32", name=n) for n in ("tokens", "speakers")}
     embed = DialogEmbedding(backbone.embedding, config.speaker_embeddings, name="embedding")
     hidden = backbone.connect(embed(inputs["tokens"], inputs["speakers"]))
-    # Not GPT-2's last norm, whose gains make a few units a hundred times the others.
-    plain = layers.LayerNormalization(center=False, scale=False, name="heads_norm")(hidden)
-    heads = layers.Dense(2, kernel_initializer="zeros", name="heads")(plain)
+    # The heads avoid GPT-2's last norm, whose gains make a few units a hundred times the others.
+    normalized = layers.LayerNormalization(center=False, scale=False, name="heads_norm")(hidden)
+    heads = layers.Dense(2, kernel_initializer="zeros", name="heads")(normalized)
     calibrated = Calibration(name="calibration")(heads)
     outputs = {
         "word_logits": TiedLogits(backbone.embedding, name="word_logits")(backbone.norm(hidden)),
@@ -39,6 +43,11 @@ def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
 
 @keras.saving.register_keras_serializable("zoo")
 class DialogEmbedding(TiedToEmbedding):
+    """Extends GPT-2's embedding with a <ts> token and, optionally, two speakers' vectors.
+
+    The id of <ts> is the first one past GPT-2's vocabulary.
+    """
+
     def __init__(
         self, embedding: TokenAndPositionEmbedding, with_speakers: bool, **kwargs: Any
     ) -> None:
@@ -62,6 +71,7 @@ class DialogEmbedding(TiedToEmbedding):
         return (*tokens_shape, self.size)
 
     def without_positions(self, tokens: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
+        """Embed [batch, steps] tokens and speakers as [batch, steps, size], without positions."""
         words = self.tied.embed_tokens(tf.clip_by_value(tokens, 0, self.ts - 1))
         x = tf.where((tokens == self.ts)[..., None], self.ts_vector.value, words)
         return x + tf.gather(self.speakers.value, speakers % 2) if self.with_speakers else x
@@ -81,7 +91,7 @@ class HeadProbability(layers.Layer):
 
 @keras.saving.register_keras_serializable("zoo")
 class Calibration(layers.Layer):
-    """A scale and an offset for each head's logit, and the threshold. Validation data sets them."""
+    """Scales and shifts each head's logit, and stores the threshold. Validation data sets them."""
 
     NEUTRAL = (1.0, 1.0, 0.0, 0.0, 0.5)
 
@@ -94,11 +104,12 @@ class Calibration(layers.Layer):
 
     @property
     def threshold(self) -> tf.Tensor:
+        """Return the shift probability that decides whether a turn has ended."""
         return self.values[4]
 
 
 class TurnLayers:
-    """A network's layers, which training, the signatures and the analyses each run their way."""
+    """A TurnGPT network's layers, for training, signatures and analyses to call separately."""
 
     def __init__(self, network: keras.Model) -> None:
         self.embedding: DialogEmbedding = network.get_layer("embedding")
@@ -107,8 +118,9 @@ class TurnLayers:
         self.norm, self.heads = network.get_layer("heads_norm"), network.get_layer("heads")
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
-        """Both heads', before calibration, from [rows, steps, size]."""
+        """Map [rows, steps, size] states to both heads' uncalibrated logits, [rows, steps, 2]."""
         return self.heads(self.norm(hidden))
 
     def probabilities(self, hidden: tf.Tensor) -> tf.Tensor:
+        """Map [rows, steps, size] states to both heads' calibrated probabilities."""
         return tf.sigmoid(self.calibration(self.logits(hidden)))

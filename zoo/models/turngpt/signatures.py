@@ -1,4 +1,4 @@
-"""TurnGPT from a dialog's text to shift probabilities and continuations, as the export holds it."""
+"""TurnGPT's exported signatures, which take dialogs to shift probabilities and continuations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,20 +26,26 @@ from zoo.tokenizers.bpe import BytePairTokenizer
 
 
 class TurnModel:
+    """TurnGPT in graph operations: turn-shift prediction and the `Generator` protocol.
+
+    A dialog is one string, with a turn on each line.
+    """
+
     banned = ()
 
     def __init__(self, config: TurnConfig, assets: Assets, network: keras.Model) -> None:
-        self.parts, self.window = TurnLayers(network), config.window
-        self.end = self.parts.embedding.ts
+        self.layers, self.window = TurnLayers(network), config.window
+        self.end = self.layers.embedding.ts
         self.resources = resources = tf.Module()
         resources.tokenizer = self.tokenizer = BytePairTokenizer(assets)
         resources.writable = tf.Variable(words.writable(self.tokenizer), trainable=False)
         opens_word = tf.strings.substr(self.tokenizer.token_bytes, 0, 1) == " "
         resources.opens_word = tf.Variable(opens_word, trainable=False)
-        # Traced once, for all the signatures.
-        self.tokens = named_signature(self._tokens, {"text": tf.TensorSpec([None], tf.string)})
+        # The tokeniser is traced once, and all the signatures share it.
+        self.tokens = named_signature(self._tokenize, {"text": tf.TensorSpec([None], tf.string)})
 
-    def _tokens(self, inputs: Tensors) -> Tensors:
+    def _tokenize(self, inputs: Tensors) -> Tensors:
+        """Tokenise dialogs into flat ids, speakers and word ends, with row splits and words."""
         encoded = words.encode(self.tokenizer, inputs["text"])
         return {
             "ids": encoded.ids.values,
@@ -51,87 +57,108 @@ class TurnModel:
         }
 
     def turns(self, inputs: Tensors) -> Tensors:
-        found = self.tokens(text=inputs["text"])
+        """Return both heads' probabilities after each word, [rows, words], and the end of turn.
 
-        def read(held: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-            tokens, speakers = (tf.gather(found[name], held) for name in ("ids", "speakers"))
-            hidden = self.parts.backbone.forward(self.parts.embedding(tokens, speakers)).states[-1]
-            return tf.gather_nd(self.parts.probabilities(hidden), places)
+        The words and the turns' lengths come with them. Long dialogs go through a sliding window.
+        """
+        tokenized = self.tokens(text=inputs["text"])
 
-        ids, word_ends = _rows(found, "ids"), _rows(found, "word_ends")
-        both = map_windows(ids, self.window, self.window * 3 // 4, read, 2)
-        at_words = tf.ragged.boolean_mask(ids.with_values(both), word_ends).to_tensor()
+        def forward(token_indices: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+            tokens, speakers = (
+                tf.gather(tokenized[name], token_indices) for name in ("ids", "speakers")
+            )
+            hidden = self.layers.backbone.forward(self.layers.embedding(tokens, speakers)).states[
+                -1
+            ]
+            return tf.gather_nd(self.layers.probabilities(hidden), positions)
+
+        ids, word_ends = _ragged_column(tokenized, "ids"), _ragged_column(tokenized, "word_ends")
+        probabilities = map_windows(ids, self.window, self.window * 3 // 4, forward, 2)
+        at_words = tf.ragged.boolean_mask(ids.with_values(probabilities), word_ends).to_tensor()
         return {
-            "words": found["words"],
-            "turn_lengths": found["turn_lengths"],
+            "words": tokenized["words"],
+            "turn_lengths": tokenized["turn_lengths"],
             "shift_probs": at_words[:, :, SHIFT],
             "shift_soon": at_words[:, :, SOON],
-            **self._decision(found, tf.gather(both[:, SHIFT], ids.row_limits() - 1)),
+            **self._end_of_turn_outputs(
+                tokenized, tf.gather(probabilities[:, SHIFT], ids.row_limits() - 1)
+            ),
         }
 
     def end_of_turn(self, inputs: Tensors) -> Tensors:
-        found = self.tokens(text=inputs["text"])
-        hidden, _ = self._read(self._recent(found, inputs["context_tokens"]))
-        return self._decision(found, self.parts.probabilities(hidden)[:, 0, SHIFT])
+        """Return the probability that each last turn has ended, and the threshold, each [rows].
 
-    def _decision(self, found: Tensors, last: tf.Tensor) -> Tensors:
-        """Before the first word, there is no turn to end."""
-        spoken = tf.reduce_any(found["turn_lengths"] > 0, 1)
-        threshold = tf.fill(tf.shape(last), self.parts.calibration.threshold)
-        return {"end_of_turn": tf.where(spoken, last, 0.0), "threshold": threshold}
+        Only the last `context_tokens` tokens are read.
+        """
+        tokenized = self.tokens(text=inputs["text"])
+        hidden, _ = self._forward_with_cache(self._last_tokens(tokenized, inputs["context_tokens"]))
+        return self._end_of_turn_outputs(tokenized, self.layers.probabilities(hidden)[:, 0, SHIFT])
 
-    def _recent(self, found: Tensors, count: tf.Tensor | int) -> Tensors:
-        splits = found["splits"]
+    def _end_of_turn_outputs(self, tokenized: Tensors, last_shift_prob: tf.Tensor) -> Tensors:
+        """Return "end_of_turn" and "threshold". A dialog without words has a probability of 0."""
+        has_words = tf.reduce_any(tokenized["turn_lengths"] > 0, 1)
+        threshold = tf.fill(tf.shape(last_shift_prob), self.layers.calibration.threshold)
+        return {"end_of_turn": tf.where(has_words, last_shift_prob, 0.0), "threshold": threshold}
+
+    def _last_tokens(self, tokenized: Tensors, count: tf.Tensor | int) -> Tensors:
+        """Return each row's last `count` ids and speakers, at most a window, padded on the left."""
+        splits = tokenized["splits"]
         count = tf.cast(tf.minimum(count, self.window), tf.int64)
-        places = tf.ragged.range(tf.maximum(splits[:-1], splits[1:] - count), splits[1:])
+        positions = tf.ragged.range(tf.maximum(splits[:-1], splits[1:] - count), splits[1:])
         return {
-            "history": pad_left(tf.gather(found["ids"], places)),
-            "speakers": pad_left(tf.gather(found["speakers"], places)),
+            "history": pad_left(tf.gather(tokenized["ids"], positions)),
+            "speakers": pad_left(tf.gather(tokenized["speakers"], positions)),
         }
 
-    def _read(self, new: Tensors, state: Tensors | None = None) -> tuple[tf.Tensor, Tensors]:
-        embedded = self.parts.embedding.without_positions(new["history"], new["speakers"])
+    def _forward_with_cache(
+        self, new: Tensors, state: Tensors | None = None
+    ) -> tuple[tf.Tensor, Tensors]:
+        """Run new tokens through the backbone, and return the last hidden state and the cache."""
+        embedded = self.layers.embedding.without_positions(new["history"], new["speakers"])
         hidden, state = forward_with_cache(
-            self.parts.backbone, embedded, new["history"] >= 0, state
+            self.layers.backbone, embedded, new["history"] >= 0, state
         )
         return hidden, {**state, "speakers": new["speakers"][:, -1:]}
 
-    # The generator, which writes to the end of the open turn.
+    # The `Generator` methods continue the last turn to its end.
 
     def encode(self, text: tf.Tensor) -> Tensors:
-        count = min(RECENT_TOKENS, self.parts.backbone.context_length // 2)
-        return self._recent(self.tokens(text=text), count)
+        count = min(RECENT_TOKENS, self.layers.backbone.context_length // 2)
+        return self._last_tokens(self.tokens(text=text), count)
 
     def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
-        room = check_context_length(self.parts.backbone, prompt["history"] >= 0, options)
-        with tf.control_dependencies([room]):
-            hidden, state = self._read(prompt)
-        # The last word that was heard is whole.
+        length_check = check_context_length(self.layers.backbone, prompt["history"] >= 0, options)
+        with tf.control_dependencies([length_check]):
+            hidden, state = self._forward_with_cache(prompt)
+        # The prompt's last word is complete, so the first new token must start a word.
         allowed = tf.logical_and(self.resources.writable, self.resources.opens_word)
-        return self._logits(hidden, allowed), state
+        return self._next_token_logits(hidden, allowed), state
 
     def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
         new = {"history": tokens[:, None], "speakers": state["speakers"]}
-        hidden, state = self._read(new, state)
-        return self._logits(hidden, self.resources.writable), state
+        hidden, state = self._forward_with_cache(new, state)
+        return self._next_token_logits(hidden, self.resources.writable), state
 
-    def _logits(self, hidden: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
-        shift = self.parts.calibration(self.parts.logits(hidden))[:, :, SHIFT]
-        scores = tf.where(allowed, self.parts.backbone.logits(hidden[:, 0]), NEVER)
-        return tf.concat([tf.nn.log_softmax(scores), shift], 1)  # against a total of 1, as odds
+    def _next_token_logits(self, hidden: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
+        """Return [rows, vocabulary + 1] logits: for the `allowed` tokens, and last for <ts>."""
+        shift = self.layers.calibration(self.layers.logits(hidden))[:, :, SHIFT]
+        scores = tf.where(allowed, self.layers.backbone.logits(hidden[:, 0]), NEVER)
+        # The words' probabilities sum to 1, so the shift's log-odds serve as its logit.
+        return tf.concat([tf.nn.log_softmax(scores), shift], 1)
 
     def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
-        """A turn that has ended ends its line."""
+        """Convert tokens to strings. A text whose turn has ended gets a final line feed."""
         ends = tokens == self.end
         texts = self.tokenizer.detokenize(tf.where(ends, -1, tokens))
         return tf.where(tf.reduce_any(ends, 2), texts + "\n", texts)
 
 
-def _rows(found: Tensors, name: str) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_splits(found[name], found["splits"], validate=False)
+def _ragged_column(tokenized: Tensors, name: str) -> tf.RaggedTensor:
+    return tf.RaggedTensor.from_row_splits(tokenized[name], tokenized["splits"], validate=False)
 
 
 def build_graph(config: TurnConfig, assets: Assets, network: keras.Model) -> Graph:
+    """Build the signatures for generation, `end_of_turn` and `serving_default`."""
     model = TurnModel(config, assets, network)
     options = GenerateOptions.with_defaults({"max_new_tokens": 20})
     signatures = {

@@ -10,10 +10,18 @@ MIN_DEVIATION = 1e-6  # a softplus underflows to 0, whose logarithm would end th
 
 @keras.saving.register_keras_serializable("zoo")
 class InformationBottleneck(keras.layers.Layer):
-    """[..., size] to [..., ib_dim]: a draw from a Gaussian in training, and otherwise its mean.
+    """Maps [..., size] to a Gaussian's sample in training, and otherwise its mean: [..., ib_dim].
 
     It adds `beta` times the mean KL(posterior ‖ prior) to the model's losses. The prior is a learnt
-    diagonal Gaussian. For several draws or a changing weight, call `posterior`, `draw` and `kl`.
+    diagonal Gaussian. For several samples or a changing weight, call `posterior`, `draw` and `kl`.
+
+    Args:
+        ib_dim: The size of the bottleneck.
+        beta: The weight of the KL term. With 0, no loss is added.
+        **kwargs: Arguments of `keras.layers.Layer`, such as `name`.
+
+    Example:
+        model = keras.Sequential([InformationBottleneck(16, beta=1e-3), keras.layers.Dense(2)])
     """
 
     def __init__(self, ib_dim: int, beta: float = 1e-3, **kwargs: Any) -> None:
@@ -36,18 +44,20 @@ class InformationBottleneck(keras.layers.Layer):
         return self.draw(mean, deviation, 1)[0] if training else mean
 
     def posterior(self, x: Any) -> tuple[Any, Any]:
-        return self.mean(x), _positive(self.deviation(x))
+        """Return the posterior's mean and standard deviation, each [..., ib_dim]."""
+        return self.mean(x), _to_positive_deviation(self.deviation(x))
 
     def prior(self) -> tuple[Any, Any]:
-        return self.prior_mean, _positive(self.prior_deviation)
+        """Return the learnt prior's mean and standard deviation, each [ib_dim]."""
+        return self.prior_mean, _to_positive_deviation(self.prior_deviation)
 
     def draw(self, mean: Any, deviation: Any, count: int) -> Any:
-        """[count, ..., ib_dim]"""
+        """Draw `count` reparameterised samples from a Gaussian, as [count, ..., ib_dim]."""
         noise = keras.random.normal((count, *ops.shape(mean)), dtype=mean.dtype, seed=self.seeds)
         return mean + deviation * noise
 
     def kl(self, mean: Any, deviation: Any) -> Any:
-        """In nats, summed over the last axis."""
+        """Return KL(posterior ‖ prior) in nats, summed over the last axis."""
         prior_mean, prior_deviation = self.prior()
         ratio, distance = deviation / prior_deviation, (mean - prior_mean) / prior_deviation
         return ops.sum((ops.square(ratio) + ops.square(distance) - 1) / 2 - ops.log(ratio), -1)
@@ -59,5 +69,5 @@ class InformationBottleneck(keras.layers.Layer):
         return {**super().get_config(), "ib_dim": self.ib_dim, "beta": self.beta}
 
 
-def _positive(x: Any) -> Any:
+def _to_positive_deviation(x: Any) -> Any:
     return ops.softplus(x) + MIN_DEVIATION

@@ -21,20 +21,25 @@ INPUTS = {"tokens": "int32", "segments": "int32", "mask": "bool"}
 
 @keras.saving.register_keras_serializable("zoo")
 class Pool(layers.Layer):
-    """States and their mask to the "mean" of a row's states, or its "first" or "last"."""
+    """Pools [batch, steps, size] states to [batch, size], given a mask of the unpadded steps.
+
+    `how` is "mean", "first" or "last".
+    """
 
     def __init__(self, how: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.how = how
 
     def call(self, inputs: list[Any]) -> Any:
-        states, real = inputs[0], tf.cast(inputs[1], tf.float32)
-        lengths, place = tf.reduce_sum(real, 1, keepdims=True), tf.cumsum(real, 1)
+        states, mask = inputs[0], tf.cast(inputs[1], tf.float32)
+        lengths, position = tf.reduce_sum(mask, 1, keepdims=True), tf.cumsum(mask, 1)
         if self.how == "mean":
-            shares = real / lengths
+            weights = mask / lengths
         else:
-            shares = real * tf.cast(place == (1 if self.how == "first" else lengths), tf.float32)
-        return tf.reduce_sum(states * shares[:, :, None], 1)
+            weights = mask * tf.cast(
+                position == (1 if self.how == "first" else lengths), tf.float32
+            )
+        return tf.reduce_sum(states * weights[:, :, None], 1)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape[0][0], input_shape[0][2]
@@ -42,7 +47,10 @@ class Pool(layers.Layer):
 
 @keras.saving.register_keras_serializable("zoo")
 class Standardize(layers.Layer):
-    """By the training features' own mean and spread, so that one rate suits every encoder."""
+    """Standardises features by their mean and standard deviation in the training data.
+
+    One learning rate then suits every encoder.
+    """
 
     def build(self, input_shape: Any) -> None:
         self.mean = self.add_weight(input_shape[-1:], "zeros", trainable=False, name="mean")
@@ -61,13 +69,16 @@ def input_names(assets: Assets) -> list[str]:
 
 
 def build_network(config: VibConfig, assets: Assets) -> keras.Model:
-    """`INPUTS`, each [batch, steps] and padded on the right, to [batch, classes or 1]."""
+    """Build the network from `INPUTS` to [batch, classes] logits, or [batch, 1] for regression.
+
+    Each input is [batch, steps], padded on the right.
+    """
     inputs = {
-        name: keras.Input((None,), dtype=kind, name=name)
-        for name, kind in INPUTS.items()
+        name: keras.Input((None,), dtype=dtype, name=name)
+        for name, dtype in INPUTS.items()
         if name in input_names(assets)
     }
-    features = _encode(config, assets, inputs)
+    features = _pooled_features(config, assets, inputs)
     x = layers.Dropout(config.dropout, name="dropout")(Standardize(name="standardize")(features))
     if config.head != "plain":
         widths = ((config.hidden_dim + features.shape[-1]) // 2, config.hidden_dim)
@@ -81,39 +92,45 @@ def build_network(config: VibConfig, assets: Assets) -> keras.Model:
     return keras.Model(inputs, layers.Dense(count, name="output")(x), name="vib")
 
 
-def _encode(config: VibConfig, assets: Assets, inputs: dict[str, Any]) -> Any:
-    found, mean = read_encoder_spec(assets), config.pooling == "mean"
-    if found.gpt2:
+def _pooled_features(config: VibConfig, assets: Assets, inputs: dict[str, Any]) -> Any:
+    """Create the GPT-2 or BERT encoder, and return its pooled [batch, size] features."""
+    encoder_spec, mean_pooling = read_encoder_spec(assets), config.pooling == "mean"
+    if encoder_spec.gpt2:
         tuning = {"tuning": config.tuning, "lora_rank": config.lora_rank}
-        settings = found.gpt2.model_copy(update={**tuning, "dropout": config.encoder_dropout})
+        settings = encoder_spec.gpt2.model_copy(
+            update={**tuning, "dropout": config.encoder_dropout}
+        )
         backbone = Backbone.create(settings, read_architecture(settings, assets), blank=True)
         states = backbone.norm(backbone.connect(backbone.embedding(inputs["tokens"])))
-        # Only its last token has seen the whole text.
-        return Pool("mean" if mean else "last", name="pool")([states, inputs["mask"]])
-    assert found.bert
-    tuned: dict[str, Any] = {
+        # In a causal model, only the last token has seen the whole text.
+        return Pool("mean" if mean_pooling else "last", name="pool")([states, inputs["mask"]])
+    assert encoder_spec.bert
+    dense_options: dict[str, Any] = {
         "rank": config.lora_rank if config.tuning == "lora" else 0,
         "frozen": config.tuning != "full",
         "stddev": 0.0 if assets else 0.02,
     }
-    encoder = BertEncoder(found.bert, config.encoder_dropout, tuned, name="base_encoder")
+    encoder = BertEncoder(
+        encoder_spec.bert, config.encoder_dropout, dense_options, name="base_encoder"
+    )
     states = encoder(list(inputs.values()))
-    pooled = Pool("mean" if mean else "first", name="pool")([states, inputs["mask"]])
-    if mean or not found.bert.pooler:
+    pooled = Pool("mean" if mean_pooling else "first", name="pool")([states, inputs["mask"]])
+    if mean_pooling or not encoder_spec.bert.pooler:
         return pooled
-    pooled = LoRADense(found.bert.hidden_dim, name="base_pooler", **tuned)(pooled)
+    pooled = LoRADense(encoder_spec.bert.hidden_dim, name="base_pooler", **dense_options)(pooled)
     return layers.Activation("tanh", name="pooler_tanh")(pooled)
 
 
 class ClassifierLayers(NamedTuple):
-    """The network in the pieces that training and the export call apart."""
+    """The network's encoder, head and output layer, for training and export to call separately."""
 
-    encoder: keras.Model  # the inputs to the pooled features
-    head: list[layers.Layer]  # from there to the bottleneck, or to the dropout of a plain head
+    encoder: keras.Model  # maps the inputs to the pooled features
+    head: list[layers.Layer]  # ends with the bottleneck, or with the dropout of a plain head
     output: layers.Layer
 
     @classmethod
     def of(cls, network: keras.Model) -> "ClassifierLayers":
+        """Split a classifier's network into its three parts, which share its weights."""
         first = network.get_layer("standardize")
         *head, output = network.layers[network.layers.index(first) :]
         return cls(keras.Model(network.input, first.input, name="encoder"), head, output)
@@ -125,4 +142,5 @@ class ClassifierLayers(NamedTuple):
         return features
 
     def features(self, batch: Any, training: bool = False) -> tf.Tensor:
+        """Run the encoder on a dictionary of input tensors, and return [batch, size] features."""
         return self.encoder({name: batch[name] for name in self.encoder.input}, training=training)

@@ -1,4 +1,4 @@
-"""The classifier from strings to labels, numbers and vectors, as the export holds it."""
+"""The classifier's exported signatures, which take strings to labels, numbers and embeddings."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,8 @@ from zoo.models.vib.preprocessor import Preprocessor
 
 
 def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Graph:
-    preprocessor, parts, labels = (
+    """Build the signatures `serving_default`, which classifies or regresses, and `embed`."""
+    preprocessor, classifier, labels = (
         Preprocessor(assets, config.max_length),
         ClassifierLayers.of(network),
         read_labels(assets),
@@ -23,21 +24,24 @@ def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Grap
 
     @tf.function(autograph=False)
     def embed(inputs: Tensors) -> Tensors:
-        framed = preprocessor(**inputs)
-        x = parts.embed(parts.features(framed))
-        return {"embedding": x, "tokens_cut": framed["tokens_cut"]}
+        encoded = preprocessor(**inputs)
+        x = classifier.embed(classifier.features(encoded))
+        return {"embedding": x, "tokens_cut": encoded["tokens_cut"]}
 
     def classify(inputs: Tensors) -> Tensors:
-        read = embed(inputs)
-        logits, cut = parts.output(read["embedding"]), {"tokens_cut": read["tokens_cut"]}
+        embedded = embed(inputs)
+        logits, truncation = (
+            classifier.output(embedded["embedding"]),
+            {"tokens_cut": embedded["tokens_cut"]},
+        )
         if not labels.classes:
             value = tf.cast(logits[:, 0], tf.float64) * labels.deviation + labels.mean
-            return {"value": value, **cut}
+            return {"value": value, **truncation}
         return {
             "label": tf.gather(labels.classes, tf.argmax(logits, 1)),
             "labels": tf.tile([labels.classes], [tf.shape(logits)[0], 1]),
             "probabilities": tf.nn.softmax(logits),
-            **cut,
+            **truncation,
         }
 
     names = ["text", "text_pair"] if config.pairs else ["text"]
