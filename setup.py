@@ -28,10 +28,10 @@ setup(
     entry_points={"console_scripts": ["zoo = zoo.cli:main"]},
     install_requires=[
         "tensorflow>=2.22,<2.23",
-        "keras>=3.15,<3.16",  # keras-hub 0.32 does not import under 3.16
+        "keras>=3.15,<3.16",  # keras-nlp 0.32 does not import under 3.16
         "tensorflow-text>=2.22,<2.23",
-        "keras-hub>=0.32,<0.33",
-        "tokenizers>=0.20,<1",  # keras-hub's GPT-2 tokenizer fails under 1.0
+        "keras-nlp>=0.32,<0.33",
+        "tokenizers>=0.20,<1",  # keras-nlp's GPT-2 tokenizer fails under 1.0
         "huggingface-hub>=1,<3",
         "kagglehub>=1,<2",
         "tensorflow-datasets>=4.9.9,<5",
@@ -45,6 +45,7 @@ setup(
         "jieba==0.42.1",  # for its word list, which decides what a default segmenter learns
         "lxml>=5",
         "matplotlib>=3.8,<4",
+        "ml-dtypes>=0.5",  # gives NumPy the bfloat16 of some checkpoints
         "mwparserfromhell>=0.6,<1",
         "numpy>=2,<2.5",  # TensorFlow 2.22 does not import under 2.6, and 2.5 is untested
         "opencc>=1.1.9,<2",

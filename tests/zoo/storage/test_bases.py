@@ -8,7 +8,7 @@ import sys
 
 import kagglehub
 import keras
-import keras_hub
+import keras_nlp
 import numpy as np
 import platformdirs
 import pytest
@@ -48,8 +48,8 @@ def assert_same_model(name):
 
 def test_a_keras_preset_loads_from_a_folder_and_by_name(tmp_path, monkeypatch):
     preset = tmp_path / "3"
-    keras_hub.models.GPT2Backbone.from_preset(str(CHECKPOINT)).save_to_preset(str(preset))
-    keras_hub.models.GPT2Tokenizer.from_preset(str(CHECKPOINT)).save_to_preset(str(preset))
+    keras_nlp.models.GPT2Backbone.from_preset(str(CHECKPOINT)).save_to_preset(str(preset))
+    keras_nlp.models.GPT2Tokenizer.from_preset(str(CHECKPOINT)).save_to_preset(str(preset))
     assert_same_model(preset)
 
     asked = []

@@ -2,7 +2,7 @@
 
 import json
 
-import keras_hub
+import keras_nlp
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -33,7 +33,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def stock():
-    return keras_hub.models.GPT2Backbone.from_preset(str(CHECKPOINT))
+    return keras_nlp.models.GPT2Backbone.from_preset(str(CHECKPOINT))
 
 
 def hidden_states(stock, ids):

@@ -5,7 +5,7 @@ import io
 import json
 import shutil
 
-import keras_hub
+import keras_nlp
 import numpy as np
 import pytest
 import sentencepiece
@@ -58,7 +58,7 @@ def test_ids_and_features_are_those_of_transformers(name, pooling):
 )
 def test_a_keras_preset_gives_keras_hubs_features(name, kind, tmp_path):
     sizes = {"num_layers": 1, "num_heads": 2, "hidden_dim": 8, "intermediate_dim": 12}
-    backbone = getattr(keras_hub.models, f"{kind}Backbone")(300, max_sequence_length=64, **sizes)
+    backbone = getattr(keras_nlp.models, f"{kind}Backbone")(300, max_sequence_length=64, **sizes)
     random = np.random.default_rng(0)
     backbone.set_weights([random.normal(0, 0.3, w.shape) for w in backbone.weights])
     backbone.save_to_preset(str(tmp_path))
@@ -68,7 +68,7 @@ def test_a_keras_preset_gives_keras_hubs_features(name, kind, tmp_path):
             "vocabulary": str(DATA / name / "vocab.json"),
             "merges": str(DATA / name / "merges.txt"),
         }
-    getattr(keras_hub.models, f"{kind}Tokenizer")(**files).save_to_preset(str(tmp_path))
+    getattr(keras_nlp.models, f"{kind}Tokenizer")(**files).save_to_preset(str(tmp_path))
 
     case = json.loads((DATA / name / "answers.json").read_bytes())["cases"][0]
     ids, features = encoder(tmp_path)(*case["texts"])
@@ -86,7 +86,7 @@ def test_sentencepiece_ids_make_room_for_the_special_tokens(tmp_path):
         input=EXAMPLES / "vib.csv", model_writer=model, vocab_size=100, minloglevel=2
     )
     (base / "sentencepiece.bpe.model").write_bytes(model.getvalue())
-    reference = keras_hub.models.XLMRobertaTokenizer(proto=model.getvalue())
+    reference = keras_nlp.models.XLMRobertaTokenizer(proto=model.getvalue())
     text = "Where is my 中 parcel?"
     assert encoder(base)(text)[0] == [0, *np.array(reference(text)).tolist(), 2]
     assert (
