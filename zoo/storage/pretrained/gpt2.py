@@ -1,13 +1,16 @@
 """Reading a GPT-2 checkpoint, in Hugging Face's layout or a Keras preset's.
 
-All foreign names of sizes and weights are in this file. Only `read_weights` needs TensorFlow.
+All foreign names of sizes and weights are in this file. Only a preset's weights need TensorFlow.
 """
 
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from safetensors import safe_open
 
 from zoo.decoding.options import GenerateOptions
 from zoo.errors import ZooError
@@ -22,8 +25,9 @@ from zoo.tokenizers.settings import stored_settings
 
 ARCHITECTURE = "shape.json.gz"
 VOCABULARY = "vocabulary.json.gz"
+SAFETENSORS = "model.safetensors"
 
-# Variants that config.json can ask for, and that keras-hub would silently load as plain GPT-2.
+# The settings of config.json that select a variant of the network, with plain GPT-2's values.
 _PLAIN = {
     "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
     "layer_norm_epsilon": (1e-5,),
@@ -31,10 +35,46 @@ _PLAIN = {
     "scale_attn_by_inverse_layer_idx": (False,),
     "tie_word_embeddings": (True,),
 }
+# The names of `Architecture`'s fields, in their order.
+HUGGING_FACE_SIZES = ("vocab_size", "n_layer", "n_head", "n_embd", "n_positions")
+KERAS_NLP_SIZES = (
+    "vocabulary_size",
+    "num_layers",
+    "num_heads",
+    "hidden_dim",
+    "max_sequence_length",
+)
+
+
+class ForeignNames(NamedTuple):
+    """The names of a weight or a layer in the other libraries."""
+
+    hugging_face: str
+    keras_nlp: list[str]  # several are the equal parts of its last axis
+
+
+_EMBEDDINGS = {
+    "base_embedding/tokens": ForeignNames("wte.weight", ["token_embedding/embeddings"]),
+    "base_embedding/positions": ForeignNames("wpe.weight", ["position_embedding/embeddings"]),
+}
+_BLOCK = {
+    "attention_norm": ("ln_1", ["self_attention_layer_norm"]),
+    "qkv": ("attn.c_attn", ["self_attention/query", "self_attention/key", "self_attention/value"]),
+    "attention_output": ("attn.c_proj", ["self_attention/attention_output"]),
+    "mlp_norm": ("ln_2", ["feedforward_layer_norm"]),
+    "mlp_input": ("mlp.c_fc", ["feedforward_intermediate_dense"]),
+    "mlp_output": ("mlp.c_proj", ["feedforward_output_dense"]),
+}
+_LAYERS = {"base_norm": ForeignNames("ln_f", ["layer_norm"])} | {
+    "base_block_{}/" + own: ForeignNames(
+        "h.{}." + hugging_face, ["transformer_layer_{}/" + name for name in keras_nlp]
+    )
+    for own, (hugging_face, keras_nlp) in _BLOCK.items()
+}
 
 
 class Architecture(NamedTuple):
-    """The defaults are distilgpt2's."""
+    """The sizes of a GPT-2 network. The defaults are distilgpt2's."""
 
     vocabulary: int = 50_257
     layers: int = 6
@@ -43,6 +83,7 @@ class Architecture(NamedTuple):
     context_length: int = 1024
 
     def sized(self, config: BackboneConfig) -> "Architecture":
+        """Return these sizes, with those that `config` sets in their place."""
         shape = self._replace(**{k: getattr(config, k) for k in SIZES if getattr(config, k)})
         if shape.hidden_dim % shape.heads:
             raise ZooError(
@@ -52,28 +93,42 @@ class Architecture(NamedTuple):
 
 
 class Vocabulary(NamedTuple):
+    """The tokens and merges of a byte-level BPE tokenizer."""
+
     tokens: list[str]  # by id, in GPT-2's printable form of bytes. "" is an id without a token
     merges: list[int]  # for each merge in order, the ids of its two parts
     end: int  # unless the tokenizer's settings name another
 
     def ids(self) -> dict[str, int]:
+        """Map each token to its id."""
         return {token: index for index, token in enumerate(self.tokens)}
+
+    def merge_pairs(self) -> list[tuple[str, str]]:
+        """Return the two tokens of each merge, in order."""
+        parts = [self.tokens[index] for index in self.merges]
+        return list(zip(parts[::2], parts[1::2], strict=True))
 
 
 def read_architecture(config: BackboneConfig, assets: Assets) -> Architecture:
+    """Return the sizes that the assets record or, without assets, those that `config` gives."""
     return Architecture(**unpack(assets, ARCHITECTURE)) if assets else Architecture().sized(config)
 
 
 def read_vocabulary(assets: Assets) -> Vocabulary:
+    """Return the vocabulary that a model's assets hold."""
     return Vocabulary(**unpack(assets, VOCABULARY))
 
 
 def spec_from_base(family: Family, config: BackboneConfig, length: str = "") -> ModelSpec:
-    """`length` names a setting that must fit the context. Weights are fetched last, if at all."""
+    """Describe a new model with the sizes and the tokenizer of `config.base`.
+
+    `length` names a setting that must fit the context. The weights are fetched last, and only for
+    a pretrained model.
+    """
     path = bases.fetch(config.base, weights=False, also=bases.TOKENIZER_FILES)
     described = bases.read_json(path / bases.CONFIG)
     try:
-        shape = _shape(config.base, described).sized(config)
+        shape = _architecture(config.base, described).sized(config)
         vocabulary = read_bpe(path, shape.vocabulary, described.get("eos_token_id"))
         settings = TokenizerFiles(path, shape.vocabulary).assets(
             lambda files: gpt2_settings(files, vocabulary.ids(), vocabulary.end)
@@ -92,13 +147,14 @@ def spec_from_base(family: Family, config: BackboneConfig, length: str = "") -> 
 
 
 def check_length(config: BackboneConfig, assets: Assets, name: str) -> None:
+    """Refuse the setting `name` if it is more tokens than the model's context holds."""
     most = read_architecture(config, assets).context_length
     if getattr(config, name) > most:
         raise ZooError(f"{name}={getattr(config, name)} is over the context of {most}. Lower it.")
 
 
 def open_checkpoint(family: Family, name: str) -> ModelSpec:
-    """A checkpoint as it is, with no weights of its own and with its defaults for `generate`."""
+    """Describe a checkpoint as a frozen model that keeps its defaults for `generate`."""
     settings = {"base": name, "tuning": "frozen"}
     spec = spec_from_base(family, family.config.parse(settings))
     given = stored_settings(spec.assets).generation
@@ -109,13 +165,13 @@ def open_checkpoint(family: Family, name: str) -> ModelSpec:
         return spec
 
 
-def _shape(name: str, described: dict[str, Any]) -> Architecture:
+def _architecture(name: str, described: dict[str, Any]) -> Architecture:
+    """Read the sizes from a config.json, and refuse any network but plain GPT-2."""
     kind = described.get("model_type") or described.get("class_name")
     if kind == "GPT2Backbone":
-        described, inner = described["config"], "intermediate_dim"
-        keys = ["vocabulary_size", "num_layers", "num_heads", "hidden_dim", "max_sequence_length"]
+        described, keys, inner = described["config"], KERAS_NLP_SIZES, "intermediate_dim"
     elif kind == "gpt2":
-        keys, inner = ["vocab_size", "n_layer", "n_head", "n_embd", "n_positions"], "n_inner"
+        keys, inner = HUGGING_FACE_SIZES, "n_inner"
     else:
         raise ZooError(f"{name} is a {kind} model, not a GPT-2 one.")
     shape = Architecture(*(described[key] for key in keys))
@@ -126,6 +182,7 @@ def _shape(name: str, described: dict[str, Any]) -> Architecture:
 
 
 def read_bpe(path: Path, size: int, end: int | list[int] | None) -> Vocabulary:
+    """Read a vocabulary of `size` ids. `end` is used only if it lacks GPT-2's end token."""
     files = (path / "vocab.json", path / "assets/tokenizer/vocabulary.json")
     if listed := next((file for file in files if file.is_file()), None):
         ids = bases.read_json(listed)
@@ -145,37 +202,64 @@ def read_bpe(path: Path, size: int, end: int | list[int] | None) -> Vocabulary:
 
 
 def read_base(spec: ModelSpec) -> Weights:
+    """Read the weights of the model's base. A model without a base has none."""
     return read_weights(bases.locate(spec.base)) if spec.base else {}
 
 
 def read_weights(path: Path) -> Weights:
-    """The checkpoint's weights as keras-hub reads them, under the paths that they have here."""
-    import keras_hub
-
+    """Read a checkpoint's weights as float32, under the paths that they have in the network."""
+    described = bases.read_json(path / bases.CONFIG)
+    names = weight_names(_architecture(str(path), described).layers)
+    read = _read_safetensors if "model_type" in described else _read_preset
     try:
-        backbone = keras_hub.models.GPT2Backbone.from_preset(str(path))
-    except Exception as error:  # its readers have no error type in common
-        raise ZooError(f"The checkpoint in {path} cannot be read: {error}") from None
-    theirs = {weight.path: weight.numpy() for weight in backbone.weights}
-    size = backbone.hidden_dim
-    ours = {
-        "base_embedding/tokens": theirs["token_embedding/embeddings"],
-        "base_embedding/positions": theirs["position_embedding/embeddings"],
-        "base_norm/gamma": theirs["layer_norm/gamma"],
-        "base_norm/beta": theirs["layer_norm/beta"],
-    }
-    for index in range(backbone.num_layers):
-        own, their = f"base_block_{index}", f"transformer_layer_{index}"
-        for name, source in (("attention", "self_attention"), ("mlp", "feedforward")):
-            for part in ("gamma", "beta"):
-                ours[f"{own}/{name}_norm/{part}"] = theirs[f"{their}/{source}_layer_norm/{part}"]
-        for name, inputs, sources in (
-            ("qkv", size, [f"self_attention/{part}" for part in ("query", "key", "value")]),
-            ("attention_output", size, ["self_attention/attention_output"]),
-            ("mlp_input", size, ["feedforward_intermediate_dense"]),
-            ("mlp_output", 4 * size, ["feedforward_output_dense"]),
-        ):
-            for part, shape in (("kernel", (inputs, -1)), ("bias", (-1,))):
-                parts = [theirs[f"{their}/{source}/{part}"].reshape(shape) for source in sources]
-                ours[f"{own}/{name}/{part}"] = np.concatenate(parts, -1)
-    return ours
+        return {ours: array.astype(np.float32, copy=False) for ours, array in read(path, names)}
+    except Exception as error:  # the readers have no error type in common
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ZooError(f"The checkpoint in {path} cannot be read: {reason}") from None
+
+
+def weight_names(layers: int) -> dict[str, ForeignNames]:
+    """Map the path of each weight in a network of `layers` blocks to its foreign names."""
+    names = dict(_EMBEDDINGS)
+    for own, (hugging_face, keras_nlp) in _LAYERS.items():
+        parts = ("gamma", "beta") if own.endswith("norm") else ("kernel", "bias")
+        for index in range(layers):
+            for part, their_part in zip(parts, ("weight", "bias"), strict=True):
+                names[f"{own.format(index)}/{part}"] = ForeignNames(
+                    f"{hugging_face.format(index)}.{their_part}",
+                    [f"{layer.format(index)}/{part}" for layer in keras_nlp],
+                )
+    return names
+
+
+def _read_safetensors(
+    path: Path, names: Mapping[str, ForeignNames]
+) -> Iterator[tuple[str, np.ndarray]]:
+    import ml_dtypes  # noqa: F401  (registers bfloat16 with NumPy)
+
+    index = path / "model.safetensors.index.json"
+    shards = bases.read_json(index)["weight_map"].values() if index.is_file() else [SAFETENSORS]
+    with ExitStack() as stack:
+        files = [stack.enter_context(safe_open(path / shard, "np")) for shard in set(shards)]
+        holders = {key: file for file in files for key in file.keys()}  # noqa: SIM118
+        # A model with a head keeps the transformer's weights under a prefix.
+        table = names["base_embedding/tokens"].hugging_face
+        prefix = next((key.removesuffix(table) for key in holders if key.endswith(table)), "")
+        for ours, theirs in names.items():
+            key = prefix + theirs.hugging_face
+            yield ours, holders[key].get_tensor(key)
+
+
+def _read_preset(path: Path, names: Mapping[str, ForeignNames]) -> Iterator[tuple[str, np.ndarray]]:
+    import keras_nlp
+
+    backbone = keras_nlp.models.GPT2Backbone.from_preset(str(path))
+    found = {weight.path: weight.numpy() for weight in backbone.weights}
+    if any(name.endswith("_scale") for name in found):
+        raise ValueError("it is quantised. Use the model as it was before `quantize`.")
+    for ours, theirs in names.items():
+        parts = [found[name] for name in theirs.keras_nlp]
+        if "/self_attention/" in theirs.keras_nlp[0]:  # which has an axis for its heads
+            shape = (-1,) if ours.endswith("bias") else (backbone.hidden_dim, -1)
+            parts = [part.reshape(shape) for part in parts]
+        yield ours, np.concatenate(parts, -1)
