@@ -6,7 +6,7 @@ import functools
 import importlib
 import math
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
@@ -117,6 +117,13 @@ class Graph:
         tf.saved_model.save(root, str(path), signatures=dict(self.signatures), options=options)
 
 
+class ForeignFormat(NamedTuple):
+    """How a family's models are converted for another library, and how the result is saved."""
+
+    convert: Callable[[ModelSpec, keras.Model], Any]
+    save: Callable[[Any, Path], None]  # into an empty folder
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family:
     """The declaration of a model family: its settings, its tasks and a few hooks.
@@ -144,6 +151,7 @@ class Family:
     has_cores: bool = False
     read_base: Callable[[ModelSpec], Weights] = lambda spec: {}
     notices: Callable[[ModelSpec], Iterable[Notice]] = lambda spec: ()
+    formats: Mapping[str, ForeignFormat] = field(default_factory=dict)  # by `--format` name
 
     def module(self, name: str) -> Any:
         """Import and return one of the family's modules, such as "network" or "signatures"."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import ZooError
+from zoo.export.foreign import find_format
 from zoo.export.saved_model import current_export, load_export
 from zoo.family import ModelSpec, Result, Signatures, Task, get_family
 from zoo.inputs import check_input, check_inputs, dataframe_inputs, is_dataframe
@@ -184,6 +185,10 @@ class Model(Predictor):
         card, own_paths = self._card_and_own_paths()
         save_network(Path(path).expanduser(), self.spec, self.network, own_paths, card)
 
+    def to_keras_nlp(self) -> keras.Model:
+        """Return a keras-nlp model with a copy of `network`'s present weights, adapters merged."""
+        return find_format(self.spec.family, "keras-nlp").convert(self.spec, self.network)
+
     def _card_and_own_paths(self) -> tuple[CardText, Collection[str]]:
         """Return the text for the card, and the paths of the weights that the base lacks."""
         manifest = self.folder.manifest
@@ -228,12 +233,12 @@ class UnsavedModel(Model):
         return self.signatures
 
 
-def load(model: str | os.PathLike[str], *, runtime: Runtime = "float32") -> Model:
+def load(model: str | os.PathLike[str] | keras.Model, *, runtime: Runtime = "float32") -> Model:
     """Load a model for prediction.
 
     Args:
-        model: A shipped model's name, a model folder's path, or a GPT-2 checkpoint such as
-            hf://owner/name.
+        model: A shipped model's name, a model folder's path, or a GPT-2: a checkpoint such as
+            hf://owner/name, a keras-nlp preset's name or a keras-nlp object.
         runtime: How predictions are computed: "float32", or "int8" for the quantised export of a
             family that has one.
 

@@ -21,6 +21,7 @@ from zoo.settings import Config
 from zoo.storage.folder import ModelFolder, open_folder
 from zoo.storage.manifest import CardText, DataCredit
 from zoo.storage.pretrained.bases import is_checkpoint
+from zoo.storage.pretrained.keras_presets import is_preset_name, store_if_object
 
 PathLike = str | os.PathLike[str]
 
@@ -87,7 +88,10 @@ def choose_config(
     """
     model_family = get_family(family)
     task = get_training_task(model_family)
-    if from_model and is_checkpoint(from_model):
+    from_model = store_if_object(from_model)
+    if "base" in settings:
+        settings = {**settings, "base": store_if_object(settings["base"])}
+    if from_model and (is_checkpoint(from_model) or is_preset_name(from_model)):
         settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
     given = {**(read_toml(toml, model_family.config) if toml else {}), **settings}

@@ -22,6 +22,7 @@ from zoo.storage.manifest import FORMAT_VERSION, CardText, Manifest, Measurement
 from zoo.storage.notices import write_notices
 from zoo.storage.pretrained.bases import is_checkpoint
 from zoo.storage.pretrained.gpt2 import open_checkpoint
+from zoo.storage.pretrained.keras_presets import is_preset_name, store_if_object
 from zoo.storage.weights import Weights, read_arrays, write_arrays
 
 if TYPE_CHECKING:
@@ -69,10 +70,11 @@ def path_of(model: str | os.PathLike[str]) -> Path:
     return SHIPPED / model if shipped else Path(os.path.abspath(os.path.expanduser(model)))
 
 
-def open_folder(model: str | os.PathLike[str]) -> ModelFolder:
+def open_folder(model: str | os.PathLike[str] | keras.Model) -> ModelFolder:
     """Open a shipped model by name, a model folder by path, or a bare checkpoint."""
+    model = store_if_object(model)
     path = path_of(model)
-    if not (path / MANIFEST).is_file() and is_checkpoint(model):
+    if not (path / MANIFEST).is_file() and (is_checkpoint(model) or is_preset_name(model)):
         path = _wrap_checkpoint(str(model))
     if not path.exists() and os.sep not in str(model):
         raise unknown_name("model", str(model), shipped_names())

@@ -215,9 +215,9 @@ def _download_error_message(error: Exception, repository: str, revision: str) ->
 
 def _download_from_kaggle(name: str, revision: str | None) -> Path:
     import kagglehub
-    import keras_hub
+    import keras_nlp
 
-    handle = keras_hub.models.Backbone.presets.get(name, {}).get("kaggle_handle", name)
+    handle = keras_nlp.models.Backbone.presets.get(name, {}).get("kaggle_handle", name)
     if not handle.startswith(KAGGLE):
         raise ZooError(f"The base {name!r} is not hf://OWNER/NAME, a Keras preset or a folder.")
     parts = handle.removeprefix(KAGGLE).split("/")

@@ -217,7 +217,7 @@ def _hub_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 
 def _preset_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     """Yield (name, array) for a Keras preset, with the attention heads' axis flattened."""
-    import keras_hub
+    import keras_nlp
 
     outside = {
         "token_embedding/embeddings": "base_encoder/tokens",
@@ -229,7 +229,7 @@ def _preset_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
         "pooled_dense/bias": "base_pooler/bias",
     }
     try:
-        backbone = keras_hub.models.Backbone.from_preset(str(path))
+        backbone = keras_nlp.models.Backbone.from_preset(str(path))
     except Exception as error:  # its readers have no error type in common
         raise ZooError(f"The checkpoint in {path} cannot be read: {error}") from None
     for weight in backbone.weights:
