@@ -1,4 +1,4 @@
-"""`zoo list`, `zoo predict` and `zoo export`."""
+"""The commands `zoo list`, `zoo predict` and `zoo export`."""
 
 import sys
 from pathlib import Path
@@ -16,6 +16,7 @@ from zoo.cli.terminal import (
     json_option,
     set_option,
 )
+from zoo.export import foreign
 from zoo.export import saved_model as exports
 from zoo.inputs import typed_inputs
 from zoo.io import json_values
@@ -47,6 +48,7 @@ def list_models() -> None:
 
 
 def _task_options(model: str) -> dict[str, type[Settings]]:
+    """Return the groups of settings that `zoo predict MODEL --help` lists, by heading."""
     spec = open_folder(model).spec
     options = {name: task.options for name, task in spec.tasks.items()}
     return options | {"a table": TableOptions} | runtime_help(spec.family)
@@ -112,6 +114,7 @@ def predict(
 
 
 def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
+    """Refuse an --output that cannot be written, is the input or has the wrong suffix."""
     if not output.parent.is_dir():
         raise click.UsageError(f"There is no folder {output.parent} for --output.")
     if output.exists() and not output.is_file():
@@ -131,18 +134,35 @@ def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
 @click.command()
 @click.argument("model")
 @click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["savedmodel", "keras-nlp", "transformers"]),
+    default="savedmodel",
+    help="Write a SavedModel that takes strings (the default), or a folder for that library.",
+)
+@click.option(
     "--to",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where to add the next numbered version. Default: where the model keeps its exports.",
+    help="A SavedModel is added here as the next numbered version, by default where the model "
+    "keeps its exports. The other formats need a new or empty folder.",
 )
 @click.option(
     "--quantize",
     type=click.Choice(["int8"]),
     help="Add the network's core as a LiteRT model, for --set runtime=int8.",
 )
-def export(model: str, to: Path | None, quantize: Runtime | None) -> None:
-    """Write a SavedModel that takes strings, and print its path."""
+def export(model: str, format_name: str, to: Path | None, quantize: Runtime | None) -> None:
+    """Export a model, and print the export's path."""
     folder = open_folder(model)
-    check_runtime(folder.spec.family, runtime := quantize or "float32")
+    if format_name == "savedmodel":
+        check_runtime(folder.spec.family, runtime := quantize or "float32")
+        import_tensorflow_quietly()
+        click.echo(exports.export(folder, to or exports.export_home(folder), runtime))
+        return
+    if quantize:
+        raise click.UsageError(f"--format {format_name} cannot be quantised. Leave --quantize out.")
+    if to is None:
+        raise click.UsageError(f"--format {format_name} needs --to, with a new or empty folder.")
     import_tensorflow_quietly()
-    click.echo(exports.export(folder, to or exports.export_home(folder), runtime))
+    foreign.export(folder, format_name, to)
+    click.echo(to)

@@ -1,5 +1,7 @@
 """GPT-2 (Radford et al. 2019), from any checkpoint of that architecture."""
 
+from zoo.export.gpt2_keras_nlp import KERAS_NLP
+from zoo.export.gpt2_transformers import TRANSFORMERS
 from zoo.family import Family
 from zoo.models.gpt2.config import GPT2Config
 from zoo.models.gpt2.tasks import EMBED, GENERATE, SCORE
@@ -15,4 +17,5 @@ FAMILY = Family(
     has_cores=True,
     read_base=read_base,
     notices=find_notices,
+    formats={"keras-nlp": KERAS_NLP, "transformers": TRANSFORMERS},
 )
