@@ -85,7 +85,7 @@ def fit(
         cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
         data = read_training_data(*task_config_source, train=train, valid=valid, encoding=encoding)
         cluster.run_on_chief(
-            lambda: run_directory.check_same(path, data.config, data.digests, settled=False)
+            lambda: run_directory.check_resumable(path, data.config, data.digests, settled=False)
         )
         data_report(data.task, data.examples, data.validation)
         spec = data.create_spec()
@@ -199,13 +199,13 @@ def _record_or_check_identity(
     digests = data.digests | _assets_digest(spec)
     if spec.base:
         digests["base weights"] = spec.base.sha256
-    identity = run_directory.identity(data.config, spec.config, digests)
+    identity = run_directory.run_record(data.config, spec.config, digests)
     chief_identity = cluster.run_on_chief(lambda: identity)
     if cluster.any(identity != chief_identity)[0]:
         raise zoo.ZooError("The workers differ in data or settings. Give them all the same.")
 
     def check_and_record() -> None:
-        run_directory.check_same(path, spec.config, digests, settled=True)
+        run_directory.check_resumable(path, spec.config, digests, settled=True)
         run_directory.remove_scratch_files(path)
         if not run_directory.has_progress(path):
             run_directory.write_record(path / run_directory.IDENTITY, identity)

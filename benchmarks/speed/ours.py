@@ -18,20 +18,22 @@ import training
 import zoo
 from benchmarks.processes import run_python
 from benchmarks.speed import shared
-from benchmarks.speed.shared import Referee
+from benchmarks.speed.shared import ParentConnection
 from zoo.storage.folder import open_folder
 
 CLIENTS, SERVER_SECONDS = 16, 3
 TURN_DIALOGS = 300
 
 
-def segment(referee: Referee, data: Path, scratch: Path) -> None:
+def segment(referee: ParentConnection, data: Path, scratch: Path) -> None:
     """Measure the shipped segmenter's F1 and speed."""
     model = zoo.load("segmenter-zh")
     shared.race_segmenter(referee, data, lambda lines: [r["words"] for r in model.predict(lines)])
 
 
-def generate(referee: Referee, data: Path, scratch: Path, runtime: Any, tokens: str) -> None:
+def generate(
+    referee: ParentConnection, data: Path, scratch: Path, runtime: Any, tokens: str
+) -> None:
     """Time GPT-2's generation of `tokens` new tokens on `runtime`, and report its perplexity."""
     model = zoo.load(f"hf://{shared.BASE}", runtime=runtime)
     scores = [p for result in model.score(shared.reviews(data)) for p in result["log_probs"]]
@@ -46,7 +48,7 @@ def generate(referee: Referee, data: Path, scratch: Path, runtime: Any, tokens: 
     referee.race(work, f"perplexity {math.exp(-np.mean(scores)):.2f}")
 
 
-def end_of_turn(referee: Referee, data: Path, scratch: Path, runtime: Any) -> None:
+def end_of_turn(referee: ParentConnection, data: Path, scratch: Path, runtime: Any) -> None:
     """Time TurnGPT's end-of-turn decision on single dialogs, and report its balanced accuracy."""
     model = zoo.load("turngpt-en", runtime=runtime)
     with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
@@ -75,14 +77,14 @@ def _to_named_arrays(dataset: Any) -> list[dict[str, np.ndarray]]:
     ]
 
 
-def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
+def train(referee: ParentConnection, data: Path, scratch: Path, family: str) -> None:
     """Time the training epochs of `family`. Save its batches and initial weights for the peer."""
     import keras
 
     from training.data.training_data import choose_config, read_training_data
 
     settings: dict[str, Any] = {"schedule": "constant", "warmup": 0, "patience": None}
-    settings |= {"epochs": 1000, "steps_per_epoch": shared.STEPS_A_ROUND}
+    settings |= {"epochs": 1000, "steps_per_epoch": shared.STEPS_PER_ROUND}
     if family == "segmenter":
         settings |= {**shared.SEGMENTER, "word_list": None, "char_dropout": 0, "bigram_dropout": 0}
         corpus, valid = data / "icwb2/pku_training.utf8", None
@@ -124,7 +126,7 @@ def train(referee: Referee, data: Path, scratch: Path, family: str) -> None:
     training.fit(family, train=corpus, valid=valid, out=out, callbacks=[EpochTimer()], **settings)
 
 
-def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str) -> None:
+def serve(referee: ParentConnection, data: Path, scratch: Path, model: str, batching: str) -> None:
     """Time `zoo serve` under concurrent HTTP clients, which run on the server's cores.
 
     `batching` is "off" to keep the server from merging requests.
@@ -167,7 +169,7 @@ def serve(referee: Referee, data: Path, scratch: Path, model: str, batching: str
     referee.race(work)
 
 
-def start(referee: Referee, data: Path, scratch: Path, *arguments: str) -> None:
+def start(referee: ParentConnection, data: Path, scratch: Path, *arguments: str) -> None:
     """Time a new Python process with these command-line arguments, from its start to its exit."""
     referee.race(lambda: bool(run_python(*arguments)))
 

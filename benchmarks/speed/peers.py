@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed import shared
-from benchmarks.speed.shared import Referee
+from benchmarks.speed.shared import ParentConnection
 
 
-def segment(referee: Referee, data: Path, scratch: Path, name: str) -> None:
+def segment(referee: ParentConnection, data: Path, scratch: Path, name: str) -> None:
     """Benchmark the Chinese word segmenter in the package `name`."""
     peer = importlib.import_module(name)
     if name == "thulac":
@@ -37,7 +37,7 @@ def _load_transformer() -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(shared.BASE)
 
 
-def generate(referee: Referee, data: Path, scratch: Path, tokens: str) -> None:
+def generate(referee: ParentConnection, data: Path, scratch: Path, tokens: str) -> None:
     """Benchmark greedy generation of `tokens` tokens with transformers, and report perplexity."""
     model, tokenizer = _load_transformer()
     total = count = 0
@@ -55,7 +55,7 @@ def generate(referee: Referee, data: Path, scratch: Path, tokens: str) -> None:
     referee.race(work, f"perplexity {math.exp(total / count):.2f}")
 
 
-def generate_int8(referee: Referee, data: Path, scratch: Path, tokens: str) -> None:
+def generate_int8(referee: ParentConnection, data: Path, scratch: Path, tokens: str) -> None:
     """Benchmark int8 generation of `tokens` tokens with CTranslate2, and report perplexity."""
     import ctranslate2
     import tokenizers
@@ -87,7 +87,7 @@ def generate_int8(referee: Referee, data: Path, scratch: Path, tokens: str) -> N
     referee.race(work, f"perplexity {math.exp(-np.mean(scores)):.2f}")
 
 
-def end_of_turn(referee: Referee, data: Path, scratch: Path, part: str) -> None:
+def end_of_turn(referee: ParentConnection, data: Path, scratch: Path, part: str) -> None:
     """Benchmark a forward pass in transformers: the whole model, or its "body" without logits."""
     model, tokenizer = _load_transformer()
     model = model.transformer if part == "body" else model
@@ -96,7 +96,7 @@ def end_of_turn(referee: Referee, data: Path, scratch: Path, part: str) -> None:
     referee.race(lambda: len([model(x, use_cache=False) for x in inputs[:20]]))
 
 
-def train_segmenter(referee: Referee, data: Path, scratch: Path) -> None:
+def train_segmenter(referee: ParentConnection, data: Path, scratch: Path) -> None:
     """Benchmark training the BiLSTM segmenter in PyTorch, on Text Zoo's batches and weights.
 
     As in Text Zoo, rows are reversed within their lengths, and not packed.
@@ -137,10 +137,12 @@ def train_segmenter(referee: Referee, data: Path, scratch: Path) -> None:
         )
 
     optimizer = torch.optim.Adam(parts.parameters(), settings["learning_rate"], fused=True)
-    _train(referee, parts, optimizer, loss, batches, validation, shared.STEPS_A_ROUND)
+    _train(referee, parts, optimizer, loss, batches, validation, shared.STEPS_PER_ROUND)
 
 
-def train_language_model(referee: Referee, data: Path, scratch: Path, softmax: str) -> None:
+def train_language_model(
+    referee: ParentConnection, data: Path, scratch: Path, softmax: str
+) -> None:
     """Benchmark training the LSTM language model in PyTorch, with a "full" or sampled softmax."""
     import torch
     from torch import nn
@@ -187,7 +189,7 @@ def train_language_model(referee: Referee, data: Path, scratch: Path, softmax: s
         for decays in (True, False)
     ]
     optimizer = torch.optim.AdamW(groups, settings["learning_rate"], fused=True)
-    steps = shared.STEPS_A_ROUND // (5 if softmax == "full" else 1)
+    steps = shared.STEPS_PER_ROUND // (5 if softmax == "full" else 1)
     _train(referee, parts, optimizer, loss, batches, validation, steps)
 
 
@@ -203,7 +205,7 @@ def _copy_lstm(lstm: Any, layer: int, weights: Any, name: str) -> None:
 
 
 def _train(
-    referee: Referee,
+    referee: ParentConnection,
     network: Any,
     optimizer: Any,
     loss: Callable[[Any], Any],

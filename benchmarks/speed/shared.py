@@ -16,10 +16,10 @@ REVIEWS, REVIEW_WORDS = 40, 300
 
 SEGMENTER = {"units": 256, "char_dim": 64, "bigram_dim": 16, "dropout": 0.3, "learning_rate": 5e-3}
 LANGUAGE_MODEL = {"units": 200, "dropout": 0.2, "learning_rate": 8e-3, "softmax_samples": 1536}
-STEPS_A_ROUND = 40
+STEPS_PER_ROUND = 40
 
 
-class Referee:
+class ParentConnection:
     """A contender's connection to the parent process, which lets one contender work at a time."""
 
     def __init__(self) -> None:
@@ -49,11 +49,11 @@ class Referee:
 def enter(contenders: dict[str, Any]) -> None:
     """Call the function in `contenders` that the command line names, with its arguments."""
     name, data, scratch, *arguments = sys.argv[1:]
-    contenders[name](Referee(), Path(data), Path(scratch), *arguments)
+    contenders[name](ParentConnection(), Path(data), Path(scratch), *arguments)
 
 
 def race_segmenter(
-    referee: Referee, data: Path, segment: Callable[[list[str]], Sequence[Sequence[str]]]
+    referee: ParentConnection, data: Path, segment: Callable[[list[str]], Sequence[Sequence[str]]]
 ) -> None:
     """Measure the F1 of `segment` on PKU's test set, then time it on that text in each round."""
     text = (data / "icwb2/pku_test_gold.utf8").read_text(encoding="utf-8")

@@ -64,7 +64,7 @@ def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, monkey
     assert_same([reply.json for reply in good], alone)
 
 
-def test_a_lane_waits_for_a_batchs_clients_until_they_are_back_or_fill_the_next(monkeypatch):
+def test_a_worker_waits_for_a_batchs_clients_until_they_are_back_or_fill_the_next(monkeypatch):
     monkeypatch.setattr(batching, "PAUSE_SECONDS", 600)
     queue, sizes = batching._Queue(), []
 
@@ -85,7 +85,7 @@ def test_a_lane_waits_for_a_batchs_clients_until_they_are_back_or_fill_the_next(
 
 
 @pytest.mark.parametrize(("load", "pauses"), [(0.1, 1), (1.0, 5)])
-def test_a_lane_waits_only_while_the_process_is_busy(load, pauses, monkeypatch):
+def test_a_worker_waits_only_while_the_process_is_busy(load, pauses, monkeypatch):
     readings = itertools.count()
     clock = SimpleNamespace(process_time=lambda: next(readings) * load * batching.PAUSE_SECONDS)
     monkeypatch.setattr(batching, "time", clock)

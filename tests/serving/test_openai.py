@@ -95,7 +95,7 @@ def test_an_error_in_the_middle_of_a_stream_reaches_the_client(client):
         list(stream)
 
 
-@pytest.mark.parametrize("noticed_by", ["waitress", "the lane"])
+@pytest.mark.parametrize("noticed_by", ["waitress", "the worker"])
 def test_a_streams_work_ends_when_its_client_leaves(noticed_by, client, zoo_app, monkeypatch):
     served, closed = zoo_app.extensions["registry"].models["tiny-gpt2"], threading.Event()
 
@@ -108,7 +108,7 @@ def test_a_streams_work_ends_when_its_client_leaves(noticed_by, client, zoo_app,
     tasks = served.current.spec.tasks
     monkeypatch.setitem(tasks, "generate", dataclasses.replace(tasks["generate"], stream=endless))
     # Which of them finds out first is otherwise a matter of chance.
-    answers = itertools.chain([False], itertools.repeat(noticed_by == "the lane"))
+    answers = itertools.chain([False], itertools.repeat(noticed_by == "the worker"))
     monkeypatch.setattr(HTTPChannel, "check_client_disconnected", lambda _: next(answers))
     with client.completions.create(model="tiny-gpt2", prompt="V", stream=True) as stream:
         assert next(stream).choices[0].text == "x"

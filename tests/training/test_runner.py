@@ -275,14 +275,14 @@ def test_training_from_a_model_starts_at_its_weights_and_keeps_its_credits(segme
 
 
 @pytest.mark.parametrize(
-    ("scores", "stalls", "finished", "best"),
+    ("scores", "plateaus", "finished", "best"),
     [
         ([0.5, 0.6, 0.6], 0, False, 2),
         ([0.5, 0.4, 0.4, 0.7, 0.6, 0.6], 2, False, 4),
         ([0.9, 0.8, 0.8, 0.85], 1, True, 1),
     ],
 )
-def test_plateaus_and_early_stopping_follow_from_the_history(scores, stalls, finished, best):
+def test_plateaus_and_early_stopping_follow_from_the_history(scores, plateaus, finished, best):
     history = [{"epoch": i, "val_f1": s, "val_loss": 1.0} for i, s in enumerate(scores, 1)]
     run = Run(Path(), Config(patience=3, plateau_patience=2), 10, "val_f1", True, history=history)
-    assert (run.stalls, run.finished, run.best["epoch"]) == (stalls, finished, best)
+    assert (run.plateaus, run.finished, run.best["epoch"]) == (plateaus, finished, best)

@@ -40,7 +40,7 @@ class LearningRateSchedule(RunCallback):
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         run = self.run
         rate = learning_rate(
-            run.config, step=run.step, steps_per_epoch=run.steps_per_epoch, stalls=run.stalls
+            run.config, step=run.step, steps_per_epoch=run.steps_per_epoch, plateaus=run.plateaus
         )
         if rate != self.rate:  # so a constant schedule leaves the rate to a user's callback
             self.model.optimizer.learning_rate = self.rate = rate

@@ -146,10 +146,8 @@ class ProgressBar(RunCallback):
 
     def _time_left(self) -> timedelta:
         now = time.monotonic()
-        step, start_time = self.first_timing = self.first_timing or (
-            self.run.step,
-            now,
-        )  # after the slow first step
+        # Timing starts after the first step, which is slow.
+        step, start_time = self.first_timing = self.first_timing or (self.run.step, now)
         seconds_per_step = (now - start_time) / max(self.run.step - step, 1)
         seconds = min(seconds_per_step * (self.total - self.run.step), self.deadline - now)
         return timedelta(seconds=round(max(seconds, 0)))

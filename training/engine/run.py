@@ -63,7 +63,7 @@ class Run:
         return waits
 
     @property
-    def stalls(self) -> int:
+    def plateaus(self) -> int:
         """Count the plateaus so far: one per `plateau_patience` epochs without improvement."""
         waits = self._epochs_since_best()
         return sum(wait > 0 and wait % self.config.plateau_patience == 0 for wait in waits)

@@ -79,7 +79,7 @@ def remove_scratch_files(path: Path) -> None:
             scratch.unlink()
 
 
-def identity(asked: Config, settled: Config, digests: Mapping[str, str]) -> dict[str, Any]:
+def run_record(asked: Config, settled: Config, digests: Mapping[str, str]) -> dict[str, Any]:
     """Return the record of a run's settings and data digests, against which a resume is checked.
 
     `asked` is the config as the user gave it. `settled` also has the values that the data decided,
@@ -107,7 +107,9 @@ def read_record(path: Path, *keys: str) -> dict[str, Any]:
     raise ZooError(f"A newer Text Zoo wrote {path}. Upgrade to resume the run.")
 
 
-def upgrade(path: Path, config: type[Config], settings: Mapping[str, Any]) -> dict[str, Any]:
+def upgrade_settings(
+    path: Path, config: type[Config], settings: Mapping[str, Any]
+) -> dict[str, Any]:
     """Return recorded settings as this release would record them.
 
     A setting that did not exist when the run began had its default's effect.
@@ -117,7 +119,9 @@ def upgrade(path: Path, config: type[Config], settings: Mapping[str, Any]) -> di
     return config.parse({**config().model_dump(mode="json"), **settings}).model_dump(mode="json")
 
 
-def check_same(path: Path, config: Config, digests: Mapping[str, str], *, settled: bool) -> None:
+def check_resumable(
+    path: Path, config: Config, digests: Mapping[str, str], *, settled: bool
+) -> None:
     """Refuse to resume a run with other settings or data than it was started with.
 
     `settled` says whether `config` already has the values that the data decides. If not, the values
@@ -126,7 +130,7 @@ def check_same(path: Path, config: Config, digests: Mapping[str, str], *, settle
     if not has_progress(path):
         return
     recorded = read_record(path / IDENTITY, "settings", "digests")
-    settings = upgrade(path, type(config), recorded["settings"])
+    settings = upgrade_settings(path, type(config), recorded["settings"])
     now = config.model_dump(mode="json")
     asked = {} if settled else recorded.get("asked", now)
     refuse_changes(

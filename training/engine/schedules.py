@@ -5,8 +5,8 @@ import math
 from zoo.settings import Config
 
 
-def learning_rate(config: Config, *, step: int, steps_per_epoch: int, stalls: int) -> float:
-    """Return the learning rate at `step`, counted from 0, after `stalls` plateaus."""
+def learning_rate(config: Config, *, step: int, steps_per_epoch: int, plateaus: int) -> float:
+    """Return the learning rate at `step`, counted from 0, after the given number of plateaus."""
     total = config.epochs * steps_per_epoch
     warmup = int(config.warmup * total)
     if step < warmup:
@@ -20,7 +20,7 @@ def learning_rate(config: Config, *, step: int, steps_per_epoch: int, stalls: in
         case "exponential":
             factor = config.decay ** ((step - warmup) / steps_per_epoch)
         case "plateau":
-            factor = config.decay**stalls
+            factor = config.decay**plateaus
         case "constant":
             factor = 1.0
     return config.learning_rate * factor

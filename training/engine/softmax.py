@@ -19,7 +19,7 @@ def count_tokens(ids: np.ndarray, size: int) -> np.ndarray:
     return np.sum([np.bincount(part, minlength=size) for part in parts], axis=0)
 
 
-def inclusion_chances(counts: np.ndarray, samples: int) -> np.ndarray:
+def inclusion_probabilities(counts: np.ndarray, samples: int) -> np.ndarray:
     """Return each token's probability of being among `samples` sampled tokens, as [vocabulary].
 
     It depends on the token's rank in `counts`. The most frequent tokens are always sampled.

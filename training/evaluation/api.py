@@ -39,7 +39,7 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
     runtime, options = split_runtime(options, getattr(model, "runtime", "float32"))
     examples = _read_examples(opened.spec, data, encoding, options)
     settings = task.evaluation_options.parse(options)
-    return task.evaluate(_loaded(opened, runtime), examples, settings)
+    return task.evaluate(_load_model(opened, runtime), examples, settings)
 
 
 def explain(
@@ -76,7 +76,7 @@ def explain(
         jobs["data.json"] = task.explain_data, _read_examples(opened.spec, data, encoding, options)
     path = Path(out).expanduser()
     path.mkdir(parents=True, exist_ok=True)
-    loaded, written = _loaded(opened), []
+    loaded, written = _load_model(opened), []
     for json_name, (analyse, subject) in jobs.items():
         found = analyse(loaded, subject)
         values = json.dumps(found.values, ensure_ascii=False).encode() + b"\n"
@@ -91,7 +91,7 @@ def _open(model: ModelOrName) -> zoo.Model | ModelFolder:
     return model if isinstance(model, zoo.Model) else open_folder(model)
 
 
-def _loaded(model: zoo.Model | ModelFolder, runtime: Runtime = "float32") -> zoo.Model:
+def _load_model(model: zoo.Model | ModelFolder, runtime: Runtime = "float32") -> zoo.Model:
     return model.on(runtime) if isinstance(model, zoo.Model) else zoo.Model(model, runtime)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
-from training.data.readers.documents import document, read_documents, split_documents
+from training.data.readers.documents import document_from_item, read_documents, split_documents
 from training.data.sources import convert_items
 from training.engine import softmax
 from training.engine.objective import Batch, Loss, Objective, masked_mean
@@ -62,7 +62,7 @@ class NextToken(Objective):
         self.seeds = keras.random.SeedGenerator()
         size = network.output.shape[-1]
         counts = softmax.count_tokens(blocks.column("ids")[1:], size)
-        self.chances = softmax.inclusion_chances(counts, settings.softmax_samples)
+        self.chances = softmax.inclusion_probabilities(counts, settings.softmax_samples)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
         backbone = Backbone(self.network.layers)
@@ -109,7 +109,7 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
         return read_documents(path, encoding, config.documents, config.text_column, config.header)
 
     def read_items(self, items: Sequence[Any], config: GPT2Config) -> list[str]:
-        return convert_items(items, lambda item: document(item, config.text_column))
+        return convert_items(items, lambda item: document_from_item(item, config.text_column))
 
     def split(self, texts: Sequence[str], config: GPT2Config) -> tuple[list[str], list[str]]:
         return split_documents(texts, config)

@@ -161,7 +161,8 @@ def _read_record(path: Path, config: type[Config]) -> dict[str, Any] | None:
         return None
     record = run_directory.read_record(path / SEARCH, "trials", "digests", "results")
     trials = {
-        name: run_directory.upgrade(path, config, each) for name, each in record["trials"].items()
+        name: run_directory.upgrade_settings(path, config, each)
+        for name, each in record["trials"].items()
     }
     return record | {"trials": trials}
 

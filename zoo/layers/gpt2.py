@@ -108,15 +108,14 @@ class DecoderBlock(layers.Layer):
         dense_options: dict[str, Any] = {"rank": rank, "frozen": frozen}
         super().__init__(**kwargs)
         self.size, self.heads = size, heads
-        residual_stddev = (
-            stddev / (2 * depth) ** 0.5
-        )  # so that the sum of all branches keeps its scale
-        self.attention_norm = _layer_norm("attention_norm", dense_options["frozen"])
+        # The sum of all the residual branches then keeps its scale.
+        residual_stddev = stddev / (2 * depth) ** 0.5
+        self.attention_norm = _layer_norm("attention_norm", frozen)
         self.qkv = LoRADense(3 * size, stddev=stddev, name="qkv", **dense_options)
         self.attention_output = LoRADense(
             size, stddev=residual_stddev, name="attention_output", **dense_options
         )
-        self.mlp_norm = _layer_norm("mlp_norm", dense_options["frozen"])
+        self.mlp_norm = _layer_norm("mlp_norm", frozen)
         self.mlp_input = LoRADense(4 * size, stddev=stddev, name="mlp_input", **dense_options)
         self.mlp_output = LoRADense(
             size, stddev=residual_stddev, name="mlp_output", **dense_options

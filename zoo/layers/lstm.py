@@ -90,6 +90,7 @@ def _run_for_training(
     x, kernel, recurrent, bias, h, c = map(tf.stop_gradient, (x, kernel, recurrent, bias, h, c))
     steps, units, flat = tf.shape(x)[0], recurrent.shape[0], tf.reshape(x, [-1, kernel.shape[0]])
     projected = tf.reshape(tf.nn.bias_add(flat @ kernel, bias), [steps, -1, 4 * units])
+    projected = tf.ensure_shape(projected, [None, h.shape[0], None])
 
     def forward_step(time: tf.Tensor, h: tf.Tensor, c: tf.Tensor, saved: list[Any]) -> Any:
         after = _cell_step(projected[time] + h @ recurrent, h, c, *(m[time] for m in masks))

@@ -13,7 +13,10 @@ class TiedToEmbedding(keras.layers.Layer):
         self.tied = embedding
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "embedding": keras.saving.serialize_keras_object(self.tied)}
+        embedding = keras.saving.serialize_keras_object(self.tied)
+        # Keras marks a shared object at its second use, by when it has copied a nested first use.
+        embedding["shared_object_id"] = id(self.tied)
+        return {**super().get_config(), "embedding": embedding}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -65,7 +65,7 @@ def test_the_stream_depends_on_seed_and_step_alone():
 )
 def test_schedules_warm_up_and_then_match_keras(schedule, reference):
     config = Config(learning_rate=0.1, epochs=10, warmup=0.2, schedule=schedule)
-    rates = [learning_rate(config, step=s, steps_per_epoch=10, stalls=2) for s in range(100)]
+    rates = [learning_rate(config, step=s, steps_per_epoch=10, plateaus=2) for s in range(100)]
     assert rates[:20] == pytest.approx(np.linspace(0.005, 0.1, 20))
     assert rates[20:] == pytest.approx([float(reference(step)) for step in range(80)], abs=1e-7)
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from training.engine.softmax import inclusion_chances, sample_tokens, sampled_losses
+from training.engine.softmax import inclusion_probabilities, sample_tokens, sampled_losses
 
-CHANCES = inclusion_chances(np.arange(500), 40)
+CHANCES = inclusion_probabilities(np.arange(500), 40)
 OFFSETS = np.arange(0.5, 300) / 300
 
 

@@ -1,6 +1,7 @@
 """What a model folder reveals of its corpus and its maker, and the notices that it carries."""
 
 import gzip
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -97,7 +98,7 @@ def test_redaction_changes_neither_oov_figures_nor_augmentation():
     task = get_training_task(plain.family)
     gold = [(*SENSITIVE, "13812345679", "joan.qwerty@example.org", "请")]
     for spec in (plain, redacted, *further):
-        model = mock.Mock(spec=spec, predict=lambda *_, **__: [{"words": gold[0]}])
+        model = SimpleNamespace(spec=spec, predict=lambda *_, **__: [{"words": gold[0]}])
         report = task.evaluate(model, gold, task.evaluation_options())
         assert report.values["oov_rate"] == 2 / 8
 

@@ -51,7 +51,7 @@ def _is_wrapped(lines: Sequence[str]) -> bool:
     return 50 <= margin <= 120 and 2 * broken > len(filled)
 
 
-def document(item: Any, column: str | None) -> str:
+def document_from_item(item: Any, column: str | None) -> str:
     """Return the text of one example given in Python, which is a string or a table's row."""
     if not isinstance(text := text_of(item, [column or "text"]), str):
         raise ZooError(

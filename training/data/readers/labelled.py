@@ -49,7 +49,7 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", label.strip().casefold())
 
 
-def number(label: str) -> float | None:
+def parse_number(label: str) -> float | None:
     """Parse a label as a finite number, allowing a decimal comma, or return None."""
     value = float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else math.nan
     return value if math.isfinite(value) else None

@@ -13,7 +13,7 @@ import numpy as np
 
 from training.data.embeddings import PretrainedVectors
 from training.data.pipelines import BpttBatches
-from training.data.readers.documents import document
+from training.data.readers.documents import document_from_item
 from training.data.readers.passages import Passage, lines_of, read_passages, text_passage
 from training.data.sources import convert_items
 from training.engine.objective import Objective
@@ -59,7 +59,9 @@ class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, BpttBatches])
         return read_passages(path, encoding, config.text_column, config.header)
 
     def read_items(self, items: Sequence[Any], config: LanguageModelConfig) -> list[Passage]:
-        return convert_items(items, lambda item: text_passage(document(item, config.text_column)))
+        return convert_items(
+            items, lambda item: text_passage(document_from_item(item, config.text_column))
+        )
 
     def describe(self, passages: Sequence[Passage]) -> str:
         lines, words = (

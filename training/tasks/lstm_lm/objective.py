@@ -30,7 +30,7 @@ class NextToken(Objective):
         self.seeds = keras.random.SeedGenerator()
         size = network.get_layer("embedding").input_dim
         counts = softmax.count_tokens(batches.ids, size)
-        self.chances = softmax.inclusion_chances(counts, settings.softmax_samples)
+        self.chances = softmax.inclusion_probabilities(counts, settings.softmax_samples)
         # Variables, so that they pass from batch to batch and into checkpoints.
         self.carried = {
             f"{phase}_{name}": self.add_weight(zeros.shape, "zeros", trainable=False)

@@ -102,7 +102,7 @@ class TurnLosses(Objective):
         targets = windows.column("target")
         counts = softmax.count_tokens(targets, len(self.writable) + 1)[:-1]
         self.chances = np.zeros(len(counts))
-        self.chances[self.writable] = softmax.inclusion_chances(
+        self.chances[self.writable] = softmax.inclusion_probabilities(
             counts[self.writable], settings.softmax_samples
         )
 

@@ -13,7 +13,7 @@ from training.data.readers.labelled import (
     Labelled,
     label_key,
     labelled_from_items,
-    number,
+    parse_number,
     read_class_folders,
     read_labelled,
 )
@@ -110,7 +110,9 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, BucketedBatches]):
         names = {label_key(example.label): example.label for example in examples}
         counts = Counter(label_key(example.label) for example in examples).most_common()
         shown = [f"{names[key][:30]} {count:,}" for key, count in counts]
-        values = [value for example in examples if (value := number(example.label)) is not None]
+        values = [
+            value for example in examples if (value := parse_number(example.label)) is not None
+        ]
         if len(counts) <= 8:
             labels = f"the labels {', '.join(shown)}"
         elif len(values) == len(examples) and any(value % 1 for value in values):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from training.data.readers.labelled import Labelled, label_key, number
+from training.data.readers.labelled import Labelled, label_key, parse_number
 from zoo.errors import ZooError
 from zoo.io.columns import quote_names
 from zoo.models.vib.config import VibConfig
@@ -22,13 +22,13 @@ def is_regression(examples: Sequence[Labelled], config: VibConfig) -> bool:
     """Mostly numbers, and not all whole. A stray "n/a" is then an error, and not a class."""
     if config.regression is not None:
         return config.regression
-    values = [value for example in examples if (value := number(example.label)) is not None]
+    values = [value for example in examples if (value := parse_number(example.label)) is not None]
     return 2 * len(values) > len(examples) and not all(value.is_integer() for value in values)
 
 
 def _values(examples: Sequence[Labelled]) -> np.ndarray:
     for example in examples:
-        if number(example.label) is None:
+        if parse_number(example.label) is None:
             raise ZooError(
                 f"The label {example.label!r}, of {example.text[:40]!r}, is not a number. Correct "
                 "it or, to learn the labels as classes, train with regression=false."
@@ -39,7 +39,7 @@ def _values(examples: Sequence[Labelled]) -> np.ndarray:
             f"The comma in labels such as {commas[0]!r} may mark thousands or decimals. Save them "
             "without thousands separators, and with a decimal point."
         )
-    return np.array([number(example.label) for example in examples])
+    return np.array([parse_number(example.label) for example in examples])
 
 
 def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels | None) -> Labels:
@@ -102,7 +102,7 @@ def stratified_split(
     order = sorted((texts[i] for i in random.permutation(len(texts))), key=lambda t: groups[t][0])
     left, validation = Counter(keys), set()
     # If one label alone has a fraction, training needs it to come to the same conclusion.
-    fraction = next((e[:2] for e in examples if (number(e.label) or 0) % 1), None)
+    fraction = next((e[:2] for e in examples if (parse_number(e.label) or 0) % 1), None)
     # A correlation needs two points.
     share, due = max(config.valid_share, (1 + regression) / len(order)), random.random()
     for text in order:

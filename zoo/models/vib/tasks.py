@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
@@ -71,7 +72,7 @@ def _cut_note(result: Result) -> str:
 
 def _format_result(result: Result) -> str:
     if "value" in result:
-        return f"{result['value']:.6g}{_cut_note(result)}"
+        return np.format_float_positional(np.float32(result["value"]), trim="-") + _cut_note(result)
     return f"{result['label']}\t{result['probabilities'][result['label']]:.3f}{_cut_note(result)}"
 
 

@@ -202,7 +202,7 @@ def test_integrated_gradients_add_up_to_the_change_in_output(model):
 
 
 def test_explain_writes_its_pictures_and_figures(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(training.evaluation.api, "_loaded", lambda *_: model)
+    monkeypatch.setattr(training.evaluation.api, "_load_model", lambda *_: model)
     typed = json.dumps({"turns": [*DIALOG, "$5 \\frac{"]})
     arguments = ["explain", model.folder.path, typed, "--data", DATA, "--out", tmp_path]
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
