@@ -45,6 +45,7 @@ _CLUSTER_CLASSES = {
     "v": r"\p{GCB=LV}",
     "t": r"\p{GCB=LVT}",
 }
+SYMBOLS = list((string.punctuation + SYMBOL + EMOJI).encode())
 
 
 def code_points(text: str) -> np.ndarray:

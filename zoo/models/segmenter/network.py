@@ -10,9 +10,8 @@ from keras import layers, ops
 from zoo.family import Assets
 from zoo.layers.lstm import LSTM
 from zoo.models.segmenter import vocabulary as v
-from zoo.models.segmenter.characters import code_points
+from zoo.models.segmenter.characters import SYMBOLS, code_points, shape_table
 from zoo.models.segmenter.config import SegmenterConfig
-from zoo.models.segmenter.rules import Rules
 
 TAGS = "BIES"
 SLOT_DIM = 5
@@ -28,7 +27,7 @@ def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
     if assets:
         vocabulary = v.Vocabulary.from_assets(assets)
         char_count, bigram_count = len(vocabulary.chars), len(vocabulary.bigrams)
-        is_symbol = Rules().is_symbol(code_points("".join(vocabulary.chars)))
+        is_symbol = np.isin(shape_table()[code_points("".join(vocabulary.chars))], SYMBOLS)
         symbols = (np.flatnonzero(is_symbol) + v.FIRST_CHAR).tolist()
     inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in ("chars", "bigrams")}
     rates = config.char_dropout, config.bigram_dropout

@@ -3,7 +3,6 @@
 Gap i lies before character i, so N characters have N + 1 gaps.
 """
 
-import string
 from collections.abc import Iterable
 
 import tensorflow as tf
@@ -58,8 +57,7 @@ class Rules(tf.Module):
     def is_symbol(self, points: tf.Tensor) -> tf.Tensor:
         """Return which code points are punctuation, symbols or emoji."""
         shapes = tf.gather(self.shapes, points)
-        symbols = (string.punctuation + ch.SYMBOL + ch.EMOJI).encode()
-        return tf.gather([code in symbols for code in range(128)], tf.cast(shapes, tf.int32))
+        return tf.gather([code in ch.SYMBOLS for code in range(128)], tf.cast(shapes, tf.int32))
 
     def __call__(self, points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Return two [N + 1] masks for [N] code points: gaps that may be cut, and that must be."""
