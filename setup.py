@@ -37,8 +37,10 @@ setup(
         "tensorflow-datasets>=4.9.9,<5",
         "importlib-resources>=6",  # tensorflow-datasets imports it without asking for it
         "tensorboard>=2.22,<2.23",
-        "ai-edge-litert>=2.4,<3",
-        "backports-strenum<1.3",  # LiteRT asks for it, and 1.3 does not install on Python 3.11
+        "onnx>=1.18,<2",
+        "onnxruntime>=1.22,<2",
+        "tf2onnx>=1.17,<1.18",
+        "google-re2>=1.1",
         "click>=8.2,<9",
         "filelock>=3.13",
         "flask>=3.1,<4",

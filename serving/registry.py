@@ -149,7 +149,7 @@ class ServedModel:
         """Add the int8 runtime to an export, if it is wanted and the folder has its weights."""
         if self.runtime == "int8" and (self.export_dirs[0] / MANIFEST).exists():
             folder = open_folder(self.export_dirs[0])
-            if folder.spec.family.has_cores and is_current(folder, path):
+            if folder.spec.family.has_int8 and is_current(folder, path):
                 add_int8(folder, path)
                 self._seen[path] = _file_stats(path)
 

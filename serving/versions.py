@@ -73,7 +73,7 @@ def load_version(path: Path, runtime: Runtime) -> Version:
     if description_path is None:
         raise ZooError(f"{path} has no {DESCRIPTION}. Write it anew with `zoo export`.")
     manifest, spec = read_description(description_path)
-    runtime = runtime if spec.family.has_cores else "float32"
+    runtime = runtime if spec.family.has_int8 else "float32"
     if runtime == "int8" and not (path / INT8).exists():
         raise ZooError("it has no int8 runtime. Write it anew with `zoo export --quantize int8`.")
     version = Version(path, manifest, spec, load_export(manifest, path, runtime))

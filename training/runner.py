@@ -31,6 +31,7 @@ from training.engine.loop import run_epochs
 from training.engine.run import Run
 from training.engine.seeding import seeded
 from training.evaluation.api import measurement
+from zoo.export.saved_model import matching_exports
 from zoo.family import ModelSpec
 from zoo.io.files import reporting_full_disk, write_atomically
 from zoo.model import Predictor
@@ -216,6 +217,7 @@ def _record_or_check_identity(
 def finish(data: TrainingData, path: Path) -> zoo.Model:
     """Export the model in `path`, and put the export's validation figures in its card."""
     task, model = data.task, zoo.load(path)
+    matching_exports(model.folder)  # a finished run is ready for TensorFlow Serving
     report = task.evaluate(model, data.validation, task.evaluation_options())
     metrics = [measurement(model, data.validation_name, report)]
     write_manifest(path, model.spec, data.about, metrics)

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 from typing_extensions import TypeVar
 
 from zoo.errors import unknown_name
+from zoo.runtime.backend import Backend, Function, Signature
+from zoo.runtime.engine import require_tensorflow
 from zoo.settings import Config, Settings
 from zoo.storage.manifest import Base
 from zoo.storage.notices import Notice
@@ -20,7 +22,8 @@ from zoo.storage.weights import Weights, set_base_weights, set_weights
 
 if TYPE_CHECKING:
     import keras
-    import tensorflow as tf
+
+    from zoo.runtime.tensorflow_engine import TensorFlowEngine
 
 # Each family's module name, in zoo/models/ and in training/tasks/.
 FAMILIES = {
@@ -35,7 +38,7 @@ CHECKPOINT_FAMILY = "gpt2"  # the family that opens a bare pretrained checkpoint
 
 # Assets are vocabularies and similar files, by name. Only the family knows what is in them.
 Assets = Mapping[str, bytes]
-Signatures = Mapping[str, Callable[..., dict[str, Any]]]
+Signatures = Mapping[str, Signature]
 Result = dict[str, Any]
 ConfigT = TypeVar("ConfigT", bound=Config, default=Any, covariant=True)
 
@@ -97,26 +100,6 @@ class Task:
     caches_new_tokens: bool = True
 
 
-@dataclass(frozen=True)
-class Graph:
-    """A model as TensorFlow functions from strings to answers."""
-
-    signatures: Mapping[str, Any]  # tf.functions, each with one input signature
-    resources: tf.Module  # the tables they use, apart from the network's weights
-
-    def save(self, path: Path, weights: Sequence[tf.Variable]) -> None:
-        """Write a SavedModel with the signatures, their resources and `weights`.
-
-        It holds the bare variables, because the Keras model would store each a second time.
-        """
-        import tensorflow as tf
-
-        root = tf.Module()
-        root.weights, root.resources = list(weights), self.resources
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(root, str(path), signatures=dict(self.signatures), options=options)
-
-
 class ForeignFormat(NamedTuple):
     """How a family's models are converted for another library, and how the result is saved."""
 
@@ -136,7 +119,7 @@ class Family:
         adapt: Adjusts a task to a model's config, for a family whose inputs depend on it.
         headline: The metric that `zoo list` shows.
         needs_tensorflow_text: Tells from a config whether the export uses TensorFlow Text's ops.
-        has_cores: Whether the signatures call `run_core`, so that the model can run in int8.
+        has_int8: Whether the model gains from running in int8, as a transformer does.
         read_base: Returns the pretrained base's weights, for the layers named base_….
         notices: Returns the notices for other people's data in a model's assets.
     """
@@ -148,7 +131,7 @@ class Family:
     adapt: Callable[[Task, Any], Task] = lambda task, config: task
     headline: str
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
-    has_cores: bool = False
+    has_int8: bool = False
     read_base: Callable[[ModelSpec], Weights] = lambda spec: {}
     notices: Callable[[ModelSpec], Iterable[Notice]] = lambda spec: ()
     formats: Mapping[str, ForeignFormat] = field(default_factory=dict)  # by `--format` name
@@ -194,6 +177,7 @@ class ModelSpec(Generic[ConfigT]):
 
         Weights that are not given come from the pretrained base, which is fetched only if needed.
         """
+        require_tensorflow("A Keras network")
         network = self.family.module("network").build_network(self.config, self.assets)
         if weights is not None:
             set_weights(network, weights)
@@ -201,9 +185,20 @@ class ModelSpec(Generic[ConfigT]):
             set_base_weights(network, base, skip=weights or {})
         return network
 
-    def graph(self, network: keras.Model) -> Graph:
-        """Build the model's signatures around `network`, sharing its variables."""
-        return self.family.module("signatures").build_graph(self.config, self.assets, network)
+    def functions(self, network: keras.Model) -> dict[str, Function]:
+        """Return the model's arithmetic by name, as TensorFlow code that calls `network`."""
+        return self.family.module("functions").build_functions(self.config, self.assets, network)
+
+    def signatures(self, backend: Backend) -> dict[str, Signature]:
+        """Return the model's signatures by name, which go from strings to answers on `backend`."""
+        return self.family.module("signatures").build_signatures(self.config, self.assets, backend)
+
+    def trace(self, network: keras.Model) -> TensorFlowEngine:
+        """Trace the signatures into TensorFlow graphs that share the variables of `network`."""
+        from zoo.runtime.tensorflow_engine import TensorFlowBackend, TensorFlowEngine
+
+        backend = TensorFlowBackend(self.functions(network))
+        return TensorFlowEngine(self.signatures(backend), backend)
 
 
 def get_family(name: str) -> Family:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import ZooError
 from zoo.export.foreign import find_format
-from zoo.export.saved_model import current_export, load_export
-from zoo.family import ModelSpec, Result, Signatures, Task, get_family
+from zoo.export.saved_model import matching_exports
+from zoo.family import ModelSpec, Result, Task, get_family
 from zoo.inputs import check_input, check_inputs, dataframe_inputs, is_dataframe
 from zoo.runtime.batching import in_batches
+from zoo.runtime.engine import Engine, require_tensorflow
 from zoo.runtime.options import Runtime, RuntimeOptions, check_runtime, split_runtime
 from zoo.settings import Settings
 from zoo.storage.folder import ModelFolder, open_folder
@@ -26,18 +25,20 @@ from zoo.storage.weights import own_weights
 if TYPE_CHECKING:
     import keras
 
+MAX_THREADS = 1024
+
 
 class Predictor:
-    """Runs a family's tasks on a set of signatures: an export's, or a network's in training."""
+    """Runs a family's tasks on an engine, which holds a saved model or a network in training."""
 
-    def __init__(self, spec: ModelSpec, signatures: Signatures) -> None:
+    def __init__(self, spec: ModelSpec, signatures: Engine) -> None:
         self.spec = spec
         self.signatures = signatures
 
     @staticmethod
     def on_network(spec: ModelSpec, network: keras.Model) -> Predictor:
         """Return a predictor that answers from the present weights of `network`."""
-        return Predictor(spec, spec.graph(network).signatures)
+        return Predictor(spec, spec.trace(network))
 
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
@@ -62,10 +63,7 @@ class Predictor:
     def run(self, task: Task, inputs: Iterable[Any], options: Settings) -> list[Result]:
         """Validate the inputs and run `task` on them in batches, with already parsed `options`."""
         checked = check_inputs(task, inputs)
-        with translate_graph_errors():
-            return in_batches(
-                task, checked, lambda batch: task.run(self.signatures, batch, options)
-            )
+        return in_batches(task, checked, lambda batch: task.run(self.signatures, batch, options))
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
         """Yield the text generated for one input, piece by piece.
@@ -76,21 +74,19 @@ class Predictor:
         if chosen_task.stream is None:
             raise ZooError("Only a task that generates text can be streamed.")
         checked = check_input(chosen_task, item, "The input")
-        with translate_graph_errors():
-            yield from chosen_task.stream(
-                self.signatures, checked, chosen_task.options.parse(options)
-            )
+        yield from chosen_task.stream(self.signatures, checked, chosen_task.options.parse(options))
 
 
 class Model(Predictor):
     """A trained model, as `zoo.load` returns it.
 
     Each of its tasks is also a method: `model.segment(texts)` is `model.predict(texts, "segment")`.
-    All of them run the model's export, which is created if it is missing or out of date.
+    A model can be pickled, and used from threads and in a forked child.
 
     Args:
         folder: The opened model folder.
         runtime: The default runtime for predictions, as in `zoo.load`.
+        threads: The most threads that one call may use.
 
     Example:
         model = zoo.load("segmenter-zh")
@@ -98,14 +94,24 @@ class Model(Predictor):
         model.network.summary()
     """
 
-    def __init__(self, folder: ModelFolder, runtime: Runtime = "float32") -> None:
+    def __init__(
+        self, folder: ModelFolder, runtime: Runtime = "float32", threads: int | None = None
+    ) -> None:
         check_runtime(folder.spec.family, runtime)
-        self.folder, self.runtime = folder, runtime
-        self.name = folder.name
-        self.export_path = current_export(folder, runtime)
-        self._export = load_export(folder.manifest, self.export_path, runtime)  # owns the variables
+        self.folder, self.name, self.runtime, self.threads = folder, folder.name, runtime, threads
         self._other_runtimes: dict[Runtime, Model] = {}
-        super().__init__(folder.spec, self._export.signatures)
+        super().__init__(folder.spec, self._load_engine())
+
+    def _load_engine(self) -> Engine:
+        if self.runtime == "savedmodel":
+            path = self.export_path
+            from zoo.runtime.tensorflow_engine import load_saved_model
+
+            return load_saved_model(path, self.folder.manifest.needs_tensorflow_text)
+        from zoo.export.onnx_graphs import FolderGraphs
+        from zoo.runtime.onnx_engine import OnnxEngine
+
+        return OnnxEngine(self.folder.spec, FolderGraphs(self.folder), self.threads)
 
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any
@@ -142,8 +148,13 @@ class Model(Predictor):
     def on(self, runtime: Runtime) -> Model:
         """Return the same model on `runtime`. Each runtime is loaded only once."""
         if runtime != self.runtime and runtime not in self._other_runtimes:
-            self._other_runtimes[runtime] = Model(self.folder, runtime)
+            self._other_runtimes[runtime] = Model(self.folder, runtime, self.threads)
         return self._other_runtimes.get(runtime, self)
+
+    @functools.cached_property
+    def export_path(self) -> Path:
+        """Return the path of the model's SavedModel, which is built if none is current."""
+        return matching_exports(self.folder)[0]
 
     @functools.cached_property
     def network(self) -> keras.Model:
@@ -167,8 +178,11 @@ class Model(Predictor):
 
     @functools.cached_property
     def _preprocessor(self) -> Callable[[list[Any]], Any]:
+        require_tensorflow("Preprocessing for the Keras network")
+        from zoo.runtime.tensorflow_engine import TensorFlowBackend
+
         module = self.spec.family.module("signatures")
-        return module.build_preprocessor(self.spec.config, self.spec.assets)
+        return module.build_preprocessor(self.spec.config, self.spec.assets, TensorFlowBackend())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder from the present weights of `network`.
@@ -202,6 +216,9 @@ class Model(Predictor):
             raise AttributeError(f"The model has no {name!r}. Its tasks: {', '.join(tasks)}.")
         return functools.partial(self.predict, task=name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.folder.path, self.runtime, self.threads)
+
     def __repr__(self) -> str:
         return f"<zoo.Model {self.name}: {', '.join(self.spec.family.tasks)}>"
 
@@ -210,12 +227,8 @@ class UnsavedModel(Model):
     """A model from `training.create`. It answers from its network's present weights."""
 
     def __init__(self, spec: ModelSpec, network: keras.Model, card: CardText) -> None:
-        self.spec, self.network, self.name, self.runtime = (
-            spec,
-            network,
-            spec.family.name,
-            "float32",
-        )
+        self.spec, self.network, self.name = spec, network, spec.family.name
+        self.runtime, self.threads = "float32", None
         self._card, self._own_paths = card, [weight.path for weight in own_weights(network)]
 
     def on(self, runtime: Runtime) -> Model:
@@ -229,23 +242,41 @@ class UnsavedModel(Model):
             raise ZooError("This needs a saved model. Call model.save(path), and use that folder.")
         if name != "signatures":
             return super().__getattr__(name)
-        self.signatures = self.spec.graph(self.network).signatures  # tracing takes seconds
+        self.signatures = self.spec.trace(self.network)  # tracing takes seconds
         return self.signatures
 
 
-def load(model: str | os.PathLike[str] | keras.Model, *, runtime: Runtime = "float32") -> Model:
+def load(
+    model: str | os.PathLike[str] | keras.Model,
+    *,
+    runtime: Runtime = "float32",
+    threads: int | None = None,
+) -> Model:
     """Load a model for prediction.
 
     Args:
         model: A shipped model's name, a model folder's path, or a GPT-2: a checkpoint such as
             hf://owner/name, a keras-nlp preset's name or a keras-nlp object.
-        runtime: How predictions are computed: "float32", or "int8" for the quantised export of a
-            family that has one.
+        runtime: "float32" or, for a transformer, "int8", which both run on ONNX Runtime, or
+            "savedmodel", which runs on TensorFlow.
+        threads: The most threads that one call may use on ONNX Runtime. The default is one for
+            each core, up to eight.
 
     Example:
         zoo.load("gpt2-imdb").generate(["This film"], max_new_tokens=20)
     """
-    return Model(open_folder(model), RuntimeOptions.parse({"runtime": runtime}).runtime)
+    runtime = RuntimeOptions.parse({"runtime": runtime}).runtime
+    if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
+        raise ZooError(f"threads must be a whole number from 1 to {MAX_THREADS}.")
+    if threads and runtime == "savedmodel":
+        raise ZooError(
+            "TensorFlow's threads belong to the process. Set them with tf.config.threading."
+        )
+    return Model(open_folder(model), runtime, threads)
+
+
+def _unpickle(path: Path, runtime: Runtime, threads: int | None) -> Model:
+    return Model(open_folder(path), runtime, threads)
 
 
 def build(family: str, **settings: Any) -> keras.Model:
@@ -260,16 +291,3 @@ def build(family: str, **settings: Any) -> keras.Model:
     """
     model_family = get_family(family)
     return ModelSpec(model_family, model_family.config.parse(settings), {}).network()
-
-
-@contextmanager
-def translate_graph_errors() -> Iterator[None]:
-    """Report a failed `tf.Assert`, which is how a graph refuses its input, as a user's mistake."""
-    import tensorflow as tf
-
-    try:
-        yield
-    except tf.errors.InvalidArgumentError as error:
-        if match := re.search(r"assertion failed: \[(.*)\]", error.message):
-            raise ZooError(match[1]) from None
-        raise

@@ -155,9 +155,8 @@ def export(model: str, format_name: str, to: Path | None, quantize: Runtime | No
     """Export a model, and print the export's path."""
     folder = open_folder(model)
     if format_name == "savedmodel":
-        check_runtime(folder.spec.family, runtime := quantize or "float32")
         import_tensorflow_quietly()
-        click.echo(exports.export(folder, to or exports.export_home(folder), runtime))
+        click.echo(exports.export(folder, to or exports.export_home(folder)))
         return
     if quantize:
         raise click.UsageError(f"--format {format_name} cannot be quantised. Leave --quantize out.")

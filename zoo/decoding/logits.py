@@ -11,7 +11,7 @@ NEVER = -math.inf
 
 
 def penalise_repeats(
-    logits: tf.Tensor, history: tf.Tensor, penalty: tf.Tensor, end: int
+    logits: tf.Tensor, history: tf.Tensor, penalty: tf.Tensor, end: tf.Tensor
 ) -> tf.Tensor:
     """Apply the repetition penalty to the logits of the tokens in `history`.
 
@@ -24,15 +24,21 @@ def penalise_repeats(
     )
 
 
-def block_ngrams(logits: tf.Tensor, history: tf.Tensor, size: tf.Tensor, end: int) -> tf.Tensor:
+def block_ngrams(
+    logits: tf.Tensor, history: tf.Tensor, size: tf.Tensor, end: tf.Tensor
+) -> tf.Tensor:
     """Ban each token that once followed the last size - 1 tokens. A text may always end."""
     length = tf.shape(history)[1]
-    repeats = (history >= 0) & (history != end) & (size[:, None] > 0)
-    for back in tf.range(1, tf.maximum(tf.reduce_max(size), 1)):
+    longest = tf.reduce_max(size)
+
+    def match_one_more(back: tf.Tensor, repeats: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         shifted = tf.pad(history, [[0, 0], [back, 0]], constant_values=-1)
-        earlier, last = shifted[:, :length], shifted[:, length, None]
+        earlier, last = shifted[:, :length], shifted[:, length : length + 1]
         same = (back >= size[:, None]) | ((earlier == last) & (earlier >= 0))
-        repeats = tf.ensure_shape(repeats & same, repeats.shape)
+        return back + 1, tf.ensure_shape(repeats & same, repeats.shape)
+
+    repeats = (history >= 0) & (history != end) & (size[:, None] > 0)
+    _, repeats = tf.while_loop(lambda back, _: back < longest, match_one_more, (1, repeats))
     return tf.where(_vocabulary_mask(history, repeats, logits), NEVER, logits)
 
 
@@ -55,12 +61,3 @@ def truncate(logits: tf.Tensor, top_k: tf.Tensor, top_p: tf.Tensor) -> tf.Tensor
     kept &= (before < top_p[:, None]) | (top_p[:, None] >= 1)
     lowest = tf.reduce_min(tf.where(kept, best, -NEVER), axis=1, keepdims=True)
     return tf.where(limited[:, None] & (logits < lowest), NEVER, logits)
-
-
-def draw(logits: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-    """Sample [N] tokens from softmax(logits). Each depends only on its row of int64 `keys`."""
-    bits = tf.bitcast(tf.fingerprint(keys), tf.uint64)
-    uniform = tf.cast(tf.bitwise.right_shift(bits, 11), tf.float64) / 2**53
-    totals = tf.cumsum(tf.cast(tf.nn.softmax(logits), tf.float64), axis=1)
-    drawn = tf.searchsorted(totals, uniform[:, None] * totals[:, -1:], side="right")[:, 0]
-    return tf.minimum(drawn, tf.shape(logits)[1] - 1)

@@ -1,9 +1,9 @@
 """The `score` task, as every language model offers it."""
 
 import math
-from typing import Any
 
 from zoo.family import Result, Signatures, Task
+from zoo.runtime.signatures import task_inputs
 from zoo.settings import Settings
 from zoo.text import TextInput
 
@@ -32,14 +32,11 @@ def score_task(options: type[Settings], *, examples: list[str]) -> Task:
 
 
 def _run_score(signatures: Signatures, texts: list[str], options: Settings) -> list[Result]:
-    from zoo.export.signatures import task_inputs
-
-    outputs: dict[str, Any] = signatures["score"](**task_inputs(texts, options))
-    others = {name: column.numpy() for name, column in outputs.items()}
+    others = signatures["score"](**task_inputs(texts, options))
     columns = [others.pop(name) for name in ("tokens", "log_probs", "count")]
     return [
         {
-            "tokens": [token.decode() for token in tokens[:count]],
+            "tokens": tokens[:count].tolist(),
             "log_probs": log_probs[:count].tolist(),
             "perplexity": math.exp(-log_probs[:count].mean(dtype=float)) if count else None,
             **{name: int(column[row]) for name, column in others.items()},

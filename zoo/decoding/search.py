@@ -6,12 +6,13 @@ finished texts, and continues with the best of the rest. The strategies differ o
 propose. Ranking and stopping follow Hugging Face's beam search with early_stopping=False.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from zoo.decoding import logits as transforms
+from zoo.decoding.draws import draw
 from zoo.decoding.logits import NEVER
 
 Options = Mapping[str, tf.Tensor]
@@ -30,6 +31,14 @@ class Search(NamedTuple):
     def done(self) -> tf.Tensor:
         """Return [rows] booleans that are true where no sequence is still running."""
         return tf.reduce_all(self.log_probs == NEVER, axis=1)
+
+
+class Proposals(NamedTuple):
+    """Each row's 2K extended sequences, best first."""
+
+    tokens: tf.Tensor  # [rows, 2K, steps]
+    log_probs: tf.Tensor  # [rows, 2K], summed
+    parents: tf.Tensor  # [rows, 2K]: the slot that each one extends
 
 
 def _slots_per_row(options: Options) -> tf.Tensor:
@@ -53,103 +62,119 @@ def begin(options: Options) -> Search:
     )
 
 
-def advance(
-    search: Search,
+def propose(
+    tokens: tf.Tensor,
+    log_probs: tf.Tensor,
     logits: tf.Tensor,
     history: tf.Tensor,
     options: Options,
-    *,
-    end: int,
-    banned: Sequence[int],
-    stopped: Callable[[tf.Tensor], tf.Tensor],
-) -> Search:
-    """Extend each running sequence by one token, and return the new search state.
+    end: tf.Tensor,
+    banned: tf.Tensor,
+) -> Proposals:
+    """Extend the running sequences, whose `tokens` and `log_probs` are a `Search`'s, by one token.
 
-    logits: [rows, K, vocabulary]. history: [rows, length], the prompt, padded on the left with -1.
-    stopped: which of [rows, texts, steps] token sequences have written a stop string.
+    Args:
+        logits: The next token's scores, [rows, K, vocabulary].
+        history: The prompts' ids, [rows, length], padded on the left with -1.
+        end: The id that ends a text.
+        banned: The ids that must not be proposed.
     """
-    slots, length = tf.shape(search.tokens)[1], tf.shape(search.tokens)[2] + 1
-    widths = _slots_per_row(options)[:, None]
-    parents, new, log_probs = _propose_extensions(search, logits, history, options, end, banned)
-    tokens = tf.concat([_gather_per_row(search.tokens, parents), new[:, :, None]], 2)
-    ends = (new == end) | (length >= options["max_new_tokens"][:, None]) | stopped(tokens)
+    rows, slots, size = tf.unstack(tf.shape(logits), 3)
+    row_of_slot, step = tf.range(rows * slots) // slots, tf.shape(tokens)[2]
 
-    def normalised(sums: tf.Tensor) -> tf.Tensor:
-        return sums / tf.cast(length, tf.float32) ** options["length_penalty"][:, None]
+    def per_slot(name: str) -> tf.Tensor:
+        return tf.gather(options[name], row_of_slot)
+
+    def seen() -> tf.Tensor:
+        written = tf.reshape(tokens, [rows * slots, step])
+        return tf.concat([tf.gather(history, row_of_slot), written], 1)
+
+    logits = tf.reshape(logits, [rows * slots, size])
+    total = tf.reduce_logsumexp(logits, 1)  # of one long row, faster than log_softmax
+    # As in Hugging Face, penalties act on log-probabilities under beams, and otherwise on logits.
+    plain = logits - tf.where(per_slot("num_beams") > 1, total, 0.0)[:, None]
+    penalised = tf.cond(
+        tf.reduce_any(options["repetition_penalty"] != 1),
+        lambda: transforms.penalise_repeats(plain, seen(), per_slot("repetition_penalty"), end),
+        lambda: plain,
+    )
+    scores = tf.cond(
+        tf.reduce_any(options["no_repeat_ngram_size"] > 0),
+        lambda: transforms.block_ngrams(penalised, seen(), per_slot("no_repeat_ngram_size"), end),
+        lambda: penalised,
+    )
+    scores += tf.scatter_nd(banned[:, None], tf.fill(tf.shape(banned), NEVER), [size])
+    greedy = tf.argmax(scores, axis=1, output_type=tf.int32)
+
+    def sample() -> tf.Tensor:
+        warped = scores / per_slot("temperature")[:, None]
+        warped = transforms.truncate(warped, per_slot("top_k"), per_slot("top_p"))
+        slot = tf.range(rows * slots) - row_of_slot * slots
+        counters = tf.cast(slot, tf.int64) * 2**32 + tf.cast(step, tf.int64)
+        return tf.where(per_slot("do_sample"), draw(warped, per_slot("seed"), counters), greedy)
+
+    chosen = tf.cond(tf.reduce_any(options["do_sample"]), sample, lambda: greedy)
+    gains = tf.gather(tf.reshape(logits, [-1]), tf.range(rows * slots) * size + chosen) - total
+    one_each = (
+        tf.tile(tf.range(slots)[None], [rows, 2]),
+        tf.tile(tf.reshape(chosen, [rows, slots]), [1, 2]),
+        tf.concat([log_probs + tf.reshape(gains, [rows, slots]), tf.fill([rows, slots], NEVER)], 1),
+    )
+    beams = options["num_beams"][:, None]
+
+    def with_beams() -> tuple[tf.Tensor, ...]:
+        totals = log_probs[:, :, None] + tf.reshape(scores, [rows, slots, size])
+        top, places = tf.math.top_k(tf.reshape(totals, [rows, slots * size]), 2 * slots)
+        best = places // size, places % size, tf.where(tf.range(2 * slots) < 2 * beams, top, NEVER)
+        return tuple(tf.where(beams > 1, *pair) for pair in zip(best, one_each, strict=True))
+
+    parents, new, sums = tf.cond(tf.reduce_any(beams > 1), with_beams, lambda: one_each)
+    extended = tf.concat([_gather_per_row(tokens, parents), new[:, :, None]], 2)
+    return Proposals(extended, sums, parents)
+
+
+def advance(
+    proposed: Proposals,
+    finished_tokens: tf.Tensor,
+    finished_scores: tf.Tensor,
+    stopped: tf.Tensor,
+    options: Options,
+    end: tf.Tensor,
+) -> Search:
+    """Move the proposals that end to the finished sequences, and go on with the best of the rest.
+
+    `stopped` is [rows, 2K], and says which proposals have written a stop string.
+    """
+    tokens, log_probs, parents = proposed
+    slots, length = tf.shape(finished_scores)[1], tf.shape(tokens)[2]
+    widths = _slots_per_row(options)[:, None]
+    ends = (tokens[:, :, -1] == end) | (length >= options["max_new_tokens"][:, None]) | stopped
+    divisor = tf.cast(length, tf.float32) ** options["length_penalty"][:, None]
 
     def best(scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         values, order = tf.math.top_k(scores, slots)
         return tf.where(tf.range(slots) < widths, values, NEVER), order
 
     # An ending counts only if it ranks among the beams. The other K are there to refill them.
-    finishing = tf.where(ends & (tf.range(2 * slots) < widths), normalised(log_probs), NEVER)
-    finished_scores, order = best(tf.concat([search.finished_scores, finishing], 1))
-    earlier = tf.pad(search.finished_tokens, [[0, 0], [0, 0], [0, 1]], constant_values=-1)
+    finishing = tf.where(ends & (tf.range(2 * slots) < widths), log_probs / divisor, NEVER)
+    finished_scores, order = best(tf.concat([finished_scores, finishing], 1))
+    earlier = tf.concat([finished_tokens, tf.fill([tf.shape(tokens)[0], slots, 1], -1)], 2)
     finished_tokens = _gather_per_row(tf.concat([earlier, tokens], 1), order)
 
     running, order = best(tf.where(ends, NEVER, log_probs))
     # Give up once the best running text, at its present length, would displace no finished one.
-    hopeless = normalised(running[:, :1]) <= _gather_per_row(finished_scores, widths - 1)
-    running = tf.where(hopeless, NEVER, running)
+    hopeless = running[:, :1] / divisor <= _gather_per_row(finished_scores, widths - 1)
     return Search(
         _gather_per_row(tokens, order),
-        running,
+        tf.where(hopeless, NEVER, running),
         _gather_per_row(parents, order),
         finished_tokens,
         finished_scores,
     )
 
 
-def _propose_extensions(
-    search: Search,
-    logits: tf.Tensor,
-    history: tf.Tensor,
-    options: Options,
-    end: int,
-    banned: Sequence[int],
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Return [rows, 2K] candidates: the slot that each extends, its token and summed log-prob."""
-    rows, slots, size = tf.unstack(tf.shape(logits), 3)
-    slot_options = {name: tf.repeat(value, slots, axis=0) for name, value in options.items()}
-    logits = tf.reshape(logits, [rows * slots, size])
-    total = tf.reduce_logsumexp(logits, 1)  # of one long row, faster than log_softmax
-    step = tf.shape(search.tokens)[2]
-    history = tf.concat(
-        [tf.repeat(history, slots, axis=0), tf.reshape(search.tokens, [rows * slots, step])], 1
-    )
-
-    # As in Hugging Face, penalties act on log-probabilities under beams, and otherwise on logits.
-    scores = logits - tf.where(slot_options["num_beams"] > 1, total, 0.0)[:, None]
-    if tf.reduce_any(options["repetition_penalty"] != 1):
-        scores = transforms.penalise_repeats(
-            scores, history, slot_options["repetition_penalty"], end
-        )
-    if tf.reduce_any(options["no_repeat_ngram_size"] > 0):
-        scores = transforms.block_ngrams(scores, history, slot_options["no_repeat_ngram_size"], end)
-    if banned:
-        scores += tf.scatter_nd([[token] for token in banned], [NEVER] * len(banned), [size])
-
-    chosen = tf.argmax(scores, axis=1, output_type=tf.int32)
-    if tf.reduce_any(options["do_sample"]):
-        warped = scores / slot_options["temperature"][:, None]
-        warped = transforms.truncate(warped, slot_options["top_k"], slot_options["top_p"])
-        counter = tf.cast(tf.tile(tf.range(slots), [rows]), tf.int64) * 2**32
-        keys = tf.stack([slot_options["seed"], counter + tf.cast(step, tf.int64)], 1)
-        chosen = tf.where(slot_options["do_sample"], transforms.draw(warped, keys), chosen)
-    sums = search.log_probs + tf.reshape(_gather_per_row(logits, chosen) - total, [rows, slots])
-    parents = tf.tile(tf.range(slots)[None], [rows, 2])
-    tokens = tf.tile(tf.reshape(chosen, [rows, slots]), [1, 2])
-    sums = tf.concat([sums, tf.fill([rows, slots], NEVER)], 1)
-
-    beams = options["num_beams"][:, None]
-    if tf.reduce_any(beams > 1):
-        totals = search.log_probs[:, :, None] + tf.reshape(scores, [rows, slots, size])
-        top, places = tf.math.top_k(tf.reshape(totals, [rows, slots * size]), 2 * slots)
-        parents = tf.where(beams > 1, places // size, parents)
-        tokens = tf.where(beams > 1, places % size, tokens)
-        sums = tf.where(beams > 1, tf.where(tf.range(2 * slots) < 2 * beams, top, NEVER), sums)
-    return parents, tokens, sums
-
-
 def _gather_per_row(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    return tf.gather(values, indices, batch_dims=1)
+    """Pick [rows, n] entries of the second axis, in a way that also suits an empty third axis."""
+    shape = tf.unstack(tf.shape(values), values.shape.rank)
+    flat = tf.reshape(values, [shape[0] * shape[1], *shape[2:]])
+    return tf.gather(flat, tf.range(shape[0])[:, None] * shape[1] + indices)

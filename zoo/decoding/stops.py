@@ -1,28 +1,27 @@
 """Stop strings. `stops` is [rows, strings], padded with "", and `texts` is [rows, texts]."""
 
-import tensorflow as tf
+from zoo.runtime.backend import Array, Ops
 
 _NOTHING = r"[^\x00-\x{10FFFF}]"
 
 
-def cut_at_stop(texts: tf.Tensor, stops: tf.Tensor) -> tf.Tensor:
-    """Cut each text after its first stop string, which is kept."""
-    return _rewrite_if_stopped(texts, stops, r"\1")
+def cut_at_stop(ops: Ops, texts: Array, stops: Array) -> Array:
+    """Return each text up to the end of its first stop string."""
+    return ops.cond(
+        ops.reduce_any(stops != ""), lambda: _replace(ops, texts, stops, r"\1"), lambda: texts
+    )
 
 
-def has_stop(texts: tf.Tensor, stops: tf.Tensor) -> tf.Tensor:
-    """Return [rows, texts] booleans: whether each text contains one of its row's stop strings."""
-    return _rewrite_if_stopped(texts, stops, "") != texts
+def has_stop(ops: Ops, texts: Array, stops: Array) -> Array:
+    """Say for each text whether it holds one of its row's stop strings."""
+    return _replace(ops, texts, stops, "") != texts
 
 
-def _rewrite_if_stopped(texts: tf.Tensor, stops: tf.Tensor, rewrite: str) -> tf.Tensor:
-    """Replace each text that has a stop string by `rewrite`. Group 1 ends with that string."""
-    literals = tf.strings.regex_replace(stops, "[[:punct:]]", r"\\\0")
-    literals = tf.pad(literals, [[0, 0], [0, 1]], constant_values="")
-    choices = tf.strings.reduce_join(tf.where(literals == "", _NOTHING, literals), 1, separator="|")
+def _replace(ops: Ops, texts: Array, stops: Array, rewrite: str) -> Array:
+    """Rewrite each text that has a stop string. Group 1 is the text up to that string's end."""
+    literals = ops.regex_replace(stops, "[[:punct:]]", r"\\\0")
+    choices = ops.reduce_join(ops.where(literals == "", _NOTHING, literals), "|")
     patterns = "(?s)^(.*?(?:" + choices + ")).*"
-    return tf.map_fn(  # the op takes one pattern at a time
-        lambda row: tf.strings.regex_replace(row[0], row[1], rewrite, replace_global=False),
-        (texts, patterns),
-        fn_output_signature=tf.TensorSpec([None], tf.string),
+    return ops.map_rows(
+        lambda row, pattern: ops.regex_replace(row, pattern, rewrite), texts, patterns
     )

@@ -5,9 +5,13 @@ import math
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zoo.decoding.options import MAX_SEQUENCES_PER_CALL, MAX_TOKENS_PER_CALL, GenerateOptions
+from zoo.decoding.signatures import part_inputs
 from zoo.errors import ZooError
 from zoo.family import Completion, Result, Signatures, Task
+from zoo.runtime.signatures import task_inputs
 from zoo.text import TextInput
 
 
@@ -73,16 +77,12 @@ def complete(
     signatures: Signatures, texts: list[str], options: GenerateOptions, limits: CallLimits
 ) -> list[Completion]:
     """Generate a `Completion` for each prompt, in as many calls as `limits` requires."""
-    import tensorflow as tf
-
-    from zoo.export.signatures import task_inputs
-
     width = max(options.num_beams, options.num_return_sequences)
     rows = min(len(texts), limits.sequences // width)
     if rows > 1:
         new = options.max_new_tokens if limits.caches_new_tokens else 0
         room = limits.tokens // (rows * width) - new
-        length = prompt_tokens(signatures, tf.constant(texts), room) + new
+        length = prompt_tokens(signatures, np.array(texts, object), room) + new
         rows = min(rows, limits.tokens // (width * max(length, 1)))
     rows = max(rows, 1)
     calls = (task_inputs(texts[i : i + rows], options) for i in range(0, len(texts), rows))
@@ -91,14 +91,13 @@ def complete(
     ]
 
 
-def prompt_tokens(signatures: Signatures, text: Any, room: int) -> int:
-    """Return the token count of the longest prompt in the string tensor `text`.
+def prompt_tokens(signatures: Signatures, text: np.ndarray, room: int) -> int:
+    """Return the token count of the longest prompt in the string array `text`.
 
     To avoid tokenising, ASCII text is estimated from its bytes if that estimate is at most `room`.
     """
-    texts = text.numpy()
-    estimate = max(map(len, texts)) + 2  # a start token, and a space or an end token
-    if estimate <= room and all(each.isascii() for each in texts):  # other text may be expanded
+    estimate = max(map(len, text)) + 2  # a start token, and a space or an end token
+    if estimate <= room and all(each.isascii() for each in text):  # other text may be expanded
         return estimate
     return prompt_length(signatures["encode"](text=text))
 
@@ -112,37 +111,31 @@ def prompt_length(tensors: Mapping[str, Any]) -> int:
 def _parse_completions(outputs: dict[str, Any]) -> Iterator[Completion]:
     names = ("texts", "scores", "new_tokens", "ended", "tokens_read")
     for texts, scores, counts, ended, read in zip(
-        *(outputs[name].numpy().tolist() for name in names), strict=True
+        *(outputs[name].tolist() for name in names), strict=True
     ):
         # Fewer texts may exist than were asked for. The rest score -inf, and come last.
         valid = slice(sum(score > -math.inf for score in scores))
-        decoded = [text.decode() for text in texts[valid]]
-        yield Completion(decoded, scores[valid], counts[valid], ended[valid], read)
+        yield Completion(texts[valid], scores[valid], counts[valid], ended[valid], read)
 
 
 def _stream(
     signatures: Signatures, text: str, options: GenerateOptions
 ) -> Generator[str, None, Completion]:
     """Yield one prompt's generated text piece by piece, and return its `Completion`."""
-    from zoo.export.signatures import task_inputs
-
     if options.num_beams > 1 or options.num_return_sequences > 1:
         raise ZooError("A stream is one text: num_beams and num_return_sequences must be 1.")
     tensors = task_inputs([text], options)
 
     def run(*names: str) -> None:
         for name in names:
-            part: Any = signatures[name]
-            tensors.update(
-                part(**{key: tensors[key] for key in part.structured_input_signature[1]})
-            )
+            tensors.update(signatures[name](**part_inputs(name, tensors, type(options))))
 
     shown = 0
     run("encode", "prefill")
     while True:
         run("select", "decode")
         done = bool(tensors["done"][0])
-        written = tensors["texts"][0, 0].numpy().decode()
+        written = tensors["texts"][0, 0]
         if not done:  # a token may hold only a part of a character, which decodes as U+FFFD
             written = written.rstrip("\ufffd")
         if written[shown:]:

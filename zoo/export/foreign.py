@@ -10,11 +10,8 @@ from zoo.errors import ZooError
 from zoo.family import Family, ForeignFormat
 from zoo.io.files import reporting_full_disk, scratch_beside
 from zoo.storage.notices import write_notices
-from zoo.storage.weights import Weights
 
 if TYPE_CHECKING:
-    import keras
-
     from zoo.storage.folder import ModelFolder
 
 
@@ -42,16 +39,3 @@ def export(folder: ModelFolder, name: str, directory: Path) -> None:
             scratch.rename(target)  # which fails if the folder has gained files meanwhile
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def merged_weights(network: keras.Model) -> Weights:
-    """Return the network's weights with each adapter added to its kernel, without changing it."""
-    from zoo.layers.lora import ALPHA, LoRADense
-    from zoo.layers.traversal import sublayers
-
-    weights = {weight.path: weight.numpy() for weight in network.weights}
-    for layer in sublayers(network):
-        if isinstance(layer, LoRADense) and layer.rank:
-            update = layer.down.numpy() * (ALPHA / layer.rank) @ layer.up.numpy()
-            weights[layer.kernel.path] = layer.kernel.numpy() + update
-    return weights

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.export.foreign import merged_weights
 from zoo.family import Assets, ForeignFormat, ModelSpec
 from zoo.storage.pretrained import gpt2
 from zoo.storage.pretrained.gpt2_tokenizer import END_TOKEN
+from zoo.storage.weights import merged_weights
 from zoo.tokenizers.settings import read_settings
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import safetensors.numpy
 
 from zoo.decoding.options import GenerateOptions
-from zoo.export.foreign import merged_weights
 from zoo.family import ForeignFormat, ModelSpec
 from zoo.storage.pretrained import gpt2
+from zoo.storage.weights import merged_weights
 from zoo.tokenizers.settings import read_settings
 
 if TYPE_CHECKING:

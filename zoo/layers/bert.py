@@ -1,6 +1,5 @@
 """BERT's transformer: embeddings and post-norm blocks. RoBERTa and DistilBERT have the same."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,6 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from zoo.export.cores import run_core
 from zoo.layers.lora import LoRADense, normal_initializer
 from zoo.storage.pretrained.bert import Architecture
 from zoo.tokenizers.lookup import true_indices
@@ -53,15 +51,7 @@ class EncoderBlock(layers.Layer):
 
         `attend` maps their queries, keys and values, [tokens, 3 * size], to the attention output.
         """
-        attended = attend(run_core(f"{self.name}_project", self.qkv, x))
-        return run_core(
-            f"{self.name}_mix",
-            functools.partial(self._residual_and_mlp, training=training),
-            x,
-            attended,
-        )
-
-    def _residual_and_mlp(self, x: tf.Tensor, attended: tf.Tensor, training: bool) -> tf.Tensor:
+        attended = attend(self.qkv(x))
         x = self.attention_norm(
             x + self.dropout(self.attention_output(attended), training=training)
         )

@@ -8,9 +8,8 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from zoo.errors import ZooError
-from zoo.export.cores import run_core
 from zoo.family import Assets
+from zoo.layers.fusion import converting
 from zoo.layers.lora import LoRADense, normal_initializer
 from zoo.layers.tied import TiedToEmbedding
 from zoo.models.backbone import BackboneConfig
@@ -149,29 +148,22 @@ class DecoderBlock(layers.Layer):
         weights, [rows, heads, steps, keys].
         """
         rows, head_dim = tf.shape(x)[0], self.size // self.heads
-        qkv = run_core(f"{self.name}_project", self._project_qkv, _flatten_steps(x))
+        qkv = self.qkv(self.attention_norm(_flatten_steps(x)))
         qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, head_dim])
         queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
         if past is not None:
             keys, values = tf.concat([past[0], keys], 2), tf.concat([past[1], values], 2)
         if last_only:
             x, queries, bias = x[:, -1:], queries[:, :, -1:], bias[:, :, -1:]
-        attend = _attend if past is None else _attend_without_onednn
+        attend = _attend if past is None or converting() else _attend_without_onednn
         attended, attention = attend(queries * head_dim**-0.5, keys, values, bias)
         attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, self.size])
-        mix = functools.partial(self._residual_and_mlp, training=training)
-        fused = functools.partial(mix, gelu=functools.partial(tf.nn.gelu, approximate=True))
-        output = run_core(f"{self.name}_mix", mix, _flatten_steps(x), attended, for_int8=fused)
+        output = self._residual_and_mlp(_flatten_steps(x), attended, training)
         return tf.reshape(output, [rows, tf.shape(x)[1], self.size]), (keys, values), attention
 
-    def _project_qkv(self, x: tf.Tensor) -> tf.Tensor:
-        return self.qkv(self.attention_norm(x))
-
-    def _residual_and_mlp(
-        self, x: tf.Tensor, attended: tf.Tensor, training: bool, gelu: Any = _gelu
-    ) -> tf.Tensor:
+    def _residual_and_mlp(self, x: tf.Tensor, attended: tf.Tensor, training: bool) -> tf.Tensor:
         x += self.dropout(self.attention_output(attended), training=training)
-        inner = gelu(self.mlp_input(self.mlp_norm(x)))
+        inner = _gelu(self.mlp_input(self.mlp_norm(x)))
         return x + self.dropout(self.mlp_output(inner), training=training)
 
 
@@ -254,29 +246,7 @@ class Backbone:
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
         """Apply the last norm to [n, size] hidden states, and return [n, vocabulary] logits."""
-        return run_core(
-            "logits",
-            lambda x: self.embedding.logits(self.norm(x)),
-            hidden,
-            for_int8=self._logits_for_int8,
-        )
-
-    def _logits_for_int8(self, hidden: tf.Tensor) -> tf.Tensor:
-        """Compute `logits` in a form that quantises well to int8.
-
-        The norm's gains are folded into the token table, and the table's mean row is multiplied
-        separately. The gains make a few units a hundred times the others, and the mean row is large
-        in the same units. Either would take up most of int8's range.
-        """
-        with tf.init_scope():
-            table = self.embedding.table
-            scaled, bias = table * self.norm.gamma, tf.linalg.matvec(table, self.norm.beta)
-            scaled, bias = scaled.numpy(), bias.numpy()
-        mean_row = scaled.mean(0)
-        mean, variance = tf.nn.moments(hidden, 1, keepdims=True)
-        normalized = (hidden - mean) * tf.math.rsqrt(variance + self.norm.epsilon)
-        centered_logits = tf.matmul(normalized, scaled - mean_row, transpose_b=True) + bias
-        return centered_logits + tf.reduce_sum(normalized * mean_row, 1, keepdims=True)
+        return self.embedding.logits(self.norm(hidden))
 
     def connect(self, embedded: Any) -> Any:
         """Apply dropout and the blocks, but not the last norm, in a functional model.
@@ -318,12 +288,3 @@ class Backbone:
             for collected, value in zip(output, outputs, strict=True):
                 collected.append(value)
         return output
-
-
-def check_fits(ids: tf.Tensor, context_length: int) -> tf.Tensor:
-    """Return [rows, steps] ids unchanged, or raise a `ZooError` if they exceed the context."""
-    if ids.shape[1] > context_length:
-        raise ZooError(
-            f"An input has {ids.shape[1]} tokens, and the context holds {context_length}."
-        )
-    return ids

@@ -3,14 +3,11 @@
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from zoo.layers.precision import cast_for_matmul
 from zoo.layers.traversal import sublayers
-
-# Scaling by ALPHA / rank keeps the best learning rate about the same at every rank.
-ALPHA = 32
+from zoo.storage.weights import LORA_ALPHA
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -54,7 +51,7 @@ class LoRADense(keras.layers.Layer):
             tf.matmul(flat, cast_for_matmul(self.kernel)), cast_for_matmul(self.bias)
         )
         if self.rank:
-            low_rank = tf.matmul(flat, cast_for_matmul(self.down)) * (ALPHA / self.rank)
+            low_rank = tf.matmul(flat, cast_for_matmul(self.down)) * (LORA_ALPHA / self.rank)
             y += tf.matmul(low_rank, cast_for_matmul(self.up))
         return tf.cast(y, tf.float32)
 
@@ -75,17 +72,7 @@ def merge_adapters(network: keras.Model) -> list[keras.Variable]:
     merged = set()
     for layer in sublayers(network):
         if isinstance(layer, LoRADense) and layer.rank:
-            layer.kernel.assign_add(tf.matmul(layer.down * (ALPHA / layer.rank), layer.up))
+            layer.kernel.assign_add(tf.matmul(layer.down * (LORA_ALPHA / layer.rank), layer.up))
             layer.rank = 0
             merged |= {layer.down.path, layer.up.path}
     return [weight for weight in network.weights if weight.path not in merged]
-
-
-def merged_weights(network: keras.Model) -> dict[str, np.ndarray]:
-    """Return a copy of the weights by path, with every adapter folded into its kernel."""
-    weights = {weight.path: weight.numpy() for weight in network.weights}
-    for layer in {layer for layer in sublayers(network) if isinstance(layer, LoRADense)}:
-        if layer.rank:
-            down, up = weights.pop(layer.down.path), weights.pop(layer.up.path)
-            weights[layer.kernel.path] += down * (ALPHA / layer.rank) @ up
-    return weights

@@ -7,21 +7,25 @@ from zoo.errors import ZooError
 from zoo.family import Family
 from zoo.settings import Settings, setting
 
-Runtime = Literal["float32", "int8"]
+Runtime = Literal["float32", "int8", "savedmodel"]
 
 
 class RuntimeOptions(Settings):
     """The `runtime` option, which every task accepts beside its own."""
 
     runtime: Runtime = setting(
-        "float32", "int8 runs a transformer faster on a CPU, with slightly different answers."
+        "float32",
+        "float32 and int8 run on ONNX Runtime, and savedmodel on TensorFlow. int8 runs a "
+        "transformer faster, with slightly different answers.",
     )
 
 
 def split_runtime(options: Mapping[str, Any], usual: Runtime) -> tuple[Runtime, dict[str, Any]]:
     """Return the validated `runtime` option, by default `usual`, and the remaining options."""
     rest = dict(options)
-    return RuntimeOptions.parse({"runtime": rest.pop("runtime", usual)}).runtime, rest
+    if "runtime" not in rest:
+        return usual, rest
+    return RuntimeOptions.parse({"runtime": rest.pop("runtime")}).runtime, rest
 
 
 def read_with_runtime(
@@ -34,10 +38,10 @@ def read_with_runtime(
 
 def check_runtime(family: Family, runtime: Runtime) -> None:
     """Raise a ZooError if the family cannot run in `runtime`."""
-    if runtime == "int8" and not family.has_cores:
+    if runtime == "int8" and not family.has_int8:
         raise ZooError(f"int8 is for the transformers. A {family.name} model runs in float32 only.")
 
 
 def runtime_help(family: Family) -> dict[str, type[Settings]]:
     """Return the help section for the `runtime` option, or nothing if the family lacks int8."""
-    return {"every task": RuntimeOptions} if family.has_cores else {}
+    return {"every task": RuntimeOptions} if family.has_int8 else {}

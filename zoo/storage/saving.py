@@ -14,6 +14,7 @@ from zoo.family import ModelSpec
 from zoo.io.files import reporting_full_disk
 from zoo.storage.folder import MANIFEST, SHIPPED, write_folder
 from zoo.storage.manifest import CardText
+from zoo.storage.weights import merged_weights
 
 if TYPE_CHECKING:
     import keras
@@ -39,8 +40,6 @@ def save_network(
     if all(np.array_equal(weights[name], base[name]) for name in frozen):
         weights = {name: weights[name] for name in own_paths}
     else:
-        from zoo.layers.lora import merged_weights
-
         spec = replace(spec, config=spec.config.model_copy(update={"tuning": "full"}))
         weights = merged_weights(network)
     with reporting_full_disk(path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     import keras
 
 Weights = Mapping[str, np.ndarray]
+
+# Scaling an adapter by LORA_ALPHA / rank keeps the best learning rate about the same at every rank.
+LORA_ALPHA = 32
 
 
 def own_weights(model: keras.Model) -> list[keras.Variable]:
@@ -35,13 +38,12 @@ def get_weights(network: keras.Model) -> Weights:
 def set_weights(network: keras.Model, weights: Weights) -> None:
     """Assign the network's `own_weights`. Raise a `ZooError` if a path or a shape differs."""
     expected = {weight.path: tuple(weight.shape) for weight in own_weights(network)}
-    found = {path: array.shape for path, array in weights.items()}
-    for path in sorted(expected.keys() | found.keys()):
-        if expected.get(path) != found.get(path):
-            raise ZooError(
-                f"The saved weights do not fit the model's settings: {path} has shape "
-                f"{found.get(path)}, not {expected.get(path)}. Restore the folder from a copy."
-            )
+    check_fit(weights, expected)
+    if unknown := weights.keys() - expected.keys():
+        raise ZooError(
+            f"The saved weights do not fit the model's settings, which have no {min(unknown)}. "
+            "Restore the folder from a copy."
+        )
     for weight in own_weights(network):
         weight.assign(weights[weight.path].astype(weight.dtype))
 
@@ -58,6 +60,34 @@ def set_base_weights(network: keras.Model, weights: Weights, skip: Container[str
                 "which its config.json or the settings ask for."
             )
         weight.assign(weights[weight.path].astype(weight.dtype, copy=False))
+
+
+def inference_weights(weights: Weights) -> dict[str, np.ndarray]:
+    """Return the weights as float32, with every adapter folded into its layer's kernel."""
+    merged = {path: array.astype(np.float32, copy=False) for path, array in weights.items()}
+    for layer in [path.removesuffix("lora_up") for path in weights if path.endswith("lora_up")]:
+        down, up = merged.pop(f"{layer}lora_down"), merged.pop(f"{layer}lora_up")
+        kernel = merged.get(f"{layer}kernel")
+        if kernel is not None and kernel.shape == (len(down), up.shape[1]):
+            merged[f"{layer}kernel"] = kernel + down * (LORA_ALPHA / len(up)) @ up
+        else:  # so that `check_fit` reports it
+            merged.pop(f"{layer}kernel", None)
+    return merged
+
+
+def merged_weights(network: keras.Model) -> dict[str, np.ndarray]:
+    """Return a copy of all the network's weights, with every adapter folded into its kernel."""
+    return inference_weights({weight.path: weight.numpy() for weight in network.weights})
+
+
+def check_fit(weights: Weights, shapes: Mapping[str, Sequence[int]]) -> None:
+    """Raise a `ZooError` unless there is a weight of the given shape at each path in `shapes`."""
+    for path, shape in sorted(shapes.items()):
+        if (found := weights[path].shape if path in weights else None) != tuple(shape):
+            raise ZooError(
+                f"The saved weights do not fit the model's settings: {path} has shape {found}, "
+                f"not {tuple(shape)}. Restore the folder from a copy."
+            )
 
 
 def write_arrays(path: Path, arrays: Weights) -> None:

@@ -1,1 +1,16 @@
-"""Tokenizers and look-up tables that run inside a TensorFlow graph."""
+"""Tokenizers, each in two versions: one in graph operations, and one that calls a library."""
+
+import pkgutil
+from typing import Any
+
+# For each kind, the module and class of the graph's version, and those of the library's.
+KINDS = {
+    "bpe": ("bpe:BytePairTokenizer", "library:BytePairTokenizer"),
+    "wordpiece": ("wordpiece:WordPiece", "library:WordPiece"),
+    "xlm-roberta": ("sentencepiece:SentencePiece", "library:SentencePiece"),
+}
+
+
+def tokenizer_class(kind: str, *, in_graph: bool) -> Any:
+    """Import one version of a kind of tokenizer. Both versions have the same methods."""
+    return pkgutil.resolve_name(f"zoo.tokenizers.{KINDS[kind][not in_graph]}")

@@ -5,18 +5,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.errors import ZooError
 from zoo.family import Assets
-from zoo.storage.pretrained.gpt2 import read_vocabulary
 from zoo.tokenizers.added import AddedTokens
 from zoo.tokenizers.bpe_splitting import word_starts
+from zoo.tokenizers.bpe_vocabulary import BytePairVocabulary
 from zoo.tokenizers.lookup import SHIFT, Lookup, pack_pair, true_indices
-from zoo.tokenizers.settings import read_settings
-
-# A vocabulary writes a printable byte as itself, and the others as U+0100 and on.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
-BYTES = {chr(b): b for b in _PRINTABLE} | {chr(256 + i): b for i, b in enumerate(_OTHERS)}
 
 _NO_MERGE = 2**30
 
@@ -25,30 +18,14 @@ class BytePairTokenizer(tf.Module):
     """GPT-2's byte-level BPE tokenizer, built from a model's assets."""
 
     def __init__(self, assets: Assets) -> None:
-        (tokens, merges, plain), settings = read_vocabulary(assets), read_settings(assets)
-        self.start = plain if settings.start is None else settings.start
-        self.end = plain if settings.end is None else settings.end
-        self.added = AddedTokens(settings.added_tokens)
-        self.add_prefix_space = settings.add_prefix_space
-        self.size = len(tokens)
-        ids = {token: index for index, token in enumerate(tokens)}
-        pairs = np.array(merges, np.int64).reshape(-1, 2)
-        try:
-            singles = [ids[char] for char in sorted(BYTES, key=BYTES.__getitem__)]
-            merged = [ids[tokens[left] + tokens[right]] for left, right in pairs.tolist()]
-        except KeyError as error:
-            raise ZooError(f"The base's vocabulary lacks {error}: it is not GPT-2's BPE.") from None
-        self.byte_ids = tf.Variable(singles, trainable=False)
+        self.vocabulary = known = BytePairVocabulary(assets)
+        self.start, self.end, self.size = known.start, known.end, len(known.tokens)
+        self.added = AddedTokens(known.settings.added_tokens)
+        self.add_prefix_space, pairs = known.settings.add_prefix_space, known.pairs
+        self.byte_ids = tf.Variable(known.byte_ids, trainable=False)
         self.ranks = Lookup(pairs[:, 0] * SHIFT + pairs[:, 1], np.arange(len(pairs)) + 1)
-        self.of_rank = tf.Variable([0, *merged], trainable=False)
-        # No text has a special token's id, and no special token has a text.
-        token_bytes = [b""] * self.size
-        for token in settings.added_tokens:
-            if not token["special"]:
-                token_bytes[token["id"]] = token["content"].encode()
-        for index in (*singles, *merged):
-            token_bytes[index] = bytes(BYTES[char] for char in tokens[index])
-        self.token_bytes = tf.Variable(token_bytes, trainable=False)
+        self.of_rank = tf.Variable([0, *known.merged_ids], trainable=False)
+        self.token_bytes = tf.Variable(known.token_bytes, trainable=False)
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Tokenise [rows] strings into ragged [rows, tokens] ids."""

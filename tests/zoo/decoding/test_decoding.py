@@ -10,12 +10,15 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.engines import ENGINES, signatures_on
 from zoo import ZooError
-from zoo.decoding.graph import generator_signatures
+from zoo.decoding.draws import farmhash
+from zoo.decoding.functions import decoder_functions
 from zoo.decoding.options import GenerateOptions
+from zoo.decoding.signatures import generator_signatures
 from zoo.decoding.task import generate_task
-from zoo.export.signatures import option_tensors
-from zoo.model import translate_graph_errors
+from zoo.runtime.sequences import pad_left
+from zoo.runtime.signatures import task_inputs
 
 LETTERS = "$ab.d"  # $ starts and ends a text
 LOGITS = np.random.default_rng(0).normal(size=(5, 5, 5)).astype(np.float32) * 1.5
@@ -28,25 +31,37 @@ class Toy:
     end = 0
     banned = ()
 
+    def __init__(self, ops):
+        self.ops = ops
+
     def encode(self, text):
-        chars = tf.strings.bytes_split("$" + text)
-        ids = tf.argmax(chars.values[:, None] == list(LETTERS), 1, tf.int32)
-        return {"history": chars.with_values(ids)[:, ::-1].to_tensor(-1)[:, ::-1]}
+        ops, points = self.ops, self.ops.unicode_decode("$" + text)
+        same = points.values[:, None] == ops.constant(list(LETTERS.encode()), "int32")
+        return {
+            "history": pad_left(ops, points.with_values(ops.argmax(ops.cast(same, "int32"), 1)))
+        }
 
     def prefill(self, prompt, options):
-        padded = tf.pad(tf.maximum(prompt["history"], 0), [[0, 0], [1, 0]])
+        history = self.ops.maximum(prompt["history"], 0)
+        padded = self.ops.concat([history * 0, history], 1)
         return self.step(padded[:, -1], {"last": padded[:, -2]})
 
     def step(self, tokens, state):
-        return tf.gather_nd(LOGITS, tf.stack([state["last"], tokens], 1)), {"last": tokens}
+        table = self.ops.constant(LOGITS.reshape(25, 5), "float32")
+        return self.ops.gather(table, state["last"] * 5 + tokens), {"last": tokens}
 
     def decode(self, prompt, tokens):
-        return tf.strings.reduce_join(tf.gather(["", *LETTERS[1:]], tf.maximum(tokens, 0)), 2)
+        letters = self.ops.constant(["", *LETTERS[1:]], "string")
+        return self.ops.reduce_join(self.ops.gather(letters, self.ops.maximum(tokens, 0)))
 
 
-@pytest.fixture(scope="module")
-def signatures():
-    return generator_signatures(Toy(), GenerateOptions)
+@pytest.fixture(scope="module", params=ENGINES)
+def signatures(request):
+    return signatures_on(
+        request.param,
+        decoder_functions(),
+        lambda backend: generator_signatures(backend, Toy(backend.ops), GenerateOptions),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -182,12 +197,10 @@ def test_sampling_follows_the_distribution_it_claims(signatures, temperature, to
         top_k=top_k,
         top_p=top_p,
     )
-    inputs = {"text": tf.constant(["a"] * 5), **option_tensors(options, 5)}
+    inputs = task_inputs(["a"] * 5, options)
     seeds = np.arange(300, dtype=np.int64).reshape(-1, 5)
-    texts = np.array(
-        [signatures["generate"](**{**inputs, "seed": tf.constant(s)})["texts"] for s in seeds]
-    )
-    counts = Counter(text.decode() for text in texts.flat)
+    texts = np.array([signatures["generate"](**{**inputs, "seed": s})["texts"] for s in seeds])
+    counts = Counter(texts.flat)
     assert counts.keys() <= expected.keys()
     for text, p in expected.items():
         assert abs(counts[text] - p * texts.size) < 4.5 * math.sqrt(p * texts.size) + 1
@@ -199,6 +212,13 @@ def test_a_seed_repeats_a_draw_and_none_does_not(generate):
     assert first == generate("a", seed=1, **options) != generate("a", seed=2, **options)
     assert generate("a", **options) != generate("a", **options)
     assert first["scores"] == sorted(first["scores"], reverse=True)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2**63 - 1)] * 2), min_size=1))
+def test_the_hash_behind_the_draws_is_tensorflows_fingerprint(pairs):
+    keys = tf.constant(pairs, tf.int64)
+    expected = tf.bitcast(tf.fingerprint(keys), tf.int64)
+    assert farmhash(keys[:, 0], keys[:, 1]).numpy().tolist() == expected.numpy().tolist()
 
 
 OPTIONS = st.builds(
@@ -227,15 +247,15 @@ OPTIONS = st.builds(
 @settings(max_examples=30)
 @given(st.lists(st.tuples(PROMPTS, OPTIONS), min_size=2, max_size=4))
 def test_each_row_has_its_own_options_and_ignores_its_neighbours(signatures, rows):
-    tensors = [{"text": tf.constant([text]), **option_tensors(o, 1)} for text, o in rows]
+    tensors = [task_inputs([text], o) for text, o in rows]
     outputs = signatures["generate"](
-        **{k: tf.concat([t[k] for t in tensors], 0) for k in tensors[0]}
+        **{k: np.concatenate([t[k] for t in tensors]) for k in tensors[0]}
     )
     for index, (text, options) in enumerate(rows):
         (alone,) = TASK.run(signatures, [text], options)
         count = len(alone["texts"])
-        assert [t.decode() for t in outputs["texts"][index, :count].numpy()] == alone["texts"]
-        assert outputs["scores"][index, :count].numpy() == pytest.approx(alone["scores"], abs=1e-5)
+        assert outputs["texts"][index, :count].tolist() == alone["texts"]
+        assert outputs["scores"][index, :count] == pytest.approx(alone["scores"], abs=1e-5)
 
 
 @given(st.integers(0, 999), st.lists(st.text("ab.", min_size=1, max_size=2), max_size=2))
@@ -263,7 +283,7 @@ def test_a_text_ends_with_its_first_stop_string_and_streams_the_same(signatures,
 def test_an_impossible_option_is_refused_in_python_and_in_the_graph(signatures, options, message):
     with pytest.raises(ZooError, match=message):
         GenerateOptions.parse(options)
-    with pytest.raises(ZooError, match=message), translate_graph_errors():
+    with pytest.raises(ZooError, match=message):
         TASK.run(signatures, ["a"], GenerateOptions.model_construct(**options))
 
 

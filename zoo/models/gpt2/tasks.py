@@ -8,6 +8,7 @@ from zoo.decoding.scoring import score_task
 from zoo.decoding.task import generate_task
 from zoo.family import Result, Signatures, Task
 from zoo.models.backbone import SEQUENCES_PER_CALL, TOKENS_PER_CALL, utf8_size
+from zoo.runtime.signatures import task_inputs
 from zoo.settings import Settings, setting
 from zoo.text import TextInput
 
@@ -46,15 +47,13 @@ def _max_request_size(options: WindowOptions) -> float:
 
 
 def _run_embed(signatures: Signatures, texts: list[str], options: EmbedOptions) -> list[Result]:
-    from zoo.export.signatures import task_inputs
-
     outputs = signatures["embed"](**task_inputs(texts, options))
     if options.pooling == "mean":
-        return [{"embedding": vector} for vector in outputs["embedding"].numpy().tolist()]
-    columns = (outputs[name].numpy() for name in ("tokens", "token_embeddings", "count"))
+        return [{"embedding": vector} for vector in outputs["embedding"].tolist()]
+    columns = (outputs[name] for name in ("tokens", "token_embeddings", "count"))
     return [
         {
-            "tokens": [token.decode() for token in tokens[:count]],
+            "tokens": tokens[:count].tolist(),
             # Convert one at a time, because other threads cannot run during `tolist`.
             "embedding": [vector.tolist() for vector in vectors[:count]],
         }

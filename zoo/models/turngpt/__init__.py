@@ -13,7 +13,7 @@ FAMILY = Family(
     tasks={"turns": TURNS, "project": PROJECT},
     headline="balanced_accuracy",
     needs_tensorflow_text=lambda config: True,
-    has_cores=True,
+    has_int8=True,
     read_base=read_base,
     notices=find_notices,
 )

@@ -14,7 +14,7 @@ FAMILY = Family(
     adapt=adapt,
     headline="accuracy",
     needs_tensorflow_text=lambda config: True,
-    has_cores=True,
+    has_int8=True,
     read_base=read_base,
     notices=find_notices,
 )

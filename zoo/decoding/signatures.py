@@ -1,0 +1,212 @@
+"""A generator's signatures: five parts, and the whole loop built from them.
+
+The parts pass on one flat dictionary of arrays. Each takes the entries that `part_inputs` picks,
+and returns those that it adds or changes:
+
+    encode, prefill, select, [step, select]… until every row is `done`, decode
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from zoo.decoding.options import (
+    MAX_SEQUENCES_PER_CALL,
+    MAX_STOP_LENGTH,
+    MAX_STOP_STRINGS,
+    GenerateOptions,
+)
+from zoo.decoding.stops import cut_at_stop, has_stop
+from zoo.runtime.backend import TEXT, Array, Arrays, Backend, Signature
+from zoo.runtime.signatures import check_bounds, option_specs, repeat_options
+
+T = TypeVar("T")
+
+NEVER = -math.inf  # the score of a token or a slot that is ruled out
+
+
+class Generator(Protocol):
+    """The methods that a family supplies for generation. Every array is batch-major."""
+
+    @property
+    def end(self) -> int:
+        """The token that ends a text."""
+
+    @property
+    def banned(self) -> Sequence[int]:
+        """The tokens that must never be generated."""
+
+    def encode(self, text: Array) -> Arrays:
+        """Tokenise [rows] strings into the prompt's arrays.
+
+        "history" holds the ids that repetition is judged against, padded left with -1.
+        If that is not all that the model reads, "size" counts the tokens.
+        """
+
+    def prefill(self, prompt: Arrays, options: Arrays) -> tuple[Array, Arrays]:
+        """Read the prompt. Return the first new token's [rows, vocabulary] logits and the state."""
+
+    def step(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
+        """Feed one token per row. Return the next [rows, vocabulary] logits and the new state."""
+
+    def decode(self, prompt: Arrays, tokens: Array) -> Array:
+        """Convert [rows, texts, steps] tokens, padded with -1, to [rows, texts] strings."""
+
+
+def part_inputs(part: str, arrays: Mapping[str, T], options: type[GenerateOptions]) -> dict[str, T]:
+    """Pick the entries that one of the five parts takes."""
+    prefixes = {
+        "encode": ("text",),
+        "prefill": ("prompt_", *option_specs(options)),
+        "select": ("prompt_", "search_", "logits", *option_specs(options)),
+        "step": ("search_", "state_"),
+        "decode": ("prompt_", "search_", "stop_strings", "num_return_sequences"),
+    }[part]
+    return {name: value for name, value in arrays.items() if name.startswith(prefixes)}
+
+
+def generator_signatures(
+    backend: Backend,
+    generator: Generator,
+    options: type[GenerateOptions],
+    sequences_per_call: int = MAX_SEQUENCES_PER_CALL,
+) -> dict[str, Signature]:
+    """Return the five parts, the whole loop as `generate`, and `serving_default`, by name.
+
+    The family's functions must include `decoder_functions()`. `sequences_per_call` limits rows
+    times beams or samples.
+    """
+    ops, steps = backend.ops, _Steps(backend, generator, options, sequences_per_call)
+    given = {"text": TEXT, **option_specs(options)}
+    specs, parts = dict(given), {}
+    for name in ("encode", "prefill", "select", "step", "decode"):
+        parts[name] = backend.signature(getattr(steps, name), part_inputs(name, specs, options))
+        specs = {**backend.output_specs(parts[name]), **specs}
+
+    def run(arrays: Arrays, *names: str) -> Arrays:
+        for name in names:
+            arrays = {**arrays, **parts[name](**part_inputs(name, arrays, options))}
+        return arrays
+
+    def generate(arrays: Arrays) -> Arrays:
+        arrays = ops.while_loop(
+            lambda arrays: ~ops.reduce_all(arrays["done"]),
+            lambda arrays: run(arrays, "step", "select"),
+            run(arrays, "encode", "prefill", "select"),
+        )
+        return parts["decode"](**part_inputs("decode", arrays, options))
+
+    whole = backend.signature(generate, given)
+
+    def serving_default(arrays: Arrays) -> Arrays:
+        (rows,) = ops.shape(arrays["text"])
+        outputs = whole(**arrays, **repeat_options(ops, options(seed=0), rows))
+        return {name: outputs[name] for name in ("texts", "scores")}
+
+    default = backend.signature(serving_default, {"text": TEXT})
+    return {"serving_default": default, "generate": whole, **parts}
+
+
+class _Steps:
+    """The five parts. A row has a slot for each of its beams or samples: [rows, slots, ...]."""
+
+    def __init__(
+        self, backend: Backend, generator: Generator, options: type[GenerateOptions], limit: int
+    ) -> None:
+        self.backend, self.ops, self.generator = backend, backend.ops, generator
+        self.options, self.sequences_per_call = options, limit
+        self.banned = list(generator.banned)
+
+    def encode(self, arrays: Arrays) -> Arrays:
+        return _add_prefix("prompt", self.generator.encode(arrays["text"]))
+
+    def prefill(self, arrays: Arrays) -> Arrays:
+        checked = self._checked({k: arrays[k] for k in ("prompt_history", "num_beams")}, arrays)
+        arrays = {**arrays, **checked}  # so that nothing large is computed before the checks
+        logits, state = self.generator.prefill(_select_prefix(arrays, "prompt"), arrays)
+        search = self.backend.call("begin", **arrays)
+        slots = self.ops.shape(search["search_parents"])[1]
+        outputs = {"logits": logits, **_add_prefix("state", state)}
+        return {**{k: self.ops.repeat(v[:, None], slots, 1) for k, v in outputs.items()}, **search}
+
+    def select(self, arrays: Arrays) -> Arrays:
+        ops, stops, prompt = self.ops, arrays["stop_strings"], _select_prefix(arrays, "prompt")
+        end, banned = ops.constant(self.generator.end, "int32"), ops.constant(self.banned, "int32")
+        proposed = self.backend.call("propose", **arrays, end=end, banned=banned)
+        tokens = proposed["proposed_tokens"]
+        stopped = ops.cond(
+            ops.reduce_any(stops != ""),
+            lambda: has_stop(ops, self.generator.decode(prompt, tokens), stops),
+            lambda: ops.fill(ops.shape(tokens)[:2], False),
+        )
+        return self.backend.call("advance", **arrays, **proposed, stopped=stopped, end=end)
+
+    def step(self, arrays: Arrays) -> Arrays:
+        ops, parents, state = self.ops, arrays["search_parents"], _select_prefix(arrays, "state")
+        rows, slots = ops.shape(parents)
+        followed = ops.cond(
+            slots > 1,  # with one slot, this would copy the whole state for nothing
+            lambda: {k: ops.gather(v, parents, batch_dims=1) for k, v in state.items()},
+            lambda: state,
+        )
+        logits, after = self.generator.step(
+            ops.reshape(arrays["search_tokens"][:, :, -1], [-1]),
+            {k: ops.reshape(v, [rows * slots, *ops.shape(v)[2:]]) for k, v in followed.items()},
+        )
+        outputs = {"logits": logits, **_add_prefix("state", after)}
+        return {k: ops.reshape(v, [rows, slots, *ops.shape(v)[1:]]) for k, v in outputs.items()}
+
+    def decode(self, arrays: Arrays) -> Arrays:
+        """Decode the finished texts, best first. A row that is not done gives its running ones."""
+        ops, search = self.ops, _select_prefix(arrays, "search")
+        done = ops.reduce_all(search["log_probs"] == NEVER, 1)
+        tokens = ops.where(done[:, None, None], search["finished_tokens"], search["tokens"])
+        kept = ops.sequence_mask(ops.minimum(arrays["num_return_sequences"], ops.shape(tokens)[1]))
+        count, prompt = ops.shape(kept)[1], _select_prefix(arrays, "prompt")
+        tokens = ops.where(kept[..., None], tokens[:, :count], -1)
+        texts = cut_at_stop(ops, self.generator.decode(prompt, tokens), arrays["stop_strings"])
+        return {
+            "texts": ops.where(kept, texts, ""),
+            "scores": ops.where(kept, search["finished_scores"][:, :count], NEVER),
+            "new_tokens": self._count(tokens),
+            "ended": ops.reduce_any(tokens == self.generator.end, 2),
+            "tokens_read": prompt.get("size", self._count(prompt["history"])),
+        }
+
+    def _count(self, tokens: Array) -> Array:
+        return self.ops.reduce_sum(self.ops.cast(tokens >= 0, "int32"), -1)
+
+    def _checked(self, value: Any, options: Arrays) -> Any:
+        """Return `value` once the options have been found valid, alone and together."""
+        ops, sample, beams = self.ops, options["do_sample"], options["num_beams"]
+        returned, stops = options["num_return_sequences"], options["stop_strings"]
+        sequences = ops.shape(beams)[0] * ops.reduce_max(ops.maximum(beams, returned))
+        for condition, message in (
+            (
+                sequences <= self.sequences_per_call,
+                f"Rows times beams or returned sequences can be at most {self.sequences_per_call}.",
+            ),
+            (~sample | (beams == 1), "do_sample and num_beams above 1 exclude each other."),
+            (
+                sample | (returned <= beams),
+                "num_return_sequences needs do_sample, or at least that many num_beams.",
+            ),
+            (
+                (ops.shape(stops)[1] <= MAX_STOP_STRINGS)
+                & (ops.text_length(stops) <= MAX_STOP_LENGTH),
+                f"stop_strings takes up to {MAX_STOP_STRINGS} strings "
+                f"of {MAX_STOP_LENGTH} characters.",
+            ),
+        ):
+            value = ops.checked(value, condition, message)
+        return check_bounds(ops, value, self.options, options)
+
+
+def _add_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}_{name}": value for name, value in arrays.items()}
+
+
+def _select_prefix(arrays: Arrays, prefix: str) -> Arrays:
+    """Return the arrays whose names start with `prefix` and "_", with that start removed."""
+    start = f"{prefix}_"
+    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}

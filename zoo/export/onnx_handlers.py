@@ -1,0 +1,59 @@
+"""Conversions for fused operators, and for the operations that tf2onnx lacks or gets wrong."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+from tf2onnx.utils import make_name
+
+from zoo.layers.fusion import FusedOp
+
+
+def handlers(fused: Mapping[str, FusedOp]) -> dict[str, tuple[Any, list[Any]]]:
+    """Return tf2onnx's `custom_op_handlers`. `fused` has the operators by function name."""
+
+    def fuse(graph: Any, node: Any, *_: Any) -> None:
+        traced_name = node.get_attr_str("f")
+        operator = next(op for name, op in fused.items() if f"_{name}_" in traced_name)
+        node.attr.clear()
+        node.type, node.domain = operator.name, operator.domain
+        for key, value in operator.attributes.items():
+            node.set_attr(key, value)
+
+    table = {
+        "PartitionedCall": fuse,
+        "SelectV2": _select,
+        "Reshape": _reshape,
+        "EnsureShape": _identity,
+        "Log1p": _log1p,
+    }
+    return {name: (handler, []) for name, handler in table.items()}
+
+
+def _select(graph: Any, node: Any, *_: Any) -> None:
+    """Convert to Where. tf2onnx multiplies by the condition, which turns an infinity into NaN."""
+    if graph.get_dtype(node.output[0]) != TensorProto.BOOL:
+        node.type = "Where"
+        return
+    condition, if_true, if_false = node.input  # ONNX Runtime's Where takes no booleans
+    negated = graph.make_node("Not", [condition]).output[0]
+    halves = [graph.make_node("And", pair) for pair in ([condition, if_true], [negated, if_false])]
+    node.type = "Or"
+    graph.replace_inputs(node, [half.output[0] for half in halves])
+
+
+def _reshape(graph: Any, node: Any, *_: Any) -> None:
+    """Convert to a Reshape in which a size of 0 means 0, as it does in TensorFlow."""
+    graph.insert_new_node_on_input(node, "Cast", node.input[1], input_index=1, to=TensorProto.INT64)
+    node.set_attr("allowzero", 1)
+
+
+def _identity(graph: Any, node: Any, *_: Any) -> None:
+    node.type = "Identity"
+
+
+def _log1p(graph: Any, node: Any, *_: Any) -> None:
+    one = graph.make_const(make_name("one"), np.array(1, np.float32)).output[0]
+    node.type = "Log"
+    graph.replace_inputs(node, graph.make_node("Add", [node.input[0], one]).output)

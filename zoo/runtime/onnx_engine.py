@@ -1,0 +1,139 @@
+"""Running a model on ONNX Runtime, with its text processing on NumPy."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import numpy as np
+import onnxruntime
+
+from zoo.errors import ZooError
+from zoo.family import ModelSpec
+from zoo.runtime import numpy_ops
+from zoo.runtime.backend import Array, Arrays, ArraySpec, Backend, Signature
+from zoo.runtime.engine import Engine
+from zoo.tokenizers import tokenizer_class
+
+MAX_DEFAULT_THREADS = 8  # beyond that, memory bandwidth is the limit
+
+_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_run_options: ContextVar[Any] = ContextVar("run_options", default=None)
+
+
+class Graphs(Protocol):
+    """A model's converted functions, wherever they are stored."""
+
+    def graph(self, name: str) -> str | bytes:
+        """Return the path or the contents of a function's ONNX file."""
+
+    def initializers(self, name: str) -> Mapping[str, np.ndarray]:
+        """Return the weights that the function's file names but does not hold."""
+
+
+class Session:
+    """One converted function, ready to run."""
+
+    def __init__(self, graph: str | bytes, weights: Mapping[str, np.ndarray], threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # errors are raised, and need not be printed too
+        options.intra_op_num_threads = threads
+        # Otherwise this session's idle threads would take cores from the next one's.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+        if values:
+            options.add_external_initializers(list(weights), values)
+        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.inputs = {
+            each.name: np.dtype(_DTYPES.get(each.type, each.type[len("tensor(") : -1]))
+            for each in self.session.get_inputs()
+        }
+        self.outputs = [each.name for each in self.session.get_outputs()]
+        # ONNX does not let an output have an input's name.
+        self.output_keys = [name.removeprefix("new_") for name in self.outputs]
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        feed = {name: np.asarray(inputs[name], dtype, "C") for name, dtype in self.inputs.items()}
+        outputs = self.session.run(self.outputs, feed, _run_options.get())
+        return dict(zip(self.output_keys, outputs, strict=True))
+
+
+class OnnxBackend(Backend):
+    """Runs signatures eagerly. A function's session is made at its first call in each process."""
+
+    ops = numpy_ops
+
+    def __init__(self, graphs: Graphs, threads: int | None) -> None:
+        self.graphs, self.threads = graphs, threads or _default_threads()
+        self._sessions: dict[str, Session] = {}
+        self._lock, self._process = threading.Lock(), os.getpid()
+
+    def call(self, name: str, /, **inputs: Array) -> Arrays:
+        if self._process != os.getpid():
+            self._forget_parent()
+        return (self._sessions.get(name) or self._open(name))(inputs)
+
+    def _open(self, name: str) -> Session:
+        with self._lock:
+            if name not in self._sessions:
+                weights = self.graphs.initializers(name)
+                try:
+                    self._sessions[name] = Session(self.graphs.graph(name), weights, self.threads)
+                except Exception as error:  # ONNX Runtime's errors have no other base in common
+                    reason = str(error).partition("\n")[0][:300]
+                    raise ZooError(
+                        f"The model's ONNX graph {name} cannot be loaded: {reason}"
+                    ) from None
+            return self._sessions[name]
+
+    def _forget_parent(self) -> None:
+        """Leave the parent's sessions alone: their threads do not exist in a forked child."""
+        for session in self._sessions.values():
+            # It is never freed, because its destructor would wait for those threads.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+        self._sessions, self._lock, self._process = {}, threading.Lock(), os.getpid()
+
+    def signature(
+        self, run: Callable[[Arrays], Arrays], inputs: Mapping[str, ArraySpec]
+    ) -> Signature:
+        return lambda **arrays: run(arrays)
+
+    def table(self, values: np.ndarray) -> Array:
+        return values
+
+    def tokenizer(self, kind: str, *arguments: Any) -> Any:
+        return tokenizer_class(kind, in_graph=False)(*arguments)
+
+
+class OnnxEngine(Engine):
+    """A model's signatures on ONNX Runtime. `threads` is the most that one call may use."""
+
+    def __init__(self, spec: ModelSpec, graphs: Graphs, threads: int | None = None) -> None:
+        self.backend = OnnxBackend(graphs, threads)
+        self._signatures = spec.signatures(self.backend)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._signatures)
+
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def __getitem__(self, name: str) -> Signature:
+        return self._signatures[name]
+
+    @contextmanager
+    def cancellable(self) -> Iterator[Callable[[], None]]:
+        options = onnxruntime.RunOptions()
+        token = _run_options.set(options)
+        try:
+            yield lambda: setattr(options, "terminate", True)
+        finally:
+            _run_options.reset(token)
+
+
+def _default_threads() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, MAX_DEFAULT_THREADS)
