@@ -15,7 +15,7 @@ from zoo.family import ModelSpec, Result, Task, get_family
 from zoo.inputs import check_input, check_inputs, dataframe_inputs, is_dataframe
 from zoo.runtime.batching import in_batches
 from zoo.runtime.engine import Engine, require_tensorflow
-from zoo.runtime.options import Runtime, RuntimeOptions, check_runtime, split_runtime
+from zoo.runtime.options import Runtime, split_runtime
 from zoo.settings import Settings
 from zoo.storage.folder import ModelFolder, open_folder
 from zoo.storage.manifest import CardText
@@ -95,9 +95,9 @@ class Model(Predictor):
     """
 
     def __init__(
-        self, folder: ModelFolder, runtime: Runtime = "float32", threads: int | None = None
+        self, folder: ModelFolder, runtime: Runtime | None = None, threads: int | None = None
     ) -> None:
-        check_runtime(folder.spec.family, runtime)
+        runtime = folder.choose_runtime(runtime)
         self.folder, self.name, self.runtime, self.threads = folder, folder.name, runtime, threads
         self._other_runtimes: dict[Runtime, Model] = {}
         super().__init__(folder.spec, self._load_engine())
@@ -127,8 +127,8 @@ class Model(Predictor):
         Example:
             zoo.load("segmenter-zh").predict(["今天天气很好"])[0]["words"]
         """
-        runtime, options = split_runtime(options, self.runtime)
-        return Predictor.predict(self.on(runtime), inputs, task, **options)
+        runtime, options = split_runtime(options)
+        return Predictor.predict(self.on(runtime or self.runtime), inputs, task, **options)
 
     def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
         """Yield the text generated for one input, piece by piece. Work stops when iteration does.
@@ -142,8 +142,8 @@ class Model(Predictor):
             for piece in zoo.load("gpt2-imdb").stream("This film", max_new_tokens=20):
                 print(piece, end="")
         """
-        runtime, options = split_runtime(options, self.runtime)
-        return Predictor.stream(self.on(runtime), item, task, **options)
+        runtime, options = split_runtime(options)
+        return Predictor.stream(self.on(runtime or self.runtime), item, task, **options)
 
     def on(self, runtime: Runtime) -> Model:
         """Return the same model on `runtime`. Each runtime is loaded only once."""
@@ -249,7 +249,7 @@ class UnsavedModel(Model):
 def load(
     model: str | os.PathLike[str] | keras.Model,
     *,
-    runtime: Runtime = "float32",
+    runtime: Runtime | None = None,
     threads: int | None = None,
 ) -> Model:
     """Load a model for prediction.
@@ -258,14 +258,15 @@ def load(
         model: A shipped model's name, a model folder's path, or a GPT-2: a checkpoint such as
             hf://owner/name, a keras-nlp preset's name or a keras-nlp object.
         runtime: "float32" or, for a transformer, "int8", which both run on ONNX Runtime, or
-            "savedmodel", which runs on TensorFlow.
+            "savedmodel", which runs on TensorFlow. The default is "float32", except in an int8
+            export.
         threads: The most threads that one call may use on ONNX Runtime. The default is one for
             each core, up to eight.
 
     Example:
         zoo.load("gpt2-imdb").generate(["This film"], max_new_tokens=20)
     """
-    runtime = RuntimeOptions.parse({"runtime": runtime}).runtime
+    runtime, _ = split_runtime({"runtime": runtime})
     if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
         raise ZooError(f"threads must be a whole number from 1 to {MAX_THREADS}.")
     if threads and runtime == "savedmodel":

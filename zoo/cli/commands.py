@@ -23,7 +23,7 @@ from zoo.io import json_values
 from zoo.io.files import file_suffix
 from zoo.io.tables import GRID_KINDS, SHEET_KINDS
 from zoo.io.tfds import PREFIX
-from zoo.runtime.options import Runtime, check_runtime, read_with_runtime, runtime_help
+from zoo.runtime.options import Runtime, read_with_runtime, runtime_help
 from zoo.settings import Settings, TableOptions
 from zoo.storage.card import format_value
 from zoo.storage.folder import open_folder, shipped_names
@@ -93,7 +93,7 @@ def predict(
     task = folder.spec.task(task_name)
     runtime, given = read_with_runtime(assignments, TableOptions, task.options)
     table = TableOptions.parse({k: given.pop(k) for k in TableOptions.model_fields if k in given})
-    check_runtime(folder.spec.family, runtime)
+    runtime = folder.choose_runtime(runtime)
     options = task.options.parse(given)
     if bool(texts) == bool(source):
         raise click.UsageError("Give either TEXT or --input FILE (- for standard input).")

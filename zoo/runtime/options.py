@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from zoo.errors import ZooError
 from zoo.family import Family
 from zoo.settings import Settings, setting
 
@@ -20,26 +19,22 @@ class RuntimeOptions(Settings):
     )
 
 
-def split_runtime(options: Mapping[str, Any], usual: Runtime) -> tuple[Runtime, dict[str, Any]]:
+def split_runtime(
+    options: Mapping[str, Any], usual: Runtime | None = None
+) -> tuple[Runtime | None, dict[str, Any]]:
     """Return the validated `runtime` option, by default `usual`, and the remaining options."""
     rest = dict(options)
-    if "runtime" not in rest:
+    if (runtime := rest.pop("runtime", None)) is None:
         return usual, rest
-    return RuntimeOptions.parse({"runtime": rest.pop("runtime")}).runtime, rest
+    return RuntimeOptions.parse({"runtime": runtime}).runtime, rest
 
 
 def read_with_runtime(
     assignments: Iterable[str], *declared: type[Settings]
-) -> tuple[Runtime, dict[str, Any]]:
-    """Parse `--set` assignments into the runtime and the values of the `declared` settings."""
+) -> tuple[Runtime | None, dict[str, Any]]:
+    """Parse `--set` assignments into the runtime, if any, and the values of the `declared` settings."""
     both: Any = type("Options", (RuntimeOptions, *declared), {})
-    return split_runtime(both.read_assignments(assignments), "float32")
-
-
-def check_runtime(family: Family, runtime: Runtime) -> None:
-    """Raise a ZooError if the family cannot run in `runtime`."""
-    if runtime == "int8" and not family.has_int8:
-        raise ZooError(f"int8 is for the transformers. A {family.name} model runs in float32 only.")
+    return split_runtime(both.read_assignments(assignments))
 
 
 def runtime_help(family: Family) -> dict[str, type[Settings]]:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import platformdirs
 from pydantic import ValidationError
@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from zoo.errors import ZooError, unknown_name
 from zoo.family import CHECKPOINT_FAMILY, ModelSpec, get_family
 from zoo.io.files import write_atomically
+from zoo.runtime.options import Runtime
 from zoo.settings import validation_message
 from zoo.storage.card import render_card
 from zoo.storage.manifest import FORMAT_VERSION, CardText, Manifest, Measurement
@@ -36,6 +37,13 @@ PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = (PACKAGE if (PACKAGE / "saved_models").is_dir() else PACKAGE.parent) / "saved_models"
 
 
+class OnnxManifest(Manifest):
+    """The model.json of an ONNX export."""
+
+    onnx_format_version: int
+    runtime: Literal["float32", "int8"]
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     """An opened model folder: its path, its model.json and its spec. Weights are read on demand."""
@@ -49,8 +57,40 @@ class ModelFolder:
         """Return the model's name, which is the folder's."""
         return self.path.name
 
+    @property
+    def is_onnx_export(self) -> bool:
+        """Say whether `zoo export --format onnx` wrote the folder, which then only predicts."""
+        return isinstance(self.manifest, OnnxManifest)
+
+    @property
+    def runtimes(self) -> tuple[Runtime, ...]:
+        """Return the runtimes that the model can run in, the default first."""
+        if isinstance(self.manifest, OnnxManifest):
+            return (self.manifest.runtime,)
+        if self.spec.family.has_int8:
+            return ("float32", "int8", "savedmodel")
+        return ("float32", "savedmodel")
+
+    def choose_runtime(self, runtime: Runtime | None) -> Runtime:
+        """Return `runtime`, or the default for None. Refuse one that the model cannot run in."""
+        if runtime is None or runtime in self.runtimes:
+            return runtime or self.runtimes[0]
+        if self.is_onnx_export:
+            raise ZooError(
+                f"{self.path} is an ONNX export, which runs in {self.runtimes[0]} only. "
+                f"For {runtime}, use the model folder that it was exported from."
+            )
+        raise ZooError(
+            f"int8 is for the transformers. A {self.spec.family.name} model runs in float32 only."
+        )
+
     def weights(self) -> Weights:
         """Read the model's own weights, which leave out those frozen in its base."""
+        if self.is_onnx_export:
+            raise ZooError(
+                f"{self.path} is an ONNX export, which can only predict. "
+                "Use the model folder that it was exported from."
+            )
         return read_arrays(self.path / WEIGHTS)
 
     def network(self) -> keras.Model:
@@ -129,7 +169,8 @@ def _read_manifest(path: Path) -> Manifest:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
         if version <= FORMAT_VERSION:
-            return Manifest.model_validate(fields)
+            kind = OnnxManifest if "onnx_format_version" in fields else Manifest
+            return kind.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
         reason = validation_message(error) if isinstance(error, ValidationError) else repr(error)
         raise ZooError(f"{path} is damaged ({reason}). Restore it from a copy.") from None
