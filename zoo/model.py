@@ -17,7 +17,7 @@ from zoo.runtime.batching import in_batches
 from zoo.runtime.engine import Engine, require_tensorflow
 from zoo.runtime.options import Runtime, split_runtime
 from zoo.settings import Settings
-from zoo.storage.folder import ModelFolder, open_folder
+from zoo.storage.folder import ModelFolder, OnnxManifest, open_folder
 from zoo.storage.manifest import CardText
 from zoo.storage.saving import save_network
 from zoo.storage.weights import own_weights
@@ -108,10 +108,16 @@ class Model(Predictor):
             from zoo.runtime.tensorflow_engine import load_saved_model
 
             return load_saved_model(path, self.folder.manifest.needs_tensorflow_text)
+        from zoo.export.onnx_export import ExportedGraphs
         from zoo.export.onnx_graphs import FolderGraphs
         from zoo.runtime.onnx_engine import OnnxEngine
 
-        return OnnxEngine(self.folder.spec, FolderGraphs(self.folder), self.threads)
+        folder = self.folder
+        if isinstance(folder.manifest, OnnxManifest):
+            return OnnxEngine(
+                folder.spec, ExportedGraphs(folder.path, folder.manifest), self.threads
+            )
+        return OnnxEngine(folder.spec, FolderGraphs(folder, self.runtime), self.threads)
 
     def predict(
         self, inputs: Iterable[Any], task: str | None = None, **options: Any

@@ -16,7 +16,7 @@ from zoo.cli.terminal import (
     json_option,
     set_option,
 )
-from zoo.export import foreign
+from zoo.export import foreign, onnx_export
 from zoo.export import saved_model as exports
 from zoo.inputs import typed_inputs
 from zoo.io import json_values
@@ -136,9 +136,10 @@ def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
 @click.option(
     "--format",
     "format_name",
-    type=click.Choice(["savedmodel", "keras-nlp", "transformers"]),
+    type=click.Choice(["savedmodel", "onnx", "keras-nlp", "transformers"]),
     default="savedmodel",
-    help="Write a SavedModel that takes strings (the default), or a folder for that library.",
+    help="Write a SavedModel that takes strings (the default), a self-contained folder for ONNX "
+    "Runtime, or a folder for that library.",
 )
 @click.option(
     "--to",
@@ -149,19 +150,24 @@ def _check_output(output: Path, source: Path | None, *, as_table: bool) -> None:
 @click.option(
     "--quantize",
     type=click.Choice(["int8"]),
-    help="Add the network's core as a LiteRT model, for --set runtime=int8.",
+    help="With --format onnx, store a transformer's weights in int8: smaller and faster.",
 )
 def export(model: str, format_name: str, to: Path | None, quantize: Runtime | None) -> None:
     """Export a model, and print the export's path."""
     folder = open_folder(model)
+    if quantize and format_name != "onnx":
+        raise click.UsageError(
+            f"--format {format_name} cannot be quantised. Use --format onnx --quantize int8."
+        )
     if format_name == "savedmodel":
         import_tensorflow_quietly()
         click.echo(exports.export(folder, to or exports.export_home(folder)))
         return
-    if quantize:
-        raise click.UsageError(f"--format {format_name} cannot be quantised. Leave --quantize out.")
     if to is None:
         raise click.UsageError(f"--format {format_name} needs --to, with a new or empty folder.")
     import_tensorflow_quietly()
-    foreign.export(folder, format_name, to)
+    if format_name == "onnx":
+        onnx_export.export(folder, to, quantize or "float32")
+    else:
+        foreign.export(folder, format_name, to)
     click.echo(to)

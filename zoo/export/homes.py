@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from zoo.io.files import reporting_full_disk
+from zoo.errors import ZooError
+from zoo.io.files import reporting_full_disk, scratch_beside
 from zoo.storage.folder import PACKAGE, SHIPPED, ModelFolder, cache_home
 
 SCRATCH, LOCK = ".export", ".export.lock"
@@ -38,3 +39,19 @@ def locked_scratch(directory: Path) -> Iterator[Path]:
             yield directory / SCRATCH
         finally:
             shutil.rmtree(directory / SCRATCH, ignore_errors=True)
+
+
+@contextmanager
+def new_folder(directory: Path) -> Iterator[Path]:
+    """Yield an empty folder that becomes `directory`, which must be new or empty, on success."""
+    target = directory.resolve()
+    if target.exists() and any(target.iterdir()):
+        raise ZooError(f"{directory} is not empty. Give --to a new or empty folder.")
+    scratch = scratch_beside(target)
+    try:
+        with reporting_full_disk(directory):
+            scratch.mkdir(parents=True)
+            yield scratch
+            scratch.rename(target)  # which fails if the folder has gained files meanwhile
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -51,6 +51,7 @@ def _read_fingerprint(version: Path) -> str | None:
 
 def matching_exports(folder: ModelFolder) -> list[Path]:
     """Return the exports of the folder as it is now, newest first. If there is none, build one."""
+    folder.choose_runtime("savedmodel")
     require_tensorflow("A SavedModel")
     wanted, home = fingerprint(folder), export_home(folder)
 
@@ -74,6 +75,7 @@ def matching_exports(folder: ModelFolder) -> list[Path]:
 
 def export(folder: ModelFolder, directory: Path) -> Path:
     """Write the model into `directory`, as its next numbered version, and return that path."""
+    folder.choose_runtime("savedmodel")
     require_tensorflow("A SavedModel")
     with locked_scratch(directory) as scratch:
         return _add_version(folder, directory, scratch)

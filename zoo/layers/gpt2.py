@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from zoo.family import Assets
-from zoo.layers.fusion import converting
+from zoo.layers.fusion import MICROSOFT, FusedOp, converting, fused
 from zoo.layers.lora import LoRADense, normal_initializer
 from zoo.layers.tied import TiedToEmbedding
 from zoo.models.backbone import BackboneConfig
@@ -21,6 +21,18 @@ KeyValueCache = tuple[tf.Tensor, tf.Tensor]
 
 def _layer_norm(name: str, frozen: bool) -> layers.Layer:
     return layers.LayerNormalization(epsilon=1e-5, trainable=not frozen, name=name)
+
+
+def _normalize(norm: layers.LayerNormalization, x: tf.Tensor) -> tf.Tensor:
+    """Apply a built layer normalisation, which ONNX has one operator for."""
+    if not converting():
+        return norm(x)
+
+    def normalize(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
+        return keras.ops.layer_normalization(x, gamma, beta, epsilon=norm.epsilon)
+
+    operator = FusedOp("LayerNormalization", {"epsilon": norm.epsilon})
+    return fused(operator, normalize, x, norm.gamma, norm.beta)
 
 
 def _gelu(x: tf.Tensor) -> tf.Tensor:
@@ -70,7 +82,10 @@ class TokenAndPositionEmbedding(layers.Layer):
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
         """Project [..., size] hidden states onto the token table, giving [..., vocabulary]."""
-        return tf.matmul(hidden, self.table, transpose_b=True)
+        product = functools.partial(tf.matmul, transpose_b=True)
+        if hidden.shape.rank != 2:
+            return product(hidden, self.table)
+        return fused(FusedOp("Gemm", {"transB": 1}), product, hidden, self.table)
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -148,7 +163,7 @@ class DecoderBlock(layers.Layer):
         weights, [rows, heads, steps, keys].
         """
         rows, head_dim = tf.shape(x)[0], self.size // self.heads
-        qkv = self.qkv(self.attention_norm(_flatten_steps(x)))
+        qkv = self.qkv(_normalize(self.attention_norm, _flatten_steps(x)))
         qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, head_dim])
         queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
         if past is not None:
@@ -163,7 +178,8 @@ class DecoderBlock(layers.Layer):
 
     def _residual_and_mlp(self, x: tf.Tensor, attended: tf.Tensor, training: bool) -> tf.Tensor:
         x += self.dropout(self.attention_output(attended), training=training)
-        inner = _gelu(self.mlp_input(self.mlp_norm(x)))
+        inner = self.mlp_input(_normalize(self.mlp_norm, x))
+        inner = fused(FusedOp("FastGelu", domain=MICROSOFT), _gelu, inner)
         return x + self.dropout(self.mlp_output(inner), training=training)
 
 
@@ -246,7 +262,7 @@ class Backbone:
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
         """Apply the last norm to [n, size] hidden states, and return [n, vocabulary] logits."""
-        return self.embedding.logits(self.norm(hidden))
+        return self.embedding.logits(_normalize(self.norm, hidden))
 
     def connect(self, embedded: Any) -> Any:
         """Apply dropout and the blocks, but not the last norm, in a functional model.

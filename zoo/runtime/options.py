@@ -32,7 +32,7 @@ def split_runtime(
 def read_with_runtime(
     assignments: Iterable[str], *declared: type[Settings]
 ) -> tuple[Runtime | None, dict[str, Any]]:
-    """Parse `--set` assignments into the runtime, if any, and the values of the `declared` settings."""
+    """Parse `--set` assignments into the runtime, if any, and the `declared` settings' values."""
     both: Any = type("Options", (RuntimeOptions, *declared), {})
     return split_runtime(both.read_assignments(assignments))
 

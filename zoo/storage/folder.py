@@ -182,13 +182,18 @@ def _read_manifest(path: Path) -> Manifest:
 
 def write_folder(path: Path, spec: ModelSpec, weights: Weights, about: CardText) -> None:
     """Write a model folder: assets, notices, weights, card and model.json, each atomically."""
+    write_files(path, spec, weights)
+    # The manifest comes last, so that a folder with one has every file that it names.
+    write_manifest(path, spec, about)
+
+
+def write_files(path: Path, spec: ModelSpec, weights: Weights) -> None:
+    """Write a model folder's assets, notices and weights."""
     path.mkdir(parents=True, exist_ok=True)
     for name, content in spec.assets.items():
         write_atomically(path / name, content)
     write_notices(path, spec)
     write_arrays(path / WEIGHTS, weights)
-    # The manifest comes last, so that a folder with one has every file that it names.
-    write_manifest(path, spec, about)
 
 
 def write_manifest(
@@ -204,5 +209,10 @@ def write_manifest(
         needs_tensorflow_text=spec.family.needs_tensorflow_text(spec.config),
         metrics=list(metrics),
     )
-    write_atomically(path / "README.md", render_card(path.resolve().name, manifest).encode())
+    write_description(path, path.resolve().name, manifest)
+
+
+def write_description(path: Path, name: str, manifest: Manifest) -> None:
+    """Write the card of the model `name`, and then `manifest` as its model.json."""
+    write_atomically(path / "README.md", render_card(name, manifest).encode())
     write_atomically(path / MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
