@@ -31,19 +31,20 @@ def create_app(
     allowed_hosts: Collection[str] = (),
     token: str | None = None,
     queue_size: int = QUEUE_SIZE,
-    runtime: Runtime = "float32",
-    before_loading: Callable[[], None] = lambda: None,
+    runtime: Runtime | None = None,
+    before_loading: Callable[[], object] = lambda: None,
 ) -> Flask:
     """Create a Flask app that serves `models`.
 
     Args:
         models: Names, folders or `zoo.Model` objects. Names and folders load in the background, and
-            are watched for new exports.
+            are watched for new versions.
         local_only: Whether to refuse any Host header but loopback and `allowed_hosts`.
         allowed_hosts: Other host names to accept, such as one that a proxy passes on.
         token: The bearer token that API requests must carry, if any.
         queue_size: How many requests each model can have running or waiting.
-        runtime: "float32" or "int8", for transformers that are given as names or folders.
+        runtime: "savedmodel", "float32" or "int8", for the names and folders. The default is the
+            SavedModel where it can run, and otherwise ONNX Runtime.
         before_loading: A function that the loading thread calls before it loads any model.
 
     Example:

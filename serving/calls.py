@@ -19,8 +19,8 @@ from serving.registry import ServedModel
 from serving.versions import Version
 from zoo.errors import unknown_name
 from zoo.family import Completion, Task
-from zoo.model import translate_graph_errors
 from zoo.runtime.batching import in_batches
+from zoo.runtime.engine import Engine
 from zoo.settings import Settings
 
 
@@ -60,9 +60,9 @@ class Call:
             raise ServiceUnavailable(f"The queue of {name} is full. Try again.", retry_after=1)
         g.batcher = self.served.batcher
 
-    def wait_for(self, queue: str, job: Job) -> list[Any]:
-        """Run `job` in the named queue and return its results. It stops if the client leaves."""
-        job.abandoned, job.cancellable = self._client_left, self.version.cancellable
+    def wait_for(self, queue: str, job: Job, engine: Engine) -> list[Any]:
+        """Run `job`, which calls `engine`, in the named queue. It stops if the client leaves."""
+        job.abandoned, job.cancellable = self._client_left, engine.cancellable
         return self.served.batcher.run(queue, job)
 
     def run(
@@ -73,12 +73,12 @@ class Call:
         Concurrent requests may share a batch. A large request queues again for each of its batches.
         """
         task = replace(task, length=partial(input_size, task))
-        signatures = LimitedSignatures(self.version.signatures, task)
+        engine = self.version.signatures
+        signatures = LimitedSignatures(engine, task)
 
         def run_batch(items: list[Any]) -> list[Any]:
             self._batch_rows.observe(len(items))
-            with translate_graph_errors():
-                return in_batches(task, items, lambda batch: function(signatures, batch, options))
+            return in_batches(task, items, lambda batch: function(signatures, batch, options))
 
         key = self.version, function, options.model_dump()
 
@@ -87,7 +87,7 @@ class Call:
             # Jobs are joined only as far as one call can hold them.
             rows = min(task.batch_rows, task.batch_cells // max(*lengths, 1))
             cost = estimate_cost(task, len(batch), sum(lengths), options)
-            return self.wait_for(task.summary, Job(run_batch, batch, key, rows, cost))
+            return self.wait_for(task.summary, Job(run_batch, batch, key, rows, cost), engine)
 
         return in_batches(task, inputs, enqueue)
 
@@ -97,19 +97,19 @@ class Call:
         Concurrent streams take turns, one piece each. The first piece's cost includes the prompt.
         """
         assert task.stream
-        pieces = task.stream(self.version.signatures, item, options)
+        engine = self.version.signatures
+        pieces = task.stream(engine, item, options)
 
         def advance(_: list[Any]) -> list[Any]:
             try:
-                with translate_graph_errors():
-                    return [next(pieces)]
+                return [next(pieces)]
             except StopIteration as stop:
                 return [stop.value]
 
         cost = input_size(task, item)
         with closing(pieces):  # an error's traceback would keep its tensors until a collection
             while True:
-                (piece,) = self.wait_for("streams", Job(advance, [item], cost=cost))
+                (piece,) = self.wait_for("streams", Job(advance, [item], cost=cost), engine)
                 if not isinstance(piece, str):
                     return piece
                 yield piece

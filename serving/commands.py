@@ -15,7 +15,8 @@ from serving.app import QUEUE_SIZE, create_app
 from serving.routes.monitoring import log_requests_to
 from serving.server import Server
 from zoo import ZooError
-from zoo.cli.terminal import import_tensorflow_quietly, set_option
+from zoo.cli.terminal import set_option
+from zoo.runtime.engine import require_tensorflow
 from zoo.runtime.options import RuntimeOptions
 from zoo.storage.folder import shipped_names
 
@@ -63,9 +64,13 @@ def serve(
 ) -> None:
     """Serve models over HTTP: those named, or every shipped one.
 
-    --set runtime=int8 runs the transformers among them in int8.
+    The SavedModel answers by default, and ONNX Runtime where none can run. --set runtime=float32
+    chooses ONNX Runtime, and runtime=int8 also runs the transformers in int8.
     """
-    runtime = RuntimeOptions.parse(RuntimeOptions.read_assignments(assignments)).runtime
+    given = RuntimeOptions.read_assignments(assignments)
+    runtime = RuntimeOptions.parse(given).runtime if given else None
+    if runtime == "savedmodel":
+        require_tensorflow("A SavedModel")
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise ZooError("The API token goes in a header, so it must be printable ASCII.")
@@ -77,11 +82,6 @@ def serve(
     # With only one thread per core, a large model's operations would block a small model's.
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(16, os.cpu_count() or 1)))
     listening = threading.Event()
-
-    def before_loading() -> None:
-        listening.wait()
-        import_tensorflow_quietly()
-
     app = create_app(
         models or shipped_names(),
         local_only=is_loopback(host),
@@ -89,7 +89,7 @@ def serve(
         token=token,
         queue_size=queue_size,
         runtime=runtime,
-        before_loading=before_loading,
+        before_loading=listening.wait,
     )
     server = Server(app, host, port)
     # TensorFlow's import silences descriptor 2 for some seconds, while requests are being logged.
@@ -102,7 +102,7 @@ def serve(
     log.info("Serving on %s while the models load. Ctrl-C stops it.", server.address)
     listening.set()
     server.run(lambda: bool(stopping))
-    os._exit(0)  # a model may still be loading, and TensorFlow cannot be stopped in a thread
+    os._exit(0)  # a model may still be loading, and an engine cannot be stopped in a thread
 
 
 def _catch_signals() -> list[int]:

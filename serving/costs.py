@@ -59,7 +59,7 @@ class LimitedSignatures(Signatures):
         assert limit
         options = dict(self.task.options.model_construct())
         for name in inputs.keys() & {"num_beams", "num_return_sequences", "max_new_tokens"}:
-            options[name] = int(inputs[name].numpy().max())
+            options[name] = int(inputs[name].max())
         rows, width = len(next(iter(inputs.values()))), sequences_per_input(options)
         new = options.get("max_new_tokens", 0)
         if "search_tokens" in inputs:  # in a later decoding step, the client chooses the shapes

@@ -1,4 +1,4 @@
-"""The model registry, which loads models in the background and switches to their new exports."""
+"""The model registry, which loads models in the background and switches to their new versions."""
 
 import gc
 import logging
@@ -11,22 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from serving.batching import DynamicBatcher
-from serving.versions import Version, load_version
+from serving.versions import Version, load_export, warm_up
 from zoo import Model, ZooError
 from zoo.errors import unknown_name
-from zoo.export.saved_model import (
-    DESCRIPTION,
-    add_int8,
-    export_home,
-    is_current,
-    matching_exports,
-    versions,
-)
+from zoo.export.homes import export_home
+from zoo.export.saved_model import DESCRIPTION, matching_exports, versions
 from zoo.family import ModelSpec
+from zoo.runtime.engine import has_tensorflow
 from zoo.runtime.options import Runtime
 from zoo.storage.folder import (
     MANIFEST,
     WEIGHTS,
+    ModelFolder,
     open_folder,
     path_of,
     read_description,
@@ -44,16 +40,23 @@ ModelOrName = Model | str | os.PathLike[str]
 
 
 class ServedModel:
-    """A model's name, batcher and current version. A request keeps the version it started with."""
+    """A model's name, batcher and current version. A request keeps the version it started with.
 
-    def __init__(self, source: ModelOrName, queue_size: int, runtime: Runtime) -> None:
+    On TensorFlow, the versions are the model's numbered exports. On ONNX Runtime, they count from
+    1, and each change of the folder's weights or settings makes the next.
+    """
+
+    def __init__(self, source: ModelOrName, queue_size: int, runtime: Runtime | None) -> None:
         self.batcher, self.runtime = DynamicBatcher(queue_size), runtime
         self.error = ""  # why it could not load
         self.other_versions: dict[int, str] = {}  # each one's error, or "" if it had none
         self.current: Version | None = None
-        self.retired: weakref.WeakSet[object] = weakref.WeakSet()  # exports still in memory
+        self.retired: list[weakref.ref[Version]] = []  # those that may still take memory
+        self._export: Path | None = None  # the served one, on TensorFlow
         self._description: tuple[Manifest, ModelSpec] | None = None
         self._seen: dict[Path, object] = {}
+        self._last_scan: object = None  # of the folder's own files
+        self._last_tried: object = None  # the same, when they were last loaded
         self._tried_at = -RETRY_SECONDS
         if isinstance(source, Model):
             self.name, self.current, self.export_dirs = source.name, Version.of(source), []
@@ -94,10 +97,15 @@ class ServedModel:
         return on_base, weights.stat().st_size if weights.is_file() else 0
 
     def refresh(self) -> None:
+        """Switch to a new version, if there is one that loads."""
+        if self._export:
+            self._refresh_export(self._export)
+        else:
+            self._refresh_folder()
+
+    def _refresh_export(self, now: Path) -> None:
         """Switch to a new export, or to an older one if the served export has been deleted."""
-        assert self.current
-        found, changed = self._scan_exports()
-        now, number = self.current.path, self.current.number
+        (found, changed), number = self._scan_exports(), int(now.name)
         # The versions in a folder and those in the cache are numbered separately.
         fresh = [path for path in changed if path.parent != now.parent or found[path] >= number]
         if now not in found:
@@ -108,32 +116,81 @@ class ServedModel:
             ]
         self._load_first_working(sorted(fresh, key=found.__getitem__, reverse=True))
 
+    def _refresh_folder(self) -> None:
+        """Load the folder again once its files have changed, and have then rested for a scan."""
+        assert self.current
+        number = self.current.number + 1
+        # After a failure, any file may be the one that was missing.
+        failed = bool(self.other_versions.get(number))
+        before, self._last_scan = self._last_scan, self._scan_folder(whole=failed)
+        if self._last_scan != before or self._last_scan == self._last_tried:
+            return
+        self._last_tried, scanned = self._last_scan, self._scan_folder()
+        try:
+            self._load_folder(open_folder(self.source), number)
+            self._last_tried = scanned
+        except Exception as error:
+            self._record_failure(number, self.export_dirs[0], error)
+
     def start(self) -> None:
         """Try to load the first version. After a failure, retry only on a change or a timeout."""
-        if not self._scan_exports()[1] and time.monotonic() - self._tried_at < RETRY_SECONDS:
+        tried, self._last_tried = self._last_tried, self._scan_folder()
+        changed = self._scan_exports()[1] or tried != self._last_tried
+        if not changed and time.monotonic() - self._tried_at < RETRY_SECONDS:
             return
-        home, before = self.export_dirs[0], self.error
+        before = self.error
         try:
-            paths = [] if (home / MANIFEST).exists() else list(versions(home))
-            if not paths:
-                folder = open_folder(self.source)
-                self.export_dirs = list(dict.fromkeys([folder.path, export_home(folder)]))
-                paths = matching_exports(folder)
-                self._scan_exports()
-            self._load_first_working(paths)
-            self.error = "" if self.current else self.other_versions[int(paths[0].name)]
+            self._load_first_version()
+            self.error = ""
         except Exception as error:  # nothing that one model does may stop the others
             self.error = _error_message(error)
             if self.error != before:
                 log.error("%s cannot be served: %s", self.name, self.error)
         self._tried_at = time.monotonic()
 
+    def _load_first_version(self) -> None:
+        """Load a folder of exports alone, or a model folder on its runtime. Raise if that fails."""
+        home = self.export_dirs[0]
+        if (home / MANIFEST).exists() or not (paths := list(versions(home))):
+            folder = open_folder(self.source)
+            self.export_dirs = list(dict.fromkeys([folder.path, export_home(folder)]))
+            if self._runtime_for(folder) != "savedmodel":
+                return self._load_folder(folder, 1)
+            paths = matching_exports(folder)
+            self._scan_exports()
+        elif self.runtime not in (None, "savedmodel"):
+            log.warning("%s holds only SavedModels, and so it runs on TensorFlow.", home)
+        self._load_first_working(paths)
+        if not self.current:
+            raise ZooError(self.other_versions[int(paths[0].name)])
+
+    def _runtime_for(self, folder: ModelFolder) -> Runtime:
+        """Return the runtime that was asked for or, by default, the SavedModel if it can run."""
+        if self.runtime is None and has_tensorflow() and "savedmodel" in folder.runtimes:
+            return "savedmodel"
+        if self.runtime is None or (self.runtime == "int8" and not folder.spec.family.has_int8):
+            return folder.runtimes[0]
+        return self.runtime
+
+    def _load_folder(self, folder: ModelFolder, number: int) -> None:
+        """Serve the folder as it is now, on ONNX Runtime."""
+        model = Model(folder, self._runtime_for(folder))
+        warm_up(model)
+        self._read_description()
+        self._switch_to(Version.of(model, number))
+
+    def _scan_folder(self, whole: bool = False) -> object:
+        """Return the sizes and times of the files that decide the answers, or of all files."""
+        home = self.export_dirs[0]
+        assets = self._description[0].assets if self._description else []
+        return _file_stats(home.rglob("*") if whole else (home / n for n in (MANIFEST, WEIGHTS, *assets)))
+
     def _scan_exports(self) -> tuple[dict[Path, int], list[Path]]:
         """Return the exports' version numbers by path, and the paths changed since last time."""
         found = {
             path: number for home in self.export_dirs for path, number in versions(home).items()
         }
-        before, self._seen = self._seen, {path: _file_stats(path) for path in found}
+        before, self._seen = self._seen, {path: _file_stats(path.rglob("*")) for path in found}
         self._read_description()
         return found, [path for path in found if before.get(path) != self._seen[path]]
 
@@ -145,42 +202,36 @@ class ServedModel:
             if path := next((p for p in (home / MANIFEST, *exports) if p.is_file()), None):
                 self._description = read_description(path)
 
-    def _quantise(self, path: Path) -> None:
-        """Add the int8 runtime to an export, if it is wanted and the folder has its weights."""
-        if self.runtime == "int8" and (self.export_dirs[0] / MANIFEST).exists():
-            folder = open_folder(self.export_dirs[0])
-            if folder.spec.family.has_int8 and is_current(folder, path):
-                add_int8(folder, path)
-                self._seen[path] = _file_stats(path)
-
     def _load_first_working(self, paths: list[Path]) -> None:
         """Serve the first export in `paths` that loads, and record the errors of earlier ones."""
         for path in paths:
             try:
-                self._quantise(path)
-                version = load_version(path, self.runtime)
+                version = load_export(path)
             except Exception as error:  # TensorFlow raises many kinds for a damaged export
-                reason = f"{path} does not load: {_error_message(error)}"
-                if self.other_versions.get(int(path.name)) != reason:
-                    log.error("%s: %s", self.name, reason)
-                self.other_versions = {**self.other_versions, int(path.name): reason}
+                self._record_failure(int(path.name), path, error)
                 continue
-            other_versions = {
-                **self.other_versions,
-                **({self.current.number: ""} if self.current else {}),
-            }
-            other_versions.pop(version.number, None)
-            if self.current:
-                self.retired.add(self.current.loaded)
-            self.current, self.other_versions = version, other_versions
-            log.info("%s is available, at version %d.", self.name, version.number)
-            return
+            self._export = path
+            return self._switch_to(version)
+
+    def _record_failure(self, number: int, path: Path, error: Exception) -> None:
+        reason = f"{path} does not load: {_error_message(error)}"
+        if self.other_versions.get(number) != reason:
+            log.error("%s: %s", self.name, reason)
+        self.other_versions = {**self.other_versions, number: reason}
+
+    def _switch_to(self, version: Version) -> None:
+        others = {**self.other_versions, **({self.current.number: ""} if self.current else {})}
+        others.pop(version.number, None)
+        if self.current:
+            self.retired.append(weakref.ref(self.current))
+        self.current, self.other_versions = version, others
+        log.info("%s is available, at version %d.", self.name, version.number)
 
 
-def _file_stats(export: Path) -> object:
-    """Return the export's file sizes and times, so that a half-copied export is tried again."""
+def _file_stats(paths: Iterable[Path]) -> object:
+    """Return the files' sizes and times, so that a half-copied model is tried again."""
     with suppress(OSError):
-        return sorted((str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in export.rglob("*"))
+        return sorted((str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.exists())
     return None
 
 
@@ -191,15 +242,15 @@ def _error_message(error: Exception) -> str:
 class Registry:
     """Holds the served models by name, and keeps them loaded and up to date."""
 
-    def __init__(self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime) -> None:
+    def __init__(self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime | None) -> None:
         self.models: dict[str, ServedModel] = {}
         self.closed = threading.Event()
         for served in (ServedModel(source, queue_size, runtime) for source in sources):
             if self.models.setdefault(served.name, served) is not served:
                 raise ZooError(f"Two models are named {served.name!r}. Rename one's folder.")
 
-    def watch(self, before_loading: Callable[[], None]) -> None:
-        """Start a thread that loads the models, and another that polls for new exports.
+    def watch(self, before_loading: Callable[[], object]) -> None:
+        """Start a thread that loads the models, and another that polls for new versions.
 
         They are separate so that a slow download delays no other model's new version. The loading
         thread calls `before_loading` first.
@@ -210,9 +261,9 @@ class Registry:
             threading.Thread(
                 target=self._load_all, args=(before_loading, watched), daemon=True
             ).start()
-            threading.Thread(target=self._poll_exports, args=(watched,), daemon=True).start()
+            threading.Thread(target=self._poll_versions, args=(watched,), daemon=True).start()
 
-    def _load_all(self, before_loading: Callable[[], None], waiting: list[ServedModel]) -> None:
+    def _load_all(self, before_loading: Callable[[], object], waiting: list[ServedModel]) -> None:
         """Call `before_loading`, then retry until every model loads or the registry closes."""
         before_loading()
         while waiting and not self.closed.is_set():
@@ -222,13 +273,14 @@ class Registry:
             waiting = [served for served in waiting if not served.current]
             self.closed.wait(POLL_SECONDS)
 
-    def _poll_exports(self, watched: list[ServedModel]) -> None:
-        """Switch loaded models to their new exports, until the registry closes."""
+    def _poll_versions(self, watched: list[ServedModel]) -> None:
+        """Switch loaded models to their new versions, until the registry closes."""
         while not self.closed.wait(POLL_SECONDS):
             for served in watched:
                 if served.current:
                     with suppress(OSError):
                         served.refresh()
-            # An export's functions form cycles, and Python seldom looks for those by itself.
-            if any(served.retired for served in watched):
-                gc.collect()
+                if served.retired:
+                    served.retired = [version for version in served.retired if version()]
+                    # An engine's functions form cycles, which Python seldom looks for by itself.
+                    gc.collect()

@@ -12,16 +12,13 @@ VALUES_PER_SLICE = 50_000
 MAX_BUFFERED_BYTES = 2**20  # a longer answer is sent as it is encoded, without a Content-Length
 
 
-def _to_builtin(value: np.ndarray | np.generic | bytes) -> Any:
-    """Convert bytes to a string, or a NumPy value to Python numbers and lists, for JSON."""
-    return value.decode() if isinstance(value, bytes) else value.tolist()
-
-
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_to_builtin).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=lambda array: array.tolist()
+).encode
 
 
 def json_response(value: Any) -> Response:
-    """Return `value` as JSON, streamed if large. It may hold NumPy arrays and UTF-8 bytes."""
+    """Return `value` as JSON, streamed if large. It may hold NumPy arrays."""
     pieces = (piece.encode() for piece in itertools.chain(_encode_in_slices(value), "\n"))
     start = bytearray()
     for piece in pieces:

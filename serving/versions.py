@@ -1,71 +1,104 @@
-"""Loading one version of a model's export, and warming it up."""
+"""Loading one version of a model on either engine, and warming it up."""
 
-import functools
+from __future__ import annotations
+
+import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from zoo import Model, ZooError
-from zoo.export.saved_model import DESCRIPTION, INT8, load_export
-from zoo.family import ModelSpec, Signatures, Task
+from zoo.export.saved_model import DESCRIPTION
+from zoo.family import ModelSpec, Task
 from zoo.model import Predictor
-from zoo.runtime.options import Runtime
-from zoo.runtime.tensorflow_internals import cancellable
+from zoo.runtime.engine import Engine, require_tensorflow
 from zoo.storage.folder import MANIFEST, read_description
 from zoo.storage.manifest import Manifest
 
+if TYPE_CHECKING:
+    from zoo.runtime.tensorflow_engine import TensorFlowEngine
 
-@dataclass(frozen=True, eq=False)
+
+class SavedModel:
+    """A loaded SavedModel, with its SignatureDefs by name in TensorFlow Serving's JSON format."""
+
+    def __init__(self, path: Path, signatures: Any) -> None:
+        from google.protobuf.json_format import MessageToDict
+        from tensorflow.core.protobuf import saved_model_pb2
+
+        self.signatures: TensorFlowEngine = signatures
+        # They are read now, because the files may be deleted while it serves.
+        saved = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes())
+        self.signature_defs = {
+            name: MessageToDict(
+                each, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+            )
+            for name, each in saved.meta_graphs[0].signature_def.items()
+        }
+
+    def input_specs(self, name: str) -> dict[str, Any]:
+        """Return the `TensorSpec` of each input of the signature `name`."""
+        return self.signatures.traced[name].structured_input_signature[1]
+
+
 class Version:
-    """One numbered export, loaded in memory, with its manifest and spec."""
+    """One version of a model, loaded in memory.
 
-    path: Path
-    manifest: Manifest
-    spec: ModelSpec
-    loaded: Any  # has the signatures, and owns their variables
-    created: int = field(default_factory=lambda: int(time.time()))
+    Args:
+        number: The version's number.
+        manifest: The contents of its model.json.
+        spec: Its family and settings.
+        signatures: The engine that answers every route but TensorFlow Serving's.
+        load_saved_model: Gives the SavedModel for those routes, when one first needs it.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        manifest: Manifest,
+        spec: ModelSpec,
+        signatures: Engine,
+        load_saved_model: Callable[[], SavedModel],
+    ) -> None:
+        self.number, self.manifest, self.spec, self.signatures = number, manifest, spec, signatures
+        self.created = int(time.time())
+        self._load_saved_model, self._lock = load_saved_model, threading.Lock()
+        self._saved_model: SavedModel | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Version":
-        """Wrap a `zoo.Model` as a version."""
-        return cls(model.export_path, model.folder.manifest, model.spec, model)
+    def of(cls, model: Model, number: int = 1) -> Version:
+        """Wrap a `zoo.Model` as a version. One that runs a SavedModel has that export's number."""
+        if model.runtime == "savedmodel":
+            number = int(model.export_path.name)
+        folder = model.folder
 
-    @property
-    def number(self) -> int:
-        """Return the version number, which is the name of the export's folder."""
-        return int(self.path.name)
+        def load_saved_model() -> SavedModel:
+            instead = f"Post to /api/{model.name}/{next(iter(model.spec.tasks))}"
+            if "savedmodel" not in folder.runtimes:
+                raise ZooError(
+                    f"This route answers from a SavedModel, and {model.name} is an ONNX export. "
+                    f"{instead}, or serve the model that it was exported from."
+                )
+            require_tensorflow(f"{instead}. This route answers from a SavedModel, and so")
+            loaded = model.on("savedmodel")
+            return SavedModel(loaded.export_path, loaded.signatures)
 
-    @property
-    def signatures(self) -> Signatures:
-        """Return the export's callable signatures by name."""
-        return self.loaded.signatures
+        return cls(number, folder.manifest, model.spec, model.signatures, load_saved_model)
 
-    def cancellable(self) -> AbstractContextManager[Callable[[], None]]:
-        """Return a context manager that yields a function to cancel signature calls inside it."""
-        return cancellable()
-
-    @functools.cached_property
-    def signature_defs(self) -> dict[str, Any]:
-        """Return the SignatureDefs by name, in TensorFlow Serving's JSON format."""
-        from google.protobuf.json_format import MessageToDict
-        from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-
-        graph = SavedModel.FromString((self.path / "saved_model.pb").read_bytes()).meta_graphs[0]
-        json_options = {
-            "always_print_fields_with_no_presence": True,
-            "preserving_proto_field_name": True,
-        }
-        return {
-            name: MessageToDict(each, **json_options) for name, each in graph.signature_def.items()
-        }
+    def saved_model(self) -> SavedModel:
+        """Return the version's SavedModel. The first call may have to build and load it."""
+        with self._lock:
+            self._saved_model = self._saved_model or self._load_saved_model()
+            return self._saved_model
 
 
-def load_version(path: Path, runtime: Runtime) -> Version:
-    """Load an export and warm up each task, because a signature's first call takes seconds."""
-    import tensorflow as tf
+def load_export(path: Path) -> Version:
+    """Load a numbered SavedModel export as a version, and warm it up."""
+    require_tensorflow("A SavedModel")
+    from zoo.runtime.tensorflow_engine import load_saved_model
 
     description_path = next(
         (p for p in (path / DESCRIPTION, path.parent / MANIFEST) if p.is_file()), None
@@ -73,21 +106,21 @@ def load_version(path: Path, runtime: Runtime) -> Version:
     if description_path is None:
         raise ZooError(f"{path} has no {DESCRIPTION}. Write it anew with `zoo export`.")
     manifest, spec = read_description(description_path)
-    runtime = runtime if spec.family.has_int8 else "float32"
-    if runtime == "int8" and not (path / INT8).exists():
-        raise ZooError("it has no int8 runtime. Write it anew with `zoo export --quantize int8`.")
-    version = Version(path, manifest, spec, load_export(manifest, path, runtime))
-    _ = version.signature_defs  # read now, because the files may be deleted while it serves
-    model = Predictor(spec, version.signatures)
-    for name, task in spec.tasks.items():
+    saved = SavedModel(path, load_saved_model(path, manifest.needs_tensorflow_text))
+    warm_up(Predictor(spec, saved.signatures))
+    texts = dict.fromkeys(saved.input_specs("serving_default"), np.array(["a"], object))
+    saved.signatures["serving_default"](**texts)
+    return Version(int(path.name), manifest, spec, saved.signatures, lambda: saved)
+
+
+def warm_up(model: Predictor) -> None:
+    """Run each task, because the first call of a signature can take seconds."""
+    for name, task in model.spec.tasks.items():
         for options in _warm_up_options(task):
             model.predict(task.examples[:1], name, **options)
         if task.stream:
             single = {"num_beams": 1, "num_return_sequences": 1, "max_new_tokens": 2}
             list(model.stream(task.examples[0], name, **single))
-    default: Any = version.signatures["serving_default"]
-    default(**dict.fromkeys(default.structured_input_signature[1], tf.constant(["a"])))
-    return version
 
 
 def _warm_up_options(task: Task) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Generator, Iterator, Sequence
 from typing import Annotated, Any
 
+import numpy as np
 from flask import Blueprint, Response
 from pydantic import BaseModel, Field
 
@@ -155,11 +156,9 @@ def completions() -> Response:
 
 def _count_only(signatures: Signatures, prompts: list[str], options: Any) -> list[Completion]:
     """Return empty completions with each prompt's token count, as `max_tokens=0` asks."""
-    import tensorflow as tf
-
-    prompt = signatures["encode"](text=tf.constant(prompts))
-    sizes = (prompt["prompt_history"].numpy() >= 0).sum(1)
-    sizes = prompt["prompt_size"].numpy() if "prompt_size" in prompt else sizes
+    prompt = signatures["encode"](text=np.array(prompts, object))
+    sizes = (prompt["prompt_history"] >= 0).sum(1)
+    sizes = prompt["prompt_size"] if "prompt_size" in prompt else sizes
     n = options.num_return_sequences
     return [Completion([""] * n, [0.0] * n, [0] * n, [False] * n, int(size)) for size in sizes]
 

@@ -1,4 +1,7 @@
-"""TensorFlow Serving's REST API: status, metadata, and `:predict` in row and columnar form."""
+"""TensorFlow Serving's REST API: status, metadata, and `:predict` in row and columnar form.
+
+Metadata and `:predict` come from the SavedModel, whichever engine answers the other routes.
+"""
 
 from typing import Any, NoReturn
 
@@ -17,8 +20,7 @@ from serving.versions import Version
 from zoo import ZooError
 from zoo.decoding.options import MAX_NEW_TOKENS, MAX_NGRAM, MAX_SEQUENCES
 from zoo.errors import unknown_name
-from zoo.family import Task
-from zoo.model import translate_graph_errors
+from zoo.family import ModelSpec, Task
 from zoo.settings import Settings
 
 routes = Blueprint("tf_serving", __name__, url_prefix="/v1/models")
@@ -78,7 +80,7 @@ def metadata(name: str, number: int | None = None) -> dict[str, Any]:
     _check_version(name, version, number)
     return {
         "model_spec": {"name": name, "signature_name": "", "version": str(version.number)},
-        "metadata": {"signature_def": {"signature_def": version.signature_defs}},
+        "metadata": {"signature_def": {"signature_def": version.saved_model().signature_defs}},
     }
 
 
@@ -97,21 +99,21 @@ def predict(name: str, number: int | None = None) -> Response:
     call = Call(name)
     _check_version(name, call.version, number)
     body = read_body(PredictRequest, allow_inf_nan=True)
-    signatures, signature_name = call.version.signatures, body.signature_name or "serving_default"
+    saved_model, spec = call.version.saved_model(), call.version.spec
+    signatures, signature_name = saved_model.signatures, body.signature_name or "serving_default"
     if signature_name not in signatures:
         raise unknown_name("signature", signature_name, signatures)
-    task = _task_of(call.version, signature_name)
+    specs = saved_model.input_specs(signature_name)
+    task = _task_of(spec, signature_name, specs)
     signature = LimitedSignatures(signatures, task)[signature_name]
-    tensors = _input_tensors(body, signature_name, call.version, task)
+    tensors = _input_tensors(body, specs, spec, task)
     cost = _checked_cost(task, tensors)
     # The job runs alone, because in a shared batch its outputs would be padded further.
     job = Job(lambda _: [_call_signature(signature, tensors)], [tensors], cost=cost)
-    (answer,) = call.wait_for(f":predict {signature_name}", job)
-    if sum(value.shape.num_elements() for value in answer.values()) > MAX_ANSWER_VALUES:
+    (answer,) = call.wait_for(f":predict {signature_name}", job, signatures)
+    if sum(value.size for value in answer.values()) > MAX_ANSWER_VALUES:
         abort(413, f"The answer would have over {MAX_ANSWER_VALUES:,} values. Split the request.")
-    return json_response(
-        _format_outputs(body, {key: value.numpy() for key, value in answer.items()})
-    )
+    return json_response(_format_outputs(body, answer))
 
 
 def _format_outputs(body: PredictRequest, outputs: dict[str, Any]) -> dict[str, Any]:
@@ -132,19 +134,17 @@ def _check_version(name: str, version: Version, number: int | None) -> None:
         abort(404, f"{name} is served at version {version.number}, not {number}.")
 
 
-def _task_of(version: Version, name: str) -> Task:
-    """Return the task whose limits apply to the signature `name`."""
-    signature: Any = version.signatures[name]
-    tasks, inputs = version.spec.tasks, signature.structured_input_signature[1]
+def _task_of(spec: ModelSpec, name: str, inputs: dict[str, Any]) -> Task:
+    """Return the task whose limits apply to the signature `name`, which takes `inputs`."""
     if inputs.keys() & {"max_new_tokens", "search_tokens"}:
-        return next(t for t in tasks.values() if "max_new_tokens" in t.options.model_fields)
-    return tasks.get(name) or version.spec.task()
+        return next(t for t in spec.tasks.values() if "max_new_tokens" in t.options.model_fields)
+    return spec.tasks.get(name) or spec.task()
 
 
-def _input_tensors(body: PredictRequest, name: str, version: Version, task: Task) -> dict[str, Any]:
-    """Convert the body's rows or columns to the signature's input tensors, enforcing the limits."""
-    signature: Any = version.signatures[name]
-    specs = signature.structured_input_signature[1]
+def _input_tensors(
+    body: PredictRequest, specs: dict[str, Any], model: ModelSpec, task: Task
+) -> dict[str, Any]:
+    """Convert the body's rows or columns to arrays that fit `specs`, enforcing the limits."""
     if (body.instances is None) == (body.inputs is None):
         raise ZooError('Give either "instances" (rows) or "inputs" (columns).')
     if body.instances is None:
@@ -153,7 +153,7 @@ def _input_tensors(body: PredictRequest, name: str, version: Version, task: Task
         check_size(len(body.instances), {})
         rows = [_by_input_name(row, specs) for row in body.instances]
         columns = {key: [row[key] for row in rows] for key in specs}
-    limit = max(each.batch_rows for each in version.spec.tasks.values())
+    limit = max(each.batch_rows for each in model.tasks.values())
     if any(isinstance(column, list) and len(column) > limit for column in columns.values()):
         abort(413, f"This model takes at most {limit:,} rows in a request. Split it.")
     tensors = {
@@ -175,10 +175,10 @@ def _checked_cost(task: Task, tensors: dict[str, Any]) -> float:
 
     Every row counts as the longest one, with the costliest options.
     """
-    arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
+    arrays = dict(tensors)
     rows = len(next(iter(arrays.values())))
     given = {
-        key: [value.decode() if isinstance(value, bytes) else value for value in array.tolist()]
+        key: array.tolist()
         for key, array in arrays.items()
         if key in task.options.model_fields and array.ndim == 1
     }
@@ -187,7 +187,7 @@ def _checked_cost(task: Task, tensors: dict[str, Any]) -> float:
         task.options.model_construct(**dict(zip(given, each, strict=True))) for each in choices
     ]
     texts = (text for key in ("text", "text_pair") for text in arrays.pop(key, ()))
-    longest = max((task.text_size(text.decode()) for text in texts), default=0)
+    longest = max(map(task.text_size, texts), default=0)
     limit = min(MAX_ROWS_TIMES_LONGEST, *map(task.max_request, options))
     if rows * longest > limit:
         abort(413, f"With these options, rows times the longest row can be {limit:,.0f}. Split it.")
@@ -210,7 +210,6 @@ def _call_signature(signature: Any, tensors: dict[str, Any]) -> dict[str, Any]:
     import tensorflow as tf
 
     try:
-        with translate_graph_errors():
-            return signature(**tensors)
+        return signature(**tensors)
     except tf.errors.InvalidArgumentError:
         raise ZooError("The inputs' shapes or values do not fit each other.") from None
