@@ -20,7 +20,7 @@ from typing import Any
 import click
 import requests
 
-from zoo.export.saved_model import current_export
+from zoo.export.saved_model import matching_exports
 from zoo.storage.card import table
 from zoo.storage.folder import open_folder, shipped_names
 
@@ -120,7 +120,7 @@ def main(clients: int, minutes: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         for name in shipped_names():
-            shutil.copytree(current_export(open_folder(name)), home / name / "1")
+            shutil.copytree(matching_exports(open_folder(name))[0], home / name / "1")
         argv = [sys.executable, "-m", "zoo", "serve", "--port", "0", *map(str, home.iterdir())]
         log, start = home / "log", time.monotonic()
         with log.open("w") as file, subprocess.Popen(argv, stderr=file) as server:

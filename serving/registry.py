@@ -127,7 +127,7 @@ class ServedModel:
             return
         self._last_tried, scanned = self._last_scan, self._scan_folder()
         try:
-            self._load_folder(open_folder(self.source), number)
+            self._load_folder(open_folder(self.export_dirs[0]), number)
             self._last_tried = scanned
         except Exception as error:
             self._record_failure(number, self.export_dirs[0], error)
@@ -154,6 +154,9 @@ class ServedModel:
         if (home / MANIFEST).exists() or not (paths := list(versions(home))):
             folder = open_folder(self.source)
             self.export_dirs = list(dict.fromkeys([folder.path, export_home(folder)]))
+            if folder.path != home:  # a checkpoint, which now has a folder in the cache
+                self._read_description()
+                self._last_tried = self._scan_folder()
             if self._runtime_for(folder) != "savedmodel":
                 return self._load_folder(folder, 1)
             paths = matching_exports(folder)
@@ -183,7 +186,9 @@ class ServedModel:
         """Return the sizes and times of the files that decide the answers, or of all files."""
         home = self.export_dirs[0]
         assets = self._description[0].assets if self._description else []
-        return _file_stats(home.rglob("*") if whole else (home / n for n in (MANIFEST, WEIGHTS, *assets)))
+        return _file_stats(
+            home.rglob("[!.]*") if whole else (home / n for n in (MANIFEST, WEIGHTS, *assets))
+        )
 
     def _scan_exports(self) -> tuple[dict[Path, int], list[Path]]:
         """Return the exports' version numbers by path, and the paths changed since last time."""
@@ -242,7 +247,9 @@ def _error_message(error: Exception) -> str:
 class Registry:
     """Holds the served models by name, and keeps them loaded and up to date."""
 
-    def __init__(self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime | None) -> None:
+    def __init__(
+        self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime | None
+    ) -> None:
         self.models: dict[str, ServedModel] = {}
         self.closed = threading.Event()
         for served in (ServedModel(source, queue_size, runtime) for source in sources):

@@ -52,7 +52,7 @@ class Version:
         manifest: The contents of its model.json.
         spec: Its family and settings.
         signatures: The engine that answers every route but TensorFlow Serving's.
-        load_saved_model: Gives the SavedModel for those routes, when one first needs it.
+        saved_model: The SavedModel for those routes, or a function that loads it when needed.
     """
 
     def __init__(
@@ -61,23 +61,24 @@ class Version:
         manifest: Manifest,
         spec: ModelSpec,
         signatures: Engine,
-        load_saved_model: Callable[[], SavedModel],
+        saved_model: SavedModel | Callable[[], SavedModel],
     ) -> None:
         self.number, self.manifest, self.spec, self.signatures = number, manifest, spec, signatures
         self.created = int(time.time())
-        self._load_saved_model, self._lock = load_saved_model, threading.Lock()
-        self._saved_model: SavedModel | None = None
+        self._saved_model, self._lock = saved_model, threading.Lock()
 
     @classmethod
     def of(cls, model: Model, number: int = 1) -> Version:
         """Wrap a `zoo.Model` as a version. One that runs a SavedModel has that export's number."""
-        if model.runtime == "savedmodel":
-            number = int(model.export_path.name)
         folder = model.folder
+        if model.runtime == "savedmodel":
+            saved = SavedModel(model.export_path, model.signatures)
+            number = int(model.export_path.name)
+            return cls(number, folder.manifest, model.spec, model.signatures, saved)
 
         def load_saved_model() -> SavedModel:
             instead = f"Post to /api/{model.name}/{next(iter(model.spec.tasks))}"
-            if "savedmodel" not in folder.runtimes:
+            if folder.is_onnx_export:
                 raise ZooError(
                     f"This route answers from a SavedModel, and {model.name} is an ONNX export. "
                     f"{instead}, or serve the model that it was exported from."
@@ -91,8 +92,14 @@ class Version:
     def saved_model(self) -> SavedModel:
         """Return the version's SavedModel. The first call may have to build and load it."""
         with self._lock:
-            self._saved_model = self._saved_model or self._load_saved_model()
+            if not isinstance(self._saved_model, SavedModel):
+                self._saved_model = self._saved_model()
             return self._saved_model
+
+    @property
+    def loaded_saved_model(self) -> SavedModel | None:
+        """Return the version's SavedModel if it has been loaded."""
+        return self._saved_model if isinstance(self._saved_model, SavedModel) else None
 
 
 def load_export(path: Path) -> Version:
@@ -110,7 +117,7 @@ def load_export(path: Path) -> Version:
     warm_up(Predictor(spec, saved.signatures))
     texts = dict.fromkeys(saved.input_specs("serving_default"), np.array(["a"], object))
     saved.signatures["serving_default"](**texts)
-    return Version(int(path.name), manifest, spec, saved.signatures, lambda: saved)
+    return Version(int(path.name), manifest, spec, saved.signatures, saved)
 
 
 def warm_up(model: Predictor) -> None:

@@ -54,7 +54,7 @@ def _training_command(function: Callable[..., None]) -> click.Command:
     def command(family: str, assignments: tuple[str, ...], valid: Any, **given: Any) -> None:
         settings = get_family(family).config.read_assignments(assignments)
         try:
-            import_tensorflow_quietly()
+            import_tensorflow_quietly("Training")
             function(family, valid=valid or None, **given, **settings)
         except KeyboardInterrupt:
             NOTES.print("Interrupted. To go on, run the same command with --resume.")
@@ -103,10 +103,10 @@ def _format_cell(value: Any) -> str:
 def _evaluation_options(model: str) -> type[Settings]:
     """Return the class that declares the evaluation settings of the model's family."""
     family = open_folder(model).spec.family
-    import_tensorflow_quietly()
-    from training.tasks.base import get_training_task
+    with training.needing_full_install("This command"):
+        from training.tasks.base import get_training_task
 
-    return get_training_task(family).evaluation_options
+        return get_training_task(family).evaluation_options
 
 
 def _evaluation_help(model: str) -> dict[str, type[Settings]]:

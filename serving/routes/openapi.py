@@ -1,6 +1,5 @@
 """The /openapi.json route, generated from the served models' declared inputs and options."""
 
-import importlib.metadata
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +10,9 @@ from serving.bodies import MAX_INPUTS
 from serving.calls import served_models
 from serving.routes.api import options_schema
 from serving.routes.openai_api import CompletionRequest, generating_task
+from serving.versions import SavedModel
 from zoo.family import Task
+from zoo.version import VERSION
 
 routes = Blueprint("openapi", __name__)
 
@@ -55,17 +56,15 @@ def openapi_document() -> Schema:
                 paths[f"/api/{quote(name)}/{task_name}"] = _task_route(task, schema_of(task.input))
             generators += [name] if generating_task(description[1]) else []
         if version := served.current:
-            bodies = [_predict_schema(*signature) for signature in version.signatures.items()]
-            paths[f"{model}:predict"] = _post_route(
-                f"Call a signature of {name}.", {"anyOf": bodies}
-            )
+            body = _predict_body(version.loaded_saved_model)
+            paths[f"{model}:predict"] = _post_route(f"Call a signature of {name}.", body)
     if generators:
         completion = schema_of(CompletionRequest)
         completion["properties"]["model"]["enum"] = generators
         paths["/v1/completions"] = _post_route("OpenAI's completions.", completion, streams=True)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Text Zoo", "version": importlib.metadata.version("text-zoo")},
+        "info": {"title": "Text Zoo", "version": VERSION},
         "paths": paths,
         "components": {
             "schemas": shared,
@@ -124,10 +123,17 @@ def _task_route(task: Task, item: Schema) -> Schema:
     return _post_route(task.summary, body, answer, streams=bool(task.stream))
 
 
-def _predict_schema(name: str, signature: Any) -> Schema:
+def _predict_body(saved: SavedModel | None) -> Schema:
+    """Return the schema of a `:predict` body. Only a loaded SavedModel can tell its signatures."""
+    if saved is None:
+        return OBJECT
+    return {"anyOf": [_predict_schema(name, saved.input_specs(name)) for name in saved.signatures]}
+
+
+def _predict_schema(name: str, inputs: dict[str, Any]) -> Schema:
     """Return the schema of a signature's `:predict` body, in row or columnar form."""
     row: Schema = {}
-    for key, spec in signature.structured_input_signature[1].items():
+    for key, spec in inputs.items():
         kinds = {"string": "string", "bool": "boolean", "float32": "number"}
         row[key] = {"type": kinds.get(spec.dtype.name, "integer")}
         for _ in spec.shape[1:]:

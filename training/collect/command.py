@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from training import needing_full_install
 from zoo.errors import ZooError
 from zoo.io.files import atomic_path
 from zoo.io.grid import COLLECTED, FORMULA
@@ -49,9 +50,10 @@ def collect(
 
     SOURCE is a MediaWiki site's address, or an XML dump (.xml, .xml.bz2 or .xml.gz).
     """
-    from training.collect.api import Wiki
-    from training.collect.dump import read_dump
-    from training.collect.journal import collect_site
+    with needing_full_install("`zoo collect`"):
+        from training.collect.api import Wiki
+        from training.collect.dump import read_dump
+        from training.collect.journal import collect_site
 
     if out.suffix.lower() not in DELIMITERS:
         raise ZooError(f"--out must end in {', '.join(DELIMITERS)}, but got {out}.")

@@ -1,4 +1,4 @@
-"""Measuring and explaining a model, through its export."""
+"""Measuring and explaining a model, through its signatures."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import zoo
+from training import needing_full_install
 from training.data.sources import Data
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, get_training_task
@@ -20,6 +21,7 @@ from zoo.storage.manifest import Measurement
 ModelOrName = zoo.Model | str | os.PathLike[str]
 
 
+@needing_full_install("Evaluation")
 def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **options: Any) -> Report:
     """Score a model on data, and return a `Report` whose `values` are the metrics by name.
 
@@ -42,6 +44,7 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
     return task.evaluate(_load_model(opened, runtime), examples, settings)
 
 
+@needing_full_install("Analysis")
 def explain(
     model: ModelOrName,
     item: Any = None,

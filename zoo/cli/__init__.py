@@ -9,6 +9,7 @@ import click
 
 from zoo.cli.terminal import configure_process, show_notes
 from zoo.errors import ZooError
+from zoo.version import VERSION
 
 COMMANDS = {
     "list": "zoo.cli.commands:list_models",
@@ -45,7 +46,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"max_content_width": 100})
-@click.version_option(package_name="text-zoo")
+@click.version_option(VERSION)
 def main() -> None:
     """Train, export and serve small text models."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, whatever the locale

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from zoo.cli.terminal import NOTES, import_tensorflow_quietly
+from zoo.cli import terminal
 from zoo.family import Result, Task
 from zoo.inputs import cells_at, input_places, leading_columns, read_inputs, row_input
 from zoo.io.cells import cell_text
@@ -45,7 +45,8 @@ class PredictionWriter:
     @functools.cached_property
     def model(self) -> Model:
         """Load the model on first use."""
-        import_tensorflow_quietly()
+        if self.runtime == "savedmodel":
+            terminal.import_tensorflow_quietly("A SavedModel")
         return Model(self.folder, self.runtime)
 
     def texts(self, inputs: list[Any]) -> None:
@@ -144,13 +145,15 @@ class PredictionWriter:
 
         No bar is shown without a terminal, or when the results themselves go to the screen.
         """
-        if not NOTES.is_terminal or (sys.stdout.isatty() and not self.output):
+        if not sys.stderr.isatty() or (sys.stdout.isatty() and not self.output):
             yield lambda rows, completed: None
             return
         from rich import progress
 
-        import_tensorflow_quietly()  # which hides standard error for a moment
-        with progress.Progress(console=NOTES, transient=True, redirect_stdout=False) as bar:
+        _ = self.model  # loading it may hide standard error for a moment
+        with progress.Progress(
+            console=terminal.NOTES, transient=True, redirect_stdout=False
+        ) as bar:
             job = bar.add_task("Starting", total=total)
             yield lambda rows, completed: bar.update(
                 job, completed=completed, description=f"{rows:,} answered"

@@ -1,5 +1,6 @@
 """What the commands share: notes on standard error, common options, and help for settings."""
 
+import functools
 import gc
 import logging
 import os
@@ -7,18 +8,36 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from rich.console import Console
 
 from zoo.io.tfds import PREFIX
+from zoo.runtime.engine import require_tensorflow
 from zoo.settings import Settings
 
-NOTES = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+if TYPE_CHECKING:
+    from rich.console import Console
+
+NOTES: "Console"  # prints on standard error
 
 _own_process = threading.Event()  # set in a command, and never in a program that imports zoo
+
+
+@functools.cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def __getattr__(name: str) -> "Console":
+    """Create `NOTES` on first use, because importing rich takes longer than most predictions."""
+    if name != "NOTES":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _console()
 
 
 class DataName(click.Path):
@@ -51,8 +70,8 @@ class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         """Print a log record on standard error."""
         with suppress(OSError):  # a full disk under the log must not end the work
-            if NOTES.is_terminal:
-                NOTES.print(self.format(record))  # which keeps it above a progress bar
+            if sys.stderr.isatty():
+                _console().print(self.format(record))  # which keeps it above a progress bar
             else:
                 print(self.format(record), file=sys.stderr, flush=True)
 
@@ -69,6 +88,8 @@ def show_notes() -> None:
 
 def configure_process() -> None:
     """Change the settings of the whole process. Only a command may, and never library code."""
+    if not _own_process.is_set():
+        sys.meta_path.insert(0, _QuietTensorFlowFinder())
     _own_process.set()
     # TensorFlow reads these when it is first imported.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -95,12 +116,31 @@ def without_native_notes() -> Iterator[None]:
         os.close(saved)
 
 
-def import_tensorflow_quietly() -> None:
-    """Configure the process, and import TensorFlow without its start-up messages.
+class _QuietTensorFlowFinder:
+    """Hides TensorFlow's start-up messages, wherever a command turns out to need it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Find TensorFlow as Python would, and leave every other module to the next finder."""
+        spec: Any = PathFinder.find_spec(name, path) if name == "tensorflow" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_quietly(module: Any) -> None:
+                with without_native_notes():
+                    execute(module)
+                module.get_logger().setLevel(logging.ERROR)
+
+            spec.loader.exec_module = execute_quietly
+        return spec
+
+
+def import_tensorflow_quietly(what: str = "This command") -> None:
+    """Configure the process and import TensorFlow, or say what to install for `what`.
 
     To save time, the import skips Keras, which an export does not need, and pauses the garbage
     collector.
     """
+    require_tensorflow(what)
     configure_process()
     modules: Any = sys.modules
     hidden = not modules.keys() & {"keras", "tensorflow"}
@@ -108,14 +148,12 @@ def import_tensorflow_quietly() -> None:
         modules["keras"] = None
         gc.disable()
     try:
-        with without_native_notes():
-            import tensorflow as tf
+        import tensorflow  # noqa: F401
     finally:
         if hidden:
             del modules["keras"]
             gc.freeze()  # this also avoids a garbage collection at exit
             gc.enable()
-    tf.get_logger().setLevel(logging.ERROR)
 
 
 class SettingsHelp(click.Command):

@@ -8,6 +8,7 @@ from typing import Any
 
 from zoo.errors import ZooError
 from zoo.io.cells import to_python
+from zoo.runtime.engine import require_tensorflow
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ def read_tfds(name: str, usual_splits: Sequence[str]) -> tuple[str, Iterator[dic
 
     If `name` gives no split, the first of `usual_splits` that exists is read.
     """
+    require_tensorflow(f"Reading {name}")
     import tensorflow_datasets as tfds
 
     dataset, _, split = name.removeprefix(PREFIX).partition(":")

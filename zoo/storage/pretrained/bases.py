@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError
+from zoo.runtime.engine import require_tensorflow
 from zoo.storage.manifest import Base
 from zoo.storage.pretrained import local_bases
 
@@ -214,6 +215,7 @@ def _download_error_message(error: Exception, repository: str, revision: str) ->
 
 
 def _download_from_kaggle(name: str, revision: str | None) -> Path:
+    require_tensorflow(f"The base {name}, which is neither a folder nor on the Hub,")
     import kagglehub
     import keras_nlp
 

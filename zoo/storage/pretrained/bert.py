@@ -12,6 +12,7 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.family import Assets
+from zoo.runtime.engine import require_tensorflow
 from zoo.storage.assets import pack
 from zoo.storage.pretrained import bases
 from zoo.storage.pretrained.bert_tokenizer import (
@@ -217,6 +218,7 @@ def _hub_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 
 def _preset_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     """Yield (name, array) for a Keras preset, with the attention heads' axis flattened."""
+    require_tensorflow("Reading a Keras preset")
     import keras_nlp
 
     outside = {

@@ -16,6 +16,7 @@ from zoo.decoding.options import GenerateOptions
 from zoo.errors import ZooError
 from zoo.family import Assets, Family, ModelSpec
 from zoo.models.backbone import SIZES, BackboneConfig
+from zoo.runtime.engine import require_tensorflow
 from zoo.storage.assets import pack, unpack
 from zoo.storage.pretrained import bases
 from zoo.storage.pretrained.gpt2_tokenizer import END_TOKEN, gpt2_settings
@@ -251,6 +252,7 @@ def _read_safetensors(
 
 
 def _read_preset(path: Path, names: Mapping[str, ForeignNames]) -> Iterator[tuple[str, np.ndarray]]:
+    require_tensorflow("Reading a Keras preset")
     import keras_nlp
 
     backbone = keras_nlp.models.GPT2Backbone.from_preset(str(path))
