@@ -157,8 +157,7 @@ def completions() -> Response:
 def _count_only(signatures: Signatures, prompts: list[str], options: Any) -> list[Completion]:
     """Return empty completions with each prompt's token count, as `max_tokens=0` asks."""
     prompt = signatures["encode"](text=np.array(prompts, object))
-    sizes = (prompt["prompt_history"] >= 0).sum(1)
-    sizes = prompt["prompt_size"] if "prompt_size" in prompt else sizes
+    sizes = prompt.get("prompt_size", (prompt["prompt_history"] >= 0).sum(1))
     n = options.num_return_sequences
     return [Completion([""] * n, [0.0] * n, [0] * n, [False] * n, int(size)) for size in sizes]
 

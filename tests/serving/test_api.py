@@ -155,8 +155,8 @@ def test_a_string_can_come_in_base64(client):
     assert first == second
 
 
-def test_status_and_metadata_have_tensorflow_servings_form(client, segmenter):
-    version = segmenter.export_path.name
+def test_status_and_metadata_have_tensorflow_servings_form(client):
+    version = "1"
     ok = {"error_code": "OK", "error_message": ""}
     for suffix in ("", f"/versions/{version}"):
         url = f"/v1/models/tiny-segmenter{suffix}"

@@ -39,8 +39,9 @@ def held(app, name, task):
             gate.set()
 
 
-def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, monkeypatch):
-    model = trained("gpt2")
+@pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
+def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone(trained, runtime, monkeypatch):
+    model = trained("gpt2").on(runtime)
     monkeypatch.setattr(batching, "SMALL_COST", 10_000)  # so that all of them share a queue
     app, options = create_app([model]), {"max_new_tokens": 5, "do_sample": True, "seed": 1}
 

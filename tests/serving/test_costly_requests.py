@@ -15,14 +15,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from werkzeug.exceptions import ClientDisconnected
 
-from serving import bodies, responses
+from serving import bodies, create_app, responses
 from serving.batching import DynamicBatcher, Job, _Queue
 from serving.routes import tf_serving
-from serving.versions import Version
-from tests.serving.conftest import wait_until
+from tests.serving.conftest import listening, wait_until
 from tests.test_contract import assert_same
 from zoo.decoding.options import GenerateOptions
 from zoo.decoding.task import CallLimits, generate
+from zoo.runtime.onnx_engine import OnnxBackend, OnnxEngine
+from zoo.runtime.tensorflow_engine import TensorFlowEngine
 
 LONG = "rain " * 1000
 GENERATE = GenerateOptions(max_new_tokens=3, seed=0).model_dump()
@@ -49,19 +50,13 @@ def post(app, request):
 def before_each_call(monkeypatch, hook):
     """Call `hook` with the name and inputs of every signature that the server calls."""
 
-    class Hooked:
-        def __init__(self, name, signature):
-            self.name, self.signature = name, signature
-            self.structured_input_signature = signature.structured_input_signature
+    for engine in (OnnxEngine, TensorFlowEngine):
 
-        def __call__(self, **inputs):
-            hook(self.name, inputs)
-            return self.signature(**inputs)
+        def hooked(self, name, find=engine.__getitem__):
+            signature = find(self, name)
+            return lambda **inputs: (hook(name, inputs), signature(**inputs))[1]
 
-    def signatures(version):
-        return {name: Hooked(name, each) for name, each in version.loaded.signatures.items()}
-
-    monkeypatch.setattr(Version, "signatures", property(signatures))
+        monkeypatch.setattr(engine, "__getitem__", hooked)
 
 
 @pytest.mark.parametrize(
@@ -98,12 +93,27 @@ def test_a_cheap_request_is_answered_while_a_costly_one_runs(zoo_app, monkeypatc
         assert slow.result()[0] == 200
 
 
+def leave_while_running(app, request, begun, stopped):
+    """Send the request, hang up once it has `begun`, and wait until it has `stopped`."""
+    with listening(app) as address:
+        connection = http.client.HTTPConnection(urlsplit(address).netloc)
+        connection.request("POST", request[0], json.dumps(request[1]))
+        assert begun.wait(60)
+        connection.close()
+        assert stopped.wait(60)
+        wait_until(lambda: app.extensions["registry"].models["tiny-lstm-lm"].batcher.requests == 0)
+
+
 @pytest.mark.parametrize(
-    "request_",
-    [api("lstm-lm/score", "rain"), completion("rain", stream=True), predict("lstm-lm", ["rain"])],
-    ids=lambda request: request[0],
+    ("runtime", "request_"),
+    [
+        ("savedmodel", api("lstm-lm/score", "rain")),
+        ("savedmodel", completion("rain", stream=True)),
+        ("float32", predict("lstm-lm", ["rain"])),
+    ],
+    ids=["api", "stream", "predict"],
 )
-def test_a_running_graph_stops_when_its_client_leaves(zoo_app, address, monkeypatch, request_):
+def test_a_running_graph_stops_when_its_client_leaves(trained, monkeypatch, runtime, request_):
     begun, stopped = threading.Event(), threading.Event()
     running = tf.Variable(True)
     spin = tf.function(lambda: tf.while_loop(lambda i: running.read_value(), lambda i: [i], [0]))
@@ -116,15 +126,36 @@ def test_a_running_graph_stops_when_its_client_leaves(zoo_app, address, monkeypa
         raise RuntimeError
 
     before_each_call(monkeypatch, endless)
-    connection = http.client.HTTPConnection(urlsplit(address).netloc)
     try:
-        connection.request("POST", request_[0], json.dumps(request_[1]))
-        assert begun.wait(60)
-        connection.close()
-        assert stopped.wait(60)
+        leave_while_running(create_app([trained("lstm-lm").on(runtime)]), request_, begun, stopped)
     finally:
         running.assign(False)
-    wait_until(lambda: zoo_app.extensions["registry"].models["tiny-lstm-lm"].batcher.requests == 0)
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [api("lstm-lm/score", "rain"), completion("rain", stream=True)],
+    ids=["api", "stream"],
+)
+def test_work_on_onnx_runtime_stops_when_its_client_leaves(trained, monkeypatch, request_):
+    begun, stopped, finished = (threading.Event() for _ in range(3))
+    model, call = trained("lstm-lm"), OnnxBackend.call
+
+    def endless(*args, **inputs):
+        begun.set()
+        with pytest.raises(Exception, match="terminate"):
+            while not finished.is_set():
+                call(*args, **inputs)
+        stopped.set()
+        raise RuntimeError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(OnnxBackend, "call", endless)
+        try:
+            leave_while_running(create_app([model]), request_, begun, stopped)
+        finally:
+            finished.set()
+    assert post(create_app([model]), request_)[0] == 200
 
 
 def test_a_batch_is_cancelled_only_once_all_of_its_clients_have_left():
@@ -231,7 +262,7 @@ def test_values_are_counted_outside_strings_only(value):
 
 @given(VALUES)
 def test_an_answer_in_slices_is_the_same_json(value):
-    arrays = {"ids": np.arange(12).reshape(2, 3, 2), "texts": np.array([b"a", b"b"] * 2, object)}
+    arrays = {"ids": np.arange(12).reshape(2, 3, 2), "texts": np.array(["a", "b"] * 2, object)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(responses, "VALUES_PER_SLICE", 2)
         patch.setattr(responses, "MAX_BUFFERED_BYTES", 20)

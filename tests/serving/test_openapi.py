@@ -19,7 +19,11 @@ def test_the_description_is_valid_and_follows_the_declarations(zoo_app):
     assert not jsonschema_rs.is_valid(schema, {"inputs": [], "options": {"user_dict": "a"}})
 
 
-def test_schemathesis_finds_no_server_error(address, tmp_path):
+def test_schemathesis_finds_no_server_error(zoo_app, address, tmp_path):
+    client = zoo_app.test_client()
+    for model in client.get("/api").json["models"]:  # a loaded SavedModel describes its signatures
+        assert client.get(f"/v1/models/{model['name']}/metadata").status_code == 200
+    assert "signature_name" in client.get("/openapi.json").text
     checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
     argv = [sys.executable, "-m", "schemathesis.cli", "run", f"{address}/openapi.json"]
     argv += ["--checks", checks, "--phases", "examples,fuzzing", "--max-examples", "12"]
