@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -22,7 +22,10 @@ from zoo.settings import validation_message
 
 _OPENS_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{])')  # and not "[laughs] well"
 
-_adapter = functools.cache(TypeAdapter)
+
+@functools.cache
+def _validator(kind: Any) -> Callable[[Any], Any]:
+    return TypeAdapter(kind).validator.validate_python
 
 
 def check_inputs(task: Task, inputs: Iterable[Any], name: str = "inputs") -> list[Any]:
@@ -35,7 +38,7 @@ def check_inputs(task: Task, inputs: Iterable[Any], name: str = "inputs") -> lis
 def check_input(task: Task, item: Any, where: str) -> Any:
     """Validate one input's type and length, and return it parsed. Errors start with `where`."""
     try:
-        checked = _adapter(task.input).validate_python(item)
+        checked = _validator(task.input)(item)
     except ValidationError as error:
         raise ZooError(f"{where}: {validation_message(error)}") from None
     if (length := task.length(checked)) > task.max_length:

@@ -3,6 +3,7 @@
 import copy
 import json
 import reprlib
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import NoneType
@@ -24,6 +25,8 @@ from zoo.io.columns import TEXT_NAMES
 # Saved by name alone: a model folder gets shared, and its maker's directories should not be.
 File = Annotated[Path, PlainSerializer(lambda path: path.name, when_used="json")]
 
+_building = threading.RLock()
+
 
 def setting(default: Any, description: str, *, structural: bool = False, **bounds: Any) -> Any:
     """Declare a setting. A structural one shapes the weights, so `--from` has to keep it."""
@@ -34,9 +37,12 @@ def setting(default: Any, description: str, *, structural: bool = False, **bound
 class Settings(BaseModel):
     """The base of every set of options: immutable, validated, and with no unknown names."""
 
-    # A column may be given by its number.
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,  # a column may be given by its number
+        defer_build=True,  # a process uses few of these classes, and building one takes time
     )
 
     @classmethod
@@ -45,6 +51,9 @@ class Settings(BaseModel):
         for name in values:
             if name not in cls.model_fields:
                 raise unknown_name("setting", name, cls.model_fields)
+        if not cls.__pydantic_complete__:
+            with _building:  # pydantic cannot build one class in two threads at once
+                cls.model_rebuild()
         try:
             return cls.model_validate(dict(values), strict=strict)
         except ValidationError as error:

@@ -38,7 +38,7 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
     """
     opened = _open(model)
     task = get_training_task(opened.spec.family)
-    runtime, options = split_runtime(options, getattr(model, "runtime", "float32"))
+    runtime, options = split_runtime(options)
     examples = _read_examples(opened.spec, data, encoding, options)
     settings = task.evaluation_options.parse(options)
     return task.evaluate(_load_model(opened, runtime), examples, settings)
@@ -94,8 +94,10 @@ def _open(model: ModelOrName) -> zoo.Model | ModelFolder:
     return model if isinstance(model, zoo.Model) else open_folder(model)
 
 
-def _load_model(model: zoo.Model | ModelFolder, runtime: Runtime = "float32") -> zoo.Model:
-    return model.on(runtime) if isinstance(model, zoo.Model) else zoo.Model(model, runtime)
+def _load_model(model: zoo.Model | ModelFolder, runtime: Runtime | None = None) -> zoo.Model:
+    if isinstance(model, zoo.Model):
+        return model.on(runtime or model.runtime)
+    return zoo.Model(model, runtime)
 
 
 def _read_examples(

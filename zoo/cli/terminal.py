@@ -97,6 +97,7 @@ def configure_process() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # By default, a result with a list per word triggers garbage collection every 700 words.
     gc.set_threshold(100_000)
+    gc.freeze()  # the collection at exit then skips the modules that are loaded by now
 
 
 @contextmanager
