@@ -18,6 +18,7 @@ from training.recipes.turngpt_en import TESTS, read
 from training.tasks.turngpt.scoring import figures, last_words
 from zoo.layers.lstm import LSTM
 from zoo.models.turngpt.words import normalise
+from zoo.runtime import tensorflow_ops
 
 VOCABULARY, UNITS, STEPS, BATCH_SIZE, EPOCHS = 10_000, 128, 64, 32, 2
 
@@ -39,7 +40,9 @@ Predict = Callable[[Words], np.ndarray]
 
 def words_of(data: Path, corpus: str, split: str) -> Words:
     """Read a corpus's split as one sequence of words, normalised as TurnGPT does."""
-    texts = normalise(tf.constant(["\n".join(dialog) for dialog in read(data, corpus, split)]))
+    texts = normalise(
+        tensorflow_ops, tf.constant(["\n".join(dialog) for dialog in read(data, corpus, split)])
+    )
     turns = [line.split() for text in texts.numpy() for line in text.decode().split("\n")]
     words = np.array([word for turn in turns for word in turn], object)
     return Words(words, last_words([len(turn) for turn in turns]))

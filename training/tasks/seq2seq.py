@@ -23,6 +23,7 @@ from zoo.models.seq2seq import FAMILY
 from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
 from zoo.notes import format_counts
+from zoo.runtime.tensorflow_engine import TensorFlowBackend
 from zoo.settings import Settings, TableOptions, default
 from zoo.storage.assets import pack
 
@@ -109,7 +110,7 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
         config = spec.config
         if training and config.copying:
             pairs = [*pairs, *with_unknown_letters(pairs, config)]
-        characters = Characters(spec.assets)
+        characters = Characters(spec.assets, TensorFlowBackend())
 
         @tf.function(input_signature=[tf.TensorSpec([None, 2], tf.string)])
         def encode(texts: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -152,9 +153,9 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
         for first in range(0, len(pairs), CHUNK):
             sources, targets = zip(*by_length[first : first + CHUNK], strict=True)
             outputs = model.signatures["likelihood"](
-                text=tf.constant(sources), target=tf.constant(targets)
+                text=np.array(sources, object), target=np.array(targets, object)
             )
-            totals.update({name: sum(column.numpy().tolist()) for name, column in outputs.items()})
+            totals.update({name: sum(column.tolist()) for name, column in outputs.items()})
         return Report(
             {
                 "bits_per_char": -totals["log_prob"] / totals["tokens"] / math.log(2),

@@ -24,7 +24,7 @@ def check_context_length(
     ops: Ops, tokens: Array, options: Arrays, architecture: Architecture
 ) -> Array:
     """Return a prompt's left-padded `tokens`, if `max_new_tokens` more fit into the context."""
-    lengths, new = ops.reduce_sum(ops.cast(tokens >= 0, "int32"), 1), options["max_new_tokens"]
+    lengths, new = ops.count_true(tokens >= 0, 1), options["max_new_tokens"]
     message = (
         "A prompt of {} tokens and max_new_tokens={} do not fit the context of "
         f"{architecture.context_length} tokens. Shorten the prompt, or lower max_new_tokens."

@@ -174,7 +174,7 @@ class _Steps:
         }
 
     def _count(self, tokens: Array) -> Array:
-        return self.ops.reduce_sum(self.ops.cast(tokens >= 0, "int32"), -1)
+        return self.ops.count_true(tokens >= 0, -1)
 
     def _checked(self, value: Any, options: Arrays) -> Any:
         """Return `value` once the options have been found valid, alone and together."""

@@ -27,6 +27,8 @@ def handlers(fused: Mapping[str, FusedOp]) -> dict[str, tuple[Any, list[Any]]]:
         "Reshape": _reshape,
         "EnsureShape": _identity,
         "Log1p": _log1p,
+        "Erfc": _erfc,
+        "UnsortedSegmentSum": _segment_sum,
     }
     return {name: (handler, []) for name, handler in table.items()}
 
@@ -54,6 +56,31 @@ def _identity(graph: Any, node: Any, *_: Any) -> None:
 
 
 def _log1p(graph: Any, node: Any, *_: Any) -> None:
-    one = graph.make_const(make_name("one"), np.array(1, np.float32)).output[0]
     node.type = "Log"
-    graph.replace_inputs(node, graph.make_node("Add", [node.input[0], one]).output)
+    graph.replace_inputs(
+        node, graph.make_node("Add", [node.input[0], _constant(graph, 1, "float32")]).output
+    )
+
+
+def _erfc(graph: Any, node: Any, *_: Any) -> None:
+    erf = graph.make_node("Erf", node.input).output[0]
+    node.type = "Sub"
+    graph.replace_inputs(node, [_constant(graph, 1, "float32"), erf])
+
+
+def _segment_sum(graph: Any, node: Any, *_: Any) -> None:
+    """Convert a sum of single floats by segment to a scatter. tf2onnx sorts them instead."""
+    values, segments, count = node.input
+
+    def as_column(integers: str) -> str:
+        wide = graph.make_node("Cast", [integers], attr={"to": TensorProto.INT64}).output[0]
+        return graph.make_node("Unsqueeze", [wide, _constant(graph, [-1], "int64")]).output[0]
+
+    zeros = graph.make_node("ConstantOfShape", [as_column(count)]).output[0]
+    node.type = "ScatterND"
+    graph.replace_inputs(node, [zeros, as_column(segments), values])
+    node.set_attr("reduction", "add")
+
+
+def _constant(graph: Any, value: Any, dtype: str) -> str:
+    return graph.make_const(make_name("constant"), np.array(value, dtype)).output[0]

@@ -7,9 +7,10 @@ import keras
 import tensorflow as tf
 from keras import layers
 
+from zoo.layers.fusion import converting
 from zoo.layers.lora import LoRADense, normal_initializer
+from zoo.runtime.tensorflow_ops import true_indices
 from zoo.storage.pretrained.bert import Architecture
-from zoo.tokenizers.lookup import true_indices
 
 # The count of a batch's tokens is rounded up to this, because each new size costs a new kernel.
 ROUND_TO = 16
@@ -110,7 +111,8 @@ class BertEncoder(layers.Layer):
         rows, steps, head_dim = tf.shape(mask)[0], tf.shape(mask)[1], self.size // self.heads
         flat_mask = tf.reshape(mask, [-1])
         token_indices = true_indices(flat_mask)
-        token_indices = tf.pad(token_indices, [[0, -tf.size(token_indices) % ROUND_TO]])
+        if not converting():  # oneDNN builds a kernel for each new size
+            token_indices = tf.pad(token_indices, [[0, -tf.size(token_indices) % ROUND_TO]])
         packed_indices = tf.reshape(
             tf.maximum(tf.cumsum(tf.cast(flat_mask, tf.int32)) - 1, 0), [rows, steps]
         )

@@ -6,7 +6,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from zoo.layers.fusion import FusedOp, converting, fused
+
 Tensors = Sequence[tf.Tensor]
+
+# Keras orders the gates as input, forget, cell, output, and ONNX as input, output, forget, cell.
+_TO_ONNX, _FROM_ONNX = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -35,6 +40,8 @@ class LSTM(keras.layers.LSTM):
         masks = [] if mask is None else [tf.transpose(mask)[:, :, None]]
         weights = map(tf.convert_to_tensor, (cell.kernel, cell.recurrent_kernel, cell.bias))
         run = _run_for_training if training else _run_for_inference
+        if converting() and not masks and sequences.shape[1] != 1:
+            run = _run_as_onnx_operator
         outputs, last_c = run(tf.transpose(sequences, [1, 0, 2]), *weights, *initial_state, *masks)
         masked_outputs = outputs
         if masks:  # Keras gives zeros, not the initial state, before the first real step
@@ -79,6 +86,29 @@ def _run_for_inference(
         lambda t, *_: t < steps, forward_step, loop_vars, maximum_iterations=steps
     )
     return outputs.stack(), c
+
+
+def _run_as_onnx_operator(
+    x: Any, kernel: Any, recurrent: Any, bias: Any, h: Any, c: Any
+) -> Tensors:
+    """Return what `_run_for_inference` does, with the tensors laid out for ONNX's LSTM."""
+
+    def reorder(weights: tf.Tensor, order: Sequence[int]) -> tf.Tensor:
+        gates = tf.split(weights, 4, -1)
+        return tf.concat([gates[index] for index in order], -1)
+
+    def lstm(x: Any, w: Any, r: Any, b: Any, lengths: Any, h: Any, c: Any) -> Tensors:
+        weights = tf.transpose(w[0]), tf.transpose(r[0]), tf.add(*tf.split(b[0], 2))
+        outputs, c = _run_for_inference(
+            x, *(reorder(each, _FROM_ONNX) for each in weights), h[0], c[0]
+        )
+        return outputs[:, None], outputs[-1:], c[None]
+
+    w, r, b = (tf.transpose(reorder(each, _TO_ONNX))[None] for each in (kernel, recurrent, bias))
+    b, lengths = tf.concat([b, tf.zeros_like(b)], 1), tf.fill(tf.shape(x)[1:2], tf.shape(x)[0])
+    operator = FusedOp("LSTM", {"hidden_size": recurrent.shape[0]})
+    outputs, _, c = fused(operator, lstm, x, w, r, b, lengths, h[None], c[None])
+    return tf.squeeze(outputs, 1), c[0]
 
 
 @tf.custom_gradient

@@ -8,7 +8,7 @@ Integers are int32 in TensorFlow, but may be of any width here. Strings are `str
 import builtins
 import functools
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,13 +18,12 @@ from zoo.errors import ZooError
 
 T = TypeVar("T")
 
-where, minimum, maximum, reshape, stack, repeat = (
-    np.where, np.minimum, np.maximum, np.reshape, np.stack, np.repeat
-)  # fmt: skip
-concat, range, searchsorted, broadcast_to = (
-    np.concatenate, np.arange, np.searchsorted, np.broadcast_to
-)  # fmt: skip
-reduce_any, reduce_all, reduce_sum, argmax = np.any, np.all, np.sum, np.argmax
+where, minimum, maximum, repeat = np.where, np.minimum, np.maximum, np.repeat
+concat, range, broadcast_to, size = np.concatenate, np.arange, np.broadcast_to, len
+reduce_sum, argmax, transpose = np.sum, np.argmax, np.transpose
+# `size` counts the elements of a flat array.
+# The methods spare a short input the functions' own overhead.
+reshape, searchsorted = np.ndarray.reshape, np.ndarray.searchsorted
 
 
 class Ragged(NamedTuple):
@@ -87,6 +86,11 @@ def fill(shape: Sequence[Any], value: Any) -> np.ndarray:
     return np.full(shape, value, dtypes.get(type(value)))
 
 
+def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> np.ndarray:
+    """Stack flat arrays as the rows or, with `axis=1`, the columns of a matrix."""
+    return np.array(arrays).T if axis else np.array(arrays)
+
+
 def shape(x: np.ndarray) -> tuple[int, ...]:
     return x.shape
 
@@ -103,6 +107,23 @@ def scatter(indices: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
     result = np.zeros((size, *values.shape[1:]), values.dtype)
     result[indices] = values
     return result
+
+
+def scatter_max(indices: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """Return `size` integers: at each index the largest of its flat `values`, and at least 0."""
+    result = np.zeros(size, values.dtype)
+    np.maximum.at(result, indices, values)
+    return result
+
+
+def bincount(indices: np.ndarray, size: int) -> np.ndarray:
+    """Count how often each number below `size` occurs in the flat `indices`."""
+    return np.bincount(indices, minlength=size)
+
+
+def unique(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a flat array's distinct values, in any order, and each element's index among them."""
+    return np.unique(x, return_inverse=True)
 
 
 def segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:
@@ -124,6 +145,18 @@ def sequence_mask(lengths: np.ndarray, width: int | None = None) -> np.ndarray:
 
 def cumsum(x: np.ndarray, axis: int = 0) -> np.ndarray:
     return x.cumsum(axis)
+
+
+def count_true(mask: np.ndarray, axis: int) -> np.ndarray:
+    return mask.sum(axis, np.int32)
+
+
+def reduce_any(x: Any, axis: int | None = None) -> Any:
+    return np.count_nonzero(x) > 0 if axis is None else x.any(axis)
+
+
+def reduce_all(x: Any, axis: int | None = None) -> Any:
+    return np.bool_(np.count_nonzero(x) == np.size(x)) if axis is None else x.all(axis)
 
 
 def reduce_max(x: np.ndarray, axis: int | None = None) -> Any:
@@ -167,12 +200,31 @@ def collect(
     return list(parts[0]) if len(parts) == 1 else list(map(concat, zip(empty, *parts, strict=True)))
 
 
+class _OnDemand(Mapping[str, np.ndarray]):
+    def __init__(self, makers: Mapping[str, Callable[[], np.ndarray]]) -> None:
+        self.makers = makers
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.makers[name]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.makers)
+
+    def __len__(self) -> int:
+        return len(self.makers)
+
+
+def on_demand(**makers: Callable[[], np.ndarray]) -> Mapping[str, np.ndarray]:
+    """Return a signature's outputs, each of which is computed when it is read. A graph has all."""
+    return _OnDemand(makers)
+
+
 def checked(value: T, condition: Any, message: str, *numbers: Any) -> T:
     """Return `value` if `condition` holds everywhere, and otherwise refuse the call.
 
     Each {} in `message` stands for one of `numbers`, at the first place where the condition fails.
     """
-    if not np.all(condition):
+    if not reduce_all(condition):
         raise ZooError(message.format(*(each[np.argmin(condition)] for each in numbers)))
     return value
 
@@ -203,6 +255,27 @@ def regex_replace(texts: np.ndarray, pattern: Any, rewrite: str) -> np.ndarray:
 def regex_full_match(texts: np.ndarray, pattern: str) -> np.ndarray:
     compiled = compile_pattern(pattern.encode())
     return map_strings(lambda text: bool(compiled.fullmatch(text.encode())), texts, "bool")
+
+
+def ascii_text(codes: np.ndarray) -> bytes:
+    r"""Make one text of flat uint8 codes, for the next two functions. None may be \x1e or \x1f."""
+    return codes.tobytes()
+
+
+def has_any(text: bytes, characters: str) -> bool:
+    """Say whether an `ascii_text` has one of the characters."""
+    return len(text.translate(None, characters.encode())) < len(text)
+
+
+def find_spans(text: bytes, pattern: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts and ends of a pattern's matches in an `ascii_text`.
+
+    The pattern has no group, or two that make it up, of which the first gives the span.
+    """
+    compiled = compile_pattern(pattern.encode())
+    group = min(compiled.groups, 1)
+    edges = np.fromiter(chain.from_iterable(m.span(group) for m in compiled.finditer(text)), int)
+    return edges[0::2], edges[1::2]
 
 
 def map_rows(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:

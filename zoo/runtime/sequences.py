@@ -1,4 +1,4 @@
-"""Padding token sequences, and reading those of any length through a sliding window."""
+"""Rearranging ragged token sequences, and reading those of any length through a sliding window."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,13 +14,39 @@ def pad_left(ops: Ops, rows: Any) -> Array:
     return backwards.to_tensor(-1)[::-1, ::-1]
 
 
-def prepend(ops: Ops, rows: Any, value: Any, where: Array) -> Any:
+def prepend(ops: Ops, rows: Any, value: Any, where: Any = True) -> Any:
     """Put `value` before each of the ragged `rows` for which the [rows] mask `where` is true."""
-    added = ops.cast(where, "int32")
+    added = ops.where(where, 1, 0)
     positions = ops.ragged_range(rows.row_starts() - added, rows.row_limits())
     is_new = positions.values < ops.gather(rows.row_starts(), positions.value_rowids())
     values = ops.concat([ops.fill([1], value), rows.values])
     return positions.with_values(ops.gather(values, ops.where(is_new, 0, positions.values + 1)))
+
+
+def append(ops: Ops, rows: Any, value: Any) -> Any:
+    """Put `value` after each of the ragged `rows`."""
+    positions = ops.ragged_range(rows.row_starts(), rows.row_limits() + 1)
+    is_new = positions.values == ops.gather(rows.row_limits(), positions.value_rowids())
+    values = ops.concat([ops.fill([1], value), rows.values])
+    return positions.with_values(ops.gather(values, ops.where(is_new, 0, positions.values + 1)))
+
+
+def take_ranges(ops: Ops, values: Array, starts: Array, limits: Array) -> Any:
+    """Return a ragged row of flat `values` for each start and limit."""
+    positions = ops.ragged_range(starts, ops.maximum(limits, starts))
+    return positions.with_values(ops.gather(values, positions.values))
+
+
+def drop_last(ops: Ops, rows: Any) -> Any:
+    """Remove the last element of each of the ragged `rows` that has one."""
+    return take_ranges(ops, rows.values, rows.row_starts(), rows.row_limits() - 1)
+
+
+def merge_rows(ops: Ops, rows: Any, counts: Array) -> Any:
+    """Join consecutive ragged `rows` into fewer. Each new row is made of `counts` of them."""
+    edges = ops.concat([[0], rows.row_limits()])
+    edges = ops.gather(edges, ops.concat([[0], ops.cumsum(counts)]))
+    return ops.ragged(rows.values, edges[1:] - edges[:-1])
 
 
 def map_windows(

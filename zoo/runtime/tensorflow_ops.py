@@ -1,5 +1,6 @@
 """The operations of `numpy_ops`, which documents them, as TensorFlow graph operations."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,8 +11,9 @@ T = TypeVar("T")
 where, minimum, maximum, reshape, stack, repeat = (
     tf.where, tf.minimum, tf.maximum, tf.reshape, tf.stack, tf.repeat
 )  # fmt: skip
-range, searchsorted, broadcast_to = tf.range, tf.searchsorted, tf.broadcast_to
+range, broadcast_to, size, unique = tf.range, tf.broadcast_to, tf.size, tf.unique
 reduce_any, reduce_all, reduce_sum = tf.reduce_any, tf.reduce_all, tf.reduce_sum
+transpose = tf.transpose
 cast, cumsum, sequence_mask, cond = tf.cast, tf.cumsum, tf.sequence_mask, tf.cond
 regex_replace, regex_full_match = tf.strings.regex_replace, tf.strings.regex_full_match
 
@@ -53,12 +55,28 @@ def scatter(indices: tf.Tensor, values: tf.Tensor, size: Any) -> tf.Tensor:
     return tf.scatter_nd(indices[:, None], values, [size, *shape(values)[1:]])
 
 
+def searchsorted(sorted_values: Any, values: tf.Tensor, side: str = "left") -> tf.Tensor:
+    return tf.searchsorted(tf.identity(sorted_values), values, side)
+
+
+def scatter_max(indices: tf.Tensor, values: tf.Tensor, size: Any) -> tf.Tensor:
+    return tf.tensor_scatter_nd_max(tf.zeros([size], values.dtype), indices[:, None], values)
+
+
+def bincount(indices: tf.Tensor, size: Any) -> tf.Tensor:
+    return tf.scatter_nd(indices[:, None], tf.ones_like(indices), [size])
+
+
 def segment_sum(values: tf.Tensor, segments: tf.Tensor, count: Any) -> tf.Tensor:
     return tf.math.unsorted_segment_sum(values, segments, count)
 
 
 def true_indices(mask: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.where(mask)[:, 0], tf.int32)
+
+
+def count_true(mask: tf.Tensor, axis: int) -> tf.Tensor:
+    return tf.math.count_nonzero(mask, axis, dtype=tf.int32)
 
 
 def reduce_max(x: tf.Tensor, axis: int | None = None) -> tf.Tensor:
@@ -107,6 +125,10 @@ def _any_sizes(state: Any) -> Any:
     return tf.nest.map_structure(lambda x: tf.TensorShape([None] * x.shape.rank), state)
 
 
+def on_demand(**makers: Callable[[], tf.Tensor]) -> dict[str, tf.Tensor]:
+    return {name: make() for name, make in makers.items()}
+
+
 def checked(value: T, condition: Any, message: str, *numbers: tf.Tensor) -> T:
     start, *rest = message.split("{}")
     text = tf.constant(start)
@@ -115,6 +137,24 @@ def checked(value: T, condition: Any, message: str, *numbers: tf.Tensor) -> T:
         text += tf.strings.as_string(tf.pad(failing, [[0, 1]])[0]) + words
     with tf.control_dependencies([tf.raw_ops.Assert(condition=reduce_all(condition), data=[text])]):
         return tf.nest.map_structure(tf.identity, value, expand_composites=True)
+
+
+def ascii_text(codes: tf.Tensor) -> tf.Tensor:
+    return tf.strings.unicode_encode(tf.cast(codes, tf.int32), "UTF-8")
+
+
+def has_any(text: tf.Tensor, characters: str) -> tf.Tensor:
+    escaped = "".join(rf"\x{code:02x}" for code in characters.encode())
+    return regex_full_match(text, f"(?s).*[{escaped}].*")
+
+
+def find_spans(text: tf.Tensor, pattern: str) -> tuple[tf.Tensor, tf.Tensor]:
+    # Core TensorFlow can only replace, so the matches are marked and the marks are located.
+    rewrite = "\x1e\\1\x1f\\2" if re.compile(pattern).groups else "\x1e\\0\x1f"
+    codes = tf.io.decode_raw(regex_replace(text, pattern, rewrite), tf.uint8)
+    marks = true_indices((codes == 0x1E) | (codes == 0x1F))
+    edges = marks - tf.range(tf.size(marks))
+    return edges[0::2], edges[1::2]
 
 
 def map_rows(function: Callable[..., tf.Tensor], *arrays: tf.Tensor) -> tf.Tensor:

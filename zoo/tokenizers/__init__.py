@@ -7,7 +7,9 @@ from typing import Any
 KINDS = {
     "bpe": ("bpe:BytePairTokenizer", "library:BytePairTokenizer"),
     "wordpiece": ("wordpiece:WordPiece", "library:WordPiece"),
-    "xlm-roberta": ("sentencepiece:SentencePiece", "library:SentencePiece"),
+    "sentencepiece": ("sentencepiece:SentencePiece", "library:SentencePiece"),
+    "xlm-roberta": ("sentencepiece:XLMRoberta", "library:XLMRoberta"),
+    "words": ("word_table:WordTable", "library:WordTable"),
 }
 
 

@@ -1,7 +1,10 @@
-"""The tokenizers of pretrained models, as calls to the `tokenizers` library on NumPy arrays."""
+"""The tokenizers on NumPy arrays, as calls to the `tokenizers` and `sentencepiece` libraries."""
 
-from collections.abc import Sequence
+import functools
+import re
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -9,34 +12,42 @@ import tokenizers
 from zoo.family import Assets
 from zoo.runtime import numpy_ops
 from zoo.runtime.numpy_ops import Ragged
+from zoo.storage.assets import unpack
+from zoo.storage.pretrained.bert import SENTENCEPIECE, WORDPIECES
+from zoo.storage.pretrained.bert_tokenizer import LONGEST_WORD, UNKNOWN
 from zoo.tokenizers.bpe_vocabulary import BytePairVocabulary
-from zoo.tokenizers.settings import AddedToken
+from zoo.tokenizers.settings import AddedToken, read_settings
+
+LONGEST_REMEMBERED = 24  # characters: a model that tokenises word by word meets most again
+TEXT = -1  # the id of a piece that is not an added token
 
 
 class _LibraryTokenizer:
     """Wraps a `tokenizers.Tokenizer`. A special token that is typed stays text."""
 
-    def __init__(self, tokenizer: tokenizers.Tokenizer, added: Sequence[AddedToken]) -> None:
-        tokenizer.add_tokens(
-            [tokenizers.AddedToken(**{k: v for k, v in t.items() if k != "id"}) for t in added]
-        )
+    def __init__(
+        self, tokenizer: tokenizers.Tokenizer, size: int, added: Sequence[AddedToken]
+    ) -> None:
+        fields: list[dict[str, Any]] = [{k: v for k, v in t.items() if k != "id"} for t in added]
+        tokenizer.add_tokens([tokenizers.AddedToken(**each) for each in fields])
         tokenizer.encode_special_tokens = True
         self.tokenizer = tokenizer
+        self._word_ids = functools.lru_cache(2**14)(lambda text: tokenizer.encode(text).ids)
         # The library numbers added tokens in its own way.
-        self.own_ids = np.arange(max(tokenizer.get_vocab().values()) + 1, dtype=np.int32)
+        self.own_ids = np.arange(size + len(added), dtype=np.int32)
         for token in added:
             self.own_ids[tokenizer.token_to_id(token["content"])] = token["id"]
 
     def ids(self, texts: np.ndarray) -> Ragged:
         """Tokenise [rows] strings into ragged ids."""
-        return self._ids(self._encode(texts))
-
-    def _encode(self, texts: np.ndarray) -> list[tokenizers.Encoding]:
         # `encode_batch` would start threads, which a forked child does not have.
-        return [self.tokenizer.encode(text) for text in texts]
+        encode, short = self.tokenizer.encode, LONGEST_REMEMBERED
+        return self._renumber(
+            [self._word_ids(t) if len(t) <= short else encode(t).ids for t in texts]
+        )
 
-    def _ids(self, encodings: Sequence[tokenizers.Encoding]) -> Ragged:
-        rows = Ragged.from_lists([encoding.ids for encoding in encodings])
+    def _renumber(self, ids: Sequence[Sequence[int]]) -> Ragged:
+        rows = Ragged.from_lists(ids)
         return rows.with_values(self.own_ids[rows.values])
 
 
@@ -55,16 +66,109 @@ class BytePairTokenizer(_LibraryTokenizer):
         tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(
             known.settings.add_prefix_space
         )
-        super().__init__(tokenizer, known.settings.added_tokens)
+        super().__init__(tokenizer, self.size, known.settings.added_tokens)
 
     def tokenize(self, texts: np.ndarray) -> tuple[Ragged, Ragged]:
         """Return each text's ids and tokens. A character goes to the token that completes it."""
-        encodings, tokens = self._encode(texts), []
+        encodings, tokens = list(map(self.tokenizer.encode, texts)), []
         for text, encoding in zip(texts, encodings, strict=True):
             cuts = [0, *(start for start, _ in encoding.offsets[1:]), len(text)]
             tokens.append([text[start:end] for start, end in pairwise(cuts)][: len(encoding)])
-        return self._ids(encodings), Ragged.from_lists(tokens, "string")
+        return self._renumber([each.ids for each in encodings]), Ragged.from_lists(tokens, "string")
 
     def detokenize(self, ids: np.ndarray) -> np.ndarray:
         """Return the text of the last axis, without padding (-1). Stray bytes become U+FFFD."""
         return numpy_ops.reduce_join(self.token_bytes[ids])
+
+
+class WordPiece(_LibraryTokenizer):
+    """BERT's WordPiece tokenizer, without [CLS] or [SEP]."""
+
+    def __init__(self, assets: Assets) -> None:
+        found, settings = unpack(assets, WORDPIECES), read_settings(assets)
+        ids = {token: index for index, token in enumerate(found["tokens"])}
+        unknown = settings.unk_token or UNKNOWN
+        model = tokenizers.models.WordPiece(
+            ids, unk_token=unknown, max_input_chars_per_word=LONGEST_WORD
+        )
+        tokenizer = tokenizers.Tokenizer(model)
+        options = settings.normalizer or found["normalizer"]
+        tokenizer.normalizer = tokenizers.normalizers.BertNormalizer(**options)
+        tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        super().__init__(tokenizer, len(found["tokens"]), settings.added_tokens)
+
+
+class SentencePiece:
+    """The tokenizer of a serialised SentencePiece model."""
+
+    def __init__(self, model: bytes) -> None:
+        import sentencepiece
+
+        self.pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
+
+    def ids(self, texts: np.ndarray) -> Ragged:
+        """Tokenise [rows] strings into ragged ids."""
+        return Ragged.from_lists(list(map(self.pieces.encode, texts)))
+
+
+class _AddedTokens(_LibraryTokenizer):
+    """Finds added tokens, and leaves the text between them whole."""
+
+    def __init__(self, added: Sequence[AddedToken]) -> None:
+        super().__init__(tokenizers.Tokenizer(tokenizers.models.WordLevel({"": 0}, "")), 1, added)
+        self.own_ids[0] = TEXT
+        self.special = {token["id"] for token in added if token["special"]}
+
+    def split(self, text: str) -> Iterator[tuple[str, int]]:
+        """Yield each piece of `text`, with its added token's id or else TEXT."""
+        encoding = self.tokenizer.encode(text)
+        for (start, end), index in zip(encoding.offsets, self.own_ids[encoding.ids], strict=True):
+            yield text[start:end], TEXT if index in self.special else index
+
+
+class XLMRoberta(SentencePiece):
+    """XLM-RoBERTa's tokenizer, which has four special tokens where SentencePiece has three."""
+
+    def __init__(self, assets: Assets) -> None:
+        super().__init__(assets[SENTENCEPIECE])
+        added = read_settings(assets).added_tokens
+        self.raw = _AddedTokens([token for token in added if not token["normalized"]])
+        normalized: list[AddedToken] = [
+            {**token, "content": content}
+            for token in added
+            if token["normalized"] and (content := self._normalize(token["content"]))
+        ]
+        self.normalized = (
+            None if all(t["special"] for t in normalized) else _AddedTokens(normalized)
+        )
+
+    def ids(self, texts: np.ndarray) -> Ragged:
+        return Ragged.from_lists([list(self._text_ids(text)) for text in texts])
+
+    def _text_ids(self, text: str) -> Iterator[int]:
+        for piece, index in self.raw.split(text):
+            parts = [(piece, index)]
+            if index == TEXT and self.normalized:
+                parts = list(self.normalized.split(self._normalize(piece)))
+            for part, added in parts:
+                yield from (
+                    (n + 1 if n else 3 for n in self.pieces.encode(part))
+                    if added == TEXT
+                    else [added]
+                )
+
+    def _normalize(self, text: str) -> str:
+        """Normalise a text by joining its pieces. Temporary bars keep the spaces at the ends."""
+        joined = "".join(self.pieces.encode(f"|{text}|", out_type=str))
+        return re.sub(r"^▁?\||\|$", "", joined).replace("▁", " ")
+
+
+class WordTable:
+    """Numbers a list of words from 0."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.table = {word: index for index, word in enumerate(words)}
+
+    def ids(self, words: np.ndarray) -> np.ndarray:
+        """Return each string's number, or -1 if it is not in the list."""
+        return numpy_ops.map_strings(lambda word: self.table.get(word, -1), words, "int32")

@@ -1,4 +1,4 @@
-"""XLM-RoBERTa's SentencePiece tokenizer."""
+"""SentencePiece in the graph, plain and as XLM-RoBERTa uses it."""
 
 import tensorflow as tf
 import tensorflow_text
@@ -10,10 +10,21 @@ from zoo.tokenizers.settings import read_settings
 
 
 class SentencePiece(tf.Module):
+    """The tokenizer of a serialised SentencePiece model."""
+
+    def __init__(self, model: bytes) -> None:
+        self.pieces = tensorflow_text.SentencepieceTokenizer(model)
+
+    def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Tokenise [rows] strings into ragged [rows, tokens] ids."""
+        return self.pieces.tokenize(texts).with_row_splits_dtype(tf.int32)
+
+
+class XLMRoberta(tf.Module):
     """XLM-RoBERTa's tokenizer, which has four special tokens where SentencePiece has three."""
 
     def __init__(self, assets: Assets) -> None:
-        self.pieces = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE])
+        self.pieces = SentencePiece(assets[SENTENCEPIECE])
         added = read_settings(assets).added_tokens
         if any(token["normalized"] for token in added):
             self.strings = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE], tf.string)
@@ -32,5 +43,5 @@ class SentencePiece(tf.Module):
 
     def _piece_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Tokenise text without added tokens, and renumber the ids as XLM-RoBERTa does."""
-        ids = self.pieces.tokenize(texts)
+        ids = self.pieces.ids(texts)
         return ids.with_values(tf.where(ids.values == 0, 3, ids.values + 1))

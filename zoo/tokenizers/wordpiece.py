@@ -98,5 +98,5 @@ class WordPiece(tf.Module):
         words = tf.strings.split(self.rewrite(texts))
         fits = tf.strings.length(words.values, "UTF8_CHAR") <= LONGEST_WORD
         pieces = self.pieces.tokenize(tf.where(fits, words.values, self.unknown))
-        splits = tf.gather(pieces.row_splits, words.row_splits)
+        splits = tf.cast(tf.gather(pieces.row_splits, words.row_splits), tf.int32)
         return tf.RaggedTensor.from_row_splits(pieces.values, splits, validate=False)

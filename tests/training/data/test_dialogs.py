@@ -5,7 +5,6 @@ import random
 
 import pandas as pd
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,10 +14,11 @@ from training.tasks.turngpt import TASK
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import as_dialog
 from zoo.models.turngpt.words import normalise
+from zoo.runtime import numpy_ops
 
 
 def words(text):
-    return normalise(tf.constant([text]))[0].numpy().decode().split()
+    return normalise(numpy_ops, numpy_ops.constant([text], "string"))[0].split()
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ from zoo.family import Assets
 from zoo.io.chunks import chunked
 from zoo.models.lstm_lm import tokens as t
 from zoo.models.lstm_lm.config import LanguageModelConfig
+from zoo.runtime import tensorflow_ops
+from zoo.runtime.tensorflow_engine import TensorFlowBackend
 from zoo.storage.assets import pack
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,7 @@ def learn_assets(passages: Sequence[Passage], config: LanguageModelConfig, redac
 
 def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
     """The passages' token ids, a chunk at a time."""
-    tokenizer = t.Tokenizer(assets)
+    tokenizer = t.Tokenizer(assets, TensorFlowBackend())
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def ids(lines: tf.Tensor) -> tf.Tensor:
@@ -63,7 +65,9 @@ def _words(passages: Sequence[Passage], config: LanguageModelConfig, redact: boo
     if tokenised:
         log.info("The corpus is already tokenised, so its words are taken as they are.")
     else:
-        parts = t.split_words(tf.constant(list(counts), tf.string), lambda w: w == t.UNKNOWN_TOKEN)
+        parts = t.split_words(
+            tensorflow_ops, tf.constant(list(counts), tf.string), lambda w: w == t.UNKNOWN_TOKEN
+        )
         raw, counts = counts, Counter()
         for words, count in zip(parts.to_list(), raw.values(), strict=True):
             for word in words:

@@ -14,7 +14,9 @@ from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.network import TAGS
+from zoo.models.segmenter.tables import load_tables
 from zoo.models.segmenter.windows import windows
+from zoo.runtime import numpy_ops
 
 ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
 
@@ -32,20 +34,20 @@ def tagged_batches(
             *sentences,
             *augmented(sentences, spec.assets, config.augment, config.seed),
         ]
-    features = Features(spec.assets)
+    features = Features(numpy_ops, load_tables(spec.assets))
     to_ids = str.maketrans({tag: index for index, tag in enumerate(TAGS)})
     chunks = []
     for first in range(0, len(sentences), ENCODE_SENTENCES):
         some = sentences[first : first + ENCODE_SENTENCES]
         points = code_points("".join("".join(sentence) + " " for sentence in some))
         tags = code_points("".join(_tags(sentence) + "S" for sentence in some).translate(to_ids))
-        inputs = {name: column.numpy() for name, column in features(tf.constant(points)).items()}
+        inputs = features(points)
         if "words" in inputs:  # three quarters of all, and each below BANDS * PARTS_OF_SPEECH
             inputs["words"] = inputs["words"].astype(np.int16)
         chunks.append({**inputs, "tags": tags, "space": points == ord(" ")})
     columns = {name: np.concatenate([c.pop(name) for c in chunks]) for name in list(chunks[0])}
-    parts = windows(columns.pop("space"), size=config.window, margin=0)
-    sequences = Sequences(columns, parts.start.numpy(), parts.end.numpy())
+    parts = windows(numpy_ops, columns.pop("space"), size=config.window, margin=0)
+    sequences = Sequences(columns, parts.start, parts.end)
     widths = [config.window * eighths // 8 for eighths in (2, 4, 5, 6, 7, 8)]
     return BucketedBatches({"mask": sequences}, _arrange, widths, config.batch_size, config.seed)
 

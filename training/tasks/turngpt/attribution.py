@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from zoo.model import Model
 from zoo.models.turngpt import words
+from zoo.models.turngpt.config import SHIFT
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import SHIFT, TurnLayers
+from zoo.models.turngpt.network import TurnLayers
+from zoo.runtime import tensorflow_ops
 from zoo.tokenizers.bpe import BytePairTokenizer
 
 STEP_COUNTS = (32, 128, 512)
@@ -39,7 +41,7 @@ class Attribution(NamedTuple):
 def attribute(model: Model, dialog: Dialog) -> Attribution:
     config = model.spec.config
     parts, tokenizer = TurnLayers(model.network), BytePairTokenizer(model.spec.assets)
-    encoded = words.encode(tokenizer, tf.constant(["\n".join(dialog)]))
+    encoded = words.encode(tensorflow_ops, tokenizer, tf.constant(["\n".join(dialog)]))
     ids, speakers = (x.to_tensor()[:, -config.window :] for x in encoded[:2])
     tokens = ids.numpy()[0]
     is_ts = tokens == tokenizer.size

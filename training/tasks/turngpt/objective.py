@@ -12,9 +12,10 @@ from training.engine.objective import Batch, Loss, Objective, masked_mean
 from zoo.family import ModelSpec
 from zoo.io.chunks import chunked
 from zoo.models.turngpt import words
-from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.config import SHIFT, SOON, TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import SHIFT, SOON, TurnLayers
+from zoo.models.turngpt.network import TurnLayers
+from zoo.runtime import tensorflow_ops
 from zoo.tokenizers.bpe import BytePairTokenizer
 
 CHUNK_CHARACTERS = 200_000
@@ -27,7 +28,7 @@ def tokens_of(
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def encode(text: tf.Tensor) -> list[tf.Tensor]:
-        ids, speakers, word_ends, _ = words.encode(tokenizer, text)
+        ids, speakers, word_ends, *_ = words.encode(tensorflow_ops, tokenizer, text)
         return [ids.values, speakers.values, word_ends.values, ids.row_lengths()]
 
     chunks: Iterator[list[str]] = chunked(map("\n".join, dialogs), CHUNK_CHARACTERS)

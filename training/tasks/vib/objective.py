@@ -16,9 +16,11 @@ from training.tasks.vib.labels import targets
 from zoo.family import ModelSpec
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
+from zoo.models.vib.encoders import input_names
 from zoo.models.vib.labels import read_labels
-from zoo.models.vib.network import ClassifierLayers, input_names
+from zoo.models.vib.network import ClassifierLayers
 from zoo.models.vib.preprocessor import Preprocessor
+from zoo.runtime.tensorflow_engine import TensorFlowBackend
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,10 @@ def labelled_batches(
     examples: Sequence[Labelled], spec: ModelSpec[VibConfig], training: bool
 ) -> BucketedBatches:
     config = spec.config
-    labels, preprocessor = read_labels(spec.assets), Preprocessor(spec.assets, config.max_length)
+    labels, preprocessor = (
+        read_labels(spec.assets),
+        Preprocessor(spec.assets, config.max_length, TensorFlowBackend()),
+    )
     wanted = targets(examples, labels)
     if not labels.classes:
         wanted = ((wanted - labels.mean) / labels.deviation).astype(np.float32)

@@ -2,11 +2,11 @@
 
 import tensorflow as tf
 
-from zoo.export.signatures import Tensors
+from zoo.runtime.backend import Arrays
 
 
 def cache_shares(
-    queries: tf.Tensor, keys: tf.Tensor, ages: tf.Tensor, options: Tensors
+    queries: tf.Tensor, keys: tf.Tensor, ages: tf.Tensor, options: Arrays
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Return each cache entry's share of the probability, and the share left to the network.
 
@@ -23,12 +23,12 @@ def cache_shares(
     return shares, 1 - tf.reduce_sum(shares, axis=2)
 
 
-def newest_entries(entries: tf.Tensor, options: Tensors) -> tf.Tensor:
+def newest_entries(entries: tf.Tensor, options: Arrays) -> tf.Tensor:
     """Return the last entries along axis 1, as many as the largest cache holds."""
     return entries[:, tf.maximum(tf.shape(entries)[1] - max_cache_size(options), 0) :]
 
 
-def max_cache_size(options: Tensors) -> tf.Tensor:
+def max_cache_size(options: Arrays) -> tf.Tensor:
     """Return the largest `cache_size` in the batch."""
     return tf.maximum(tf.reduce_max(options["cache_size"]), 0)
 

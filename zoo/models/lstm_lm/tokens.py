@@ -1,13 +1,14 @@
-"""Text to tokens and back, as words or SentencePiece pieces. Training and the export share this."""
+"""Text to tokens and back, as words or SentencePiece pieces. Training and both engines use this."""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from zoo.family import Assets
+from zoo.runtime.backend import Array, Backend, Ops
+from zoo.runtime.sequences import append, drop_last, merge_rows
 from zoo.storage.assets import unpack
 
 VOCABULARY = "vocabulary.json.gz"
@@ -53,90 +54,88 @@ _STAGES = [
 ]
 
 
-def split_words(lines: tf.Tensor, is_known: Callable[[tf.Tensor], tf.Tensor]) -> tf.RaggedTensor:
+def split_words(ops: Ops, lines: Array, is_known: Callable[[Array], Array]) -> Any:
     """Split [lines] strings into ragged WikiText-style words, leaving known words whole."""
-    words = tf.strings.split(tf.strings.regex_replace(lines, r"[\x1c-\x1f\x85\pZ]", " "))
+    words = ops.split(ops.regex_replace(lines, r"[\x1c-\x1f\x85]|[^\PZ ]", " "))
     for stage in _STAGES:
-        new = tf.where(~is_known(words.values))
-        changed = tf.gather_nd(words.values, new)
+        is_new = ~is_known(words.values)
+        changed = words.values[is_new]
         for pattern, rewrite in stage:
-            changed = tf.strings.regex_replace(changed, pattern, rewrite)
-        parts = tf.strings.split(tf.tensor_scatter_nd_update(words.values, new, changed))
-        words = words.with_values(parts).merge_dims(1, 2)
+            changed = ops.regex_replace(changed, pattern, rewrite)
+        count = ops.size(is_new)
+        places = ops.where(
+            is_new, count - 1 + ops.cumsum(ops.cast(is_new, "int32")), ops.range(count)
+        )
+        parts = ops.split(ops.gather(ops.concat([words.values, changed]), places))
+        words = merge_rows(ops, parts, words.row_lengths())
     return words
 
 
-class Tokenizer(tf.Module):
-    """Converts text to word or SentencePiece ids and back, inside the graph."""
+class Tokenizer:
+    """Converts text to word or SentencePiece ids and back."""
 
-    def __init__(self, assets: Assets) -> None:
-        vocabulary = read_vocabulary(assets)
-        self.size, self.unknown = len(vocabulary.tokens), vocabulary.unknown
-        self.unwritable = tuple(vocabulary.unwritable)
+    def __init__(self, assets: Assets, backend: Backend) -> None:
+        self.ops, vocabulary = backend.ops, read_vocabulary(assets)
+        tokens, self.unwritable = vocabulary.tokens, tuple(vocabulary.unwritable)
+        self.size, self.unknown = len(tokens), vocabulary.unknown
         self.lower_case, self.zero_digits = vocabulary.lower_case, vocabulary.zero_digits
         self.pieces: Any = None
         if PIECE_MODEL in assets:
-            import tensorflow_text
-
-            self.pieces = tensorflow_text.SentencepieceTokenizer(assets[PIECE_MODEL])
-            self.names = tf.Variable(vocabulary.tokens, trainable=False)
+            self.pieces = backend.tokenizer("sentencepiece", assets[PIECE_MODEL])
+            self.names = backend.table(np.array(tokens, object))
         else:
-            # Without END, so that a typed "<eos>" stays text.
-            known = tf.lookup.KeyValueTensorInitializer(
-                vocabulary.tokens[1:], tf.range(1, self.size)
-            )
-            self.table = tf.lookup.StaticHashTable(known, default_value=-1)
-        detokenize = _detokenize_piece if self.pieces else _detokenize_word
-        self.token_bytes = tf.Variable(
-            [b"", *map(detokenize, vocabulary.tokens[1:])], trainable=False
+            self.words = backend.tokenizer("words", tokens[1:])  # a typed "<eos>" stays text
+            self.quote = tokens.index('"') if '"' in tokens else -1
+        spaced = [b"", *map(_detokenize_piece if self.pieces else _detokenize_word, tokens[1:])]
+        # The tokens come twice, the second time without a leading space.
+        self.token_bytes = backend.table(
+            np.array([*spaced, *(b.removeprefix(b" ") for b in spaced)], object)
         )
-        opening = [not self.pieces and bool(_OPENING.fullmatch(t)) for t in vocabulary.tokens]
-        self.opening = tf.Variable(np.array(opening), trainable=False)
+        opening = [not self.pieces and bool(_OPENING.fullmatch(token)) for token in tokens]
+        self.opening = backend.table(np.array(opening))
 
-    def lines(self, lines: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+    def lines(self, lines: Array) -> tuple[Any, Any]:
         """Tokenise [lines] strings into ragged ids and token strings, each row closed by END."""
+        ops = self.ops
         if self.pieces:
-            lines = tf.strings.lower(lines, "utf-8") if self.lower_case else lines
-            lines = tf.strings.regex_replace(lines, "[0-9]", "0") if self.zero_digits else lines
-            ids = self.pieces.tokenize(lines) + 1
-            tokens = tf.gather(self.names, ids)
+            lines = ops.lower(lines) if self.lower_case else lines
+            lines = ops.regex_replace(lines, "[0-9]", "0") if self.zero_digits else lines
+            pieces = self.pieces.ids(lines)
+            ids = pieces.with_values(pieces.values + 1)
+            tokens = ids.with_values(ops.gather(self.names, ids.values))
         else:
-            tokens = split_words(lines, lambda words: self.table.lookup(words) >= 0)
-            found = self.table.lookup(tokens.values)
-            ids = tokens.with_values(tf.where(found < 0, self.unknown, found))
-        column = [tf.size(lines), 1]
-        return (
-            tf.concat([ids, tf.fill(column, END)], 1),
-            tf.concat([tokens, tf.fill(column, END_TOKEN)], 1),
-        )
+            tokens = split_words(ops, lines, lambda words: self.words.ids(words) >= 0)
+            found = self.words.ids(tokens.values)
+            ids = tokens.with_values(ops.where(found < 0, self.unknown, found + 1))
+        return append(ops, ids, END), append(ops, tokens, END_TOKEN)
 
-    def texts(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+    def texts(self, texts: Array) -> tuple[Any, Any]:
         """Tokenise [rows] texts into ragged ids and token strings, with END for each line break."""
-        lines = tf.strings.split(texts, "\n")
+        ops, lines = self.ops, self.ops.split(texts, "\n")
         ids, tokens = (
-            lines.with_values(x).merge_dims(1, 2)[:, :-1] for x in self.lines(lines.values)
+            drop_last(ops, merge_rows(ops, each, lines.row_lengths()))
+            for each in self.lines(lines.values)
         )
         return ids, tokens
 
-    def detokenize(self, history: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
+    def detokenize(self, history: Array, tokens: Array) -> Array:
         """Decode [rows, texts, steps] tokens to [rows, texts] readable strings.
 
         The [rows, length] `history` before them decides the first space and which quotes are open.
         """
-        tokens = tf.maximum(tokens, END)
-        last = tf.repeat(history[:, None, -1:], tf.shape(tokens)[1], axis=1)
-        before = tf.concat([last, tokens], 2)[:, :, :-1]
-        joined = tf.gather(self.opening, before)
+        ops, tokens = self.ops, self.ops.maximum(tokens, END)
+        last = ops.repeat(history[:, None, -1:], ops.shape(tokens)[1], 1)
+        before = ops.concat([last, tokens], 2)[:, :, :-1]
+        joined = ops.gather(self.opening, before)
         if not self.pieces:  # a quotation mark opens or closes, by how many came before it
-            quote = self.table.lookup(tf.constant('"'))
-            earlier = tf.math.count_nonzero((history == quote) & (history > 0), 1, dtype=tf.int32)
-            quotes = tf.cumsum(tf.cast(tokens == quote, tf.int32), axis=2, exclusive=True)
-            inside = (earlier[:, None, None] + quotes) % 2 == 1
-            joined |= inside & ((tokens == quote) | (before == quote))
-        parts = tf.gather(self.token_bytes, tokens)
-        parts = tf.where(joined, tf.strings.regex_replace(parts, "^ ", ""), parts)
-        texts = tf.strings.unicode_transcode(tf.strings.reduce_join(parts, 2), "UTF-8", "UTF-8")
-        return texts if self.pieces else tf.strings.regex_replace(texts, r"(\d:) (\d)", r"\1\2")
+            earlier = ops.count_true((history == self.quote) & (history > 0), 1)
+            quotes = ops.cast(tokens == self.quote, "int32")
+            inside = (earlier[:, None, None] + ops.cumsum(quotes, 2) - quotes) % 2 == 1
+            joined |= inside & ((tokens == self.quote) | (before == self.quote))
+        texts = ops.reduce_join(
+            ops.gather(self.token_bytes, ops.where(joined, tokens + self.size, tokens))
+        )
+        return texts if self.pieces else ops.regex_replace(texts, r"(\d:) (\d)", r"\1\2")
 
 
 _OPENING = re.compile(r"[(\[{$£€/]|@[-,.]@")

@@ -1,51 +1,59 @@
 """Running the network over any amount of text, in bounded memory."""
 
-import keras
-import tensorflow as tf
+from typing import Any
 
 from zoo.models.segmenter.features import Features
-from zoo.models.segmenter.windows import Windows, windows
+from zoo.models.segmenter.windows import windows
+from zoo.runtime.backend import Array, Backend
 
 WINDOW = 160
 MARGIN = 16  # context on each side of a window's core
-CELLS = 32_768  # characters, with padding, in one call to the network
+CELLS = 8192  # characters, with padding, in one call to the network
 
 
 def boundary_probabilities(
-    network: keras.Model, features: Features, points: tf.Tensor
-) -> tf.Tensor:
-    """Return the probability of a word boundary in each of the N + 1 gaps of [N] code points.
+    backend: Backend, features: Features, points: Array, is_space: Array
+) -> Array:
+    """Return the probability of a word boundary in each of the N - 1 gaps among [N] code points.
 
     The characters on both sides of a gap vote on it: E or S before it, B or S after it. Every set
     of boundaries gives a legal tag sequence, so no search over sequences is needed.
     """
-    spans = windows(features.rules.is_space(points), size=WINDOW, margin=MARGIN)
-    order = tf.argsort(spans.end - spans.start, direction="DESCENDING")
-    spans = Windows(*(tf.gather(bound, order) for bound in spans))
+    ops, count = backend.ops, backend.ops.size(points)
 
-    # The empty first element lets a text without any window concatenate.
-    places = tf.TensorArray(tf.int32, 1, dynamic_size=True, infer_shape=False, element_shape=[None])
-    votes = tf.TensorArray(
-        tf.float32, 1, dynamic_size=True, infer_shape=False, element_shape=[None, 2]
-    )
-    places, votes = places.write(0, tf.zeros([0], tf.int32)), votes.write(0, tf.zeros([0, 2]))
-    first = tf.constant(0)
-    while first < tf.size(order):
-        tf.autograph.experimental.set_loop_options(parallel_iterations=2)
-        width = spans.end[first] - spans.start[first] + 1  # a space closes each window
-        group = Windows(*(bound[first : first + CELLS // width, None] for bound in spans))
-        positions = group.start + tf.range(width)
-        mask = positions < group.end
-        text = tf.where(mask, tf.gather(points, tf.minimum(positions, group.end - 1)), ord(" "))
-        inputs = {"mask": mask}
-        for name, flat in features(tf.reshape(text, [-1])).items():
-            inputs[name] = tf.reshape(flat, [-1, width, *flat.shape[1:]])
-        logits = network({name: inputs[name] for name in network.input}, training=False)
-        begin, _, end, single = tf.unstack(tf.nn.softmax(logits), axis=-1)
-        core = (positions >= group.core_start) & (positions < group.core_end)
-        places = places.write(places.size(), positions[core])
-        votes = votes.write(votes.size(), tf.stack([begin + single, end + single], -1)[core])
-        first += CELLS // width
+    def vote(text: Array, mask: Array) -> Array:
+        """Run the network on [windows, width] code points, each window closed by whitespace."""
+        rows, width = ops.shape(mask)
+        inputs = {
+            name: ops.reshape(flat, [rows, width, *flat.shape[1:]])
+            for name, flat in features(ops.reshape(text, [-1])).items()
+        }
+        return backend.call("tag", mask=mask, **inputs)["votes"]
 
-    by_char = tf.scatter_nd(places.concat()[:, None], votes.concat(), [tf.size(points), 2])
-    return (tf.pad(by_char[:, 0], [[0, 1]]) + tf.pad(by_char[:, 1], [[1, 0]])) / 2
+    def in_windows() -> Array:
+        spans = windows(ops, is_space, size=WINDOW, margin=MARGIN)
+        # The longest come first, so that the windows of a group need little padding.
+        plan = ops.gather(ops.stack(spans, 1), ops.argsort(spans.start - spans.end))
+
+        def next_group(first: Any) -> tuple[Any, tuple[Array, Array]]:
+            width = plan[first, 1] - plan[first, 0] + 1
+            last = first + CELLS // width
+            start, end, core_start, core_end = (plan[first:last, i, None] for i in range(4))
+            positions = start + ops.range(width)
+            mask = positions < end
+            text = ops.where(mask, ops.gather(points, ops.minimum(positions, end)), ord(" "))
+            core = ops.reshape((positions >= core_start) & (positions < core_end), [-1])
+            kept, flat = ops.true_indices(core), ops.reshape(positions, [-1])
+            return last, (ops.gather(flat, kept), ops.gather(vote(text, mask), kept))
+
+        empty = ops.fill([0], 0), ops.fill([0, 2], 0.0)
+        total = ops.size(spans.start)
+        return ops.scatter(*ops.collect(lambda first: first < total, next_group, 0, empty), count)
+
+    def as_one_window() -> Array:
+        return vote(ops.concat([points[:-1], [ord(" ")]]), ~is_space[None])
+
+    # Planning windows would take a third of the time of a short query.
+    is_short = (count > 1) & (count <= WINDOW) & (ops.size(ops.true_indices(is_space)) == 1)
+    votes = ops.cond(is_short, as_one_window, in_windows)
+    return (votes[:-1, 1] + votes[1:, 0]) * 0.5

@@ -1,8 +1,9 @@
-"""The `segment` task: its options, and how the export's tensors become results."""
+"""The `segment` task: its options, and how the signature's arrays become results."""
 
 from functools import cached_property
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import model_validator
 
 from zoo.family import Result, Signatures, Task
@@ -48,25 +49,21 @@ class SegmentOptions(UserWords):
 
 
 def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
-    import tensorflow as tf
-
     outputs = signatures["segment"](
-        text=tf.constant(texts),
-        user_words=tf.constant(["\n".join(map(str.strip, options.forced_words))]),
-        search=tf.constant([options.mode == "search"]),
+        text=np.array(texts, object),
+        user_words=np.array(["\n".join(map(str.strip, options.forced_words))], object),
+        search=np.array([options.mode == "search"]),
     )
-    return _outputs_to_results(outputs, options)
-
-
-def _outputs_to_results(outputs: dict[str, Any], options: SegmentOptions) -> list[Result]:
-    results = []
-    columns = (outputs[name].numpy() for name in ("segmented", "spans", "tags"))
-    for segmented, spans, tags in zip(*columns, strict=True):
-        words = segmented.decode().split()
-        if len(words) > 10_000:  # one object for each distinct word: a long text repeats most
+    padded, results = outputs["spans"], list[Result]()
+    for text, row, count in zip(texts, padded, (padded[:, :, 1] > 0).sum(1).tolist(), strict=True):
+        spans = _spans_to_lists(row[:count])
+        words = [text[start:end] for start, end in spans]
+        if count > 10_000:  # one object for each distinct word: a long text repeats most
             words = list(map({}.setdefault, words, words))
-        result = {"words": words, "spans": _spans_to_lists(spans[: len(words)])}
-        results.append({**result, "tags": list(tags.decode())} if options.tags else result)
+        results.append({"words": words, "spans": spans})
+    if options.tags:
+        for result, tags in zip(results, outputs["tags"], strict=True):
+            result["tags"] = list(tags)
     return results
 
 

@@ -1,83 +1,88 @@
-"""Finding a request's own words in its texts, inside the graph."""
+"""Finding a request's own words in its texts."""
 
-import tensorflow as tf
+from typing import Any, NamedTuple
 
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.rules import Spans
-from zoo.tokenizers.lookup import find_sorted, pack_pair, true_indices
+from zoo.runtime.backend import Array, Ops
+from zoo.tokenizers.lookup import LAST_KEY, find, pack_pair
 
 
-def find_user_words(
-    points: tf.Tensor, row_lengths: tf.Tensor, allowed: tf.Tensor, lists: tf.Tensor
-) -> Spans:
+class _Walk(NamedTuple):
+    """The words and the text positions that have reached `depth` of the trie, with their nodes."""
+
+    depth: Any
+    words: Array
+    word_nodes: Array
+    starts: Array
+    nodes: Array
+
+
+def find_user_words(ops: Ops, rows: Any, allowed: Array, lists: Array) -> Spans:
     """Return the starts and ends of user words. In an overlap the leftmost wins, then the longest.
 
-    points: [N] the rows end to end, each closed by a line feed, which no word contains.
-    allowed: [N + 1] the gaps at which a word may start or end.
-    lists: [rows] or [1] words, one a line.
+    Args:
+        rows: N ragged code points. Each row is closed by a line feed, which no word contains.
+        allowed: The [N + 1] gaps at which a word may start or end.
+        lists: [rows] or [1] strings with a word on each line.
     """
-    lists, list_of_row = tf.unique(lists)
-    roots = tf.repeat(tf.broadcast_to(list_of_row, tf.shape(row_lengths)), row_lengths)
-    lengths = _longest_matches(points, roots, allowed, tf.strings.split(lists, "\n"))
-    starts = true_indices(lengths > 0)
-    ends = starts + tf.gather(lengths, starts)
-    chosen = _without_overlaps(starts, ends)
-    return tf.gather(starts, chosen), tf.gather(ends, chosen)
+    lists, list_of_row = ops.unique(lists)
+    list_of_row = ops.broadcast_to(list_of_row, ops.shape(rows.row_lengths()))
+    roots = ops.gather(list_of_row, rows.value_rowids())
+    lengths = _longest_matches(ops, rows.values, roots, allowed, ops.split(lists, "\n"))
+    starts = ops.true_indices(lengths > 0)
+    ends = starts + ops.gather(lengths, starts)
+    chosen = _without_overlaps(ops, starts, ends)
+    return ops.gather(starts, chosen), ops.gather(ends, chosen)
 
 
-def _longest_matches(
-    points: tf.Tensor, roots: tf.Tensor, allowed: tf.Tensor, lists: tf.RaggedTensor
-) -> tf.Tensor:
+def _longest_matches(ops: Ops, points: Array, roots: Array, allowed: Array, lists: Any) -> Array:
     """Return the [N] length of the longest user word that starts at each position, or 0.
 
-    Builds the words' trie a level at a time, and walks all positions down it together.
+    This builds the words' trie a level at a time, and walks all positions down it together.
     """
-    words = tf.strings.unicode_decode(lists.values, "UTF-8")
-    letters, offsets = words.values, tf.cast(words.row_starts(), tf.int32)
-    sizes = tf.cast(words.row_lengths(), tf.int32)
-    tf.debugging.Assert(
-        tf.reduce_all(sizes <= MAX_USER_WORD),
-        [f"A user word can have at most {MAX_USER_WORD} characters."],
+    letters = ops.unicode_decode(lists.values)
+    offsets, sizes = letters.row_starts(), letters.row_lengths()
+    message = f"A user word can have at most {MAX_USER_WORD} characters."
+    sizes = ops.checked(sizes, sizes <= MAX_USER_WORD, message)
+
+    def descend(walk: _Walk) -> tuple[_Walk, tuple[Array, Array]]:
+        next_letters = ops.gather(letters.values, ops.gather(offsets, walk.words) + walk.depth)
+        edges = pack_pair(ops, walk.word_nodes, next_letters)
+        level = ops.concat([ops.unique(edges)[0], ops.constant([LAST_KEY], "int64")])
+        level = ops.gather(level, ops.argsort(level))
+        word_nodes, depth = ops.searchsorted(level, edges), walk.depth + 1
+        keys = pack_pair(ops, walk.nodes, ops.gather(points, walk.starts + walk.depth))
+        found, nodes = find(ops, level, keys)
+        starts = ops.gather(walk.starts, found)
+
+        ended = ops.gather(sizes, walk.words) == depth
+        is_word = ops.scatter_max(word_nodes, ops.cast(ended, "int32"), ops.size(level)) > 0
+        hits = starts[ops.gather(is_word, nodes) & ops.gather(allowed, starts + depth)]
+        after = _Walk(depth, walk.words[~ended], word_nodes[~ended], starts, nodes)
+        return after, (hits, hits * 0 + depth)
+
+    words, starts = ops.true_indices(sizes > 0), ops.true_indices(allowed[:-1])
+    hits, lengths = ops.collect(
+        lambda walk: (ops.size(walk.words) > 0) & (ops.size(walk.starts) > 0),
+        descend,
+        _Walk(0, words, ops.gather(lists.value_rowids(), words), starts, ops.gather(roots, starts)),
+        [starts[:0]] * 2,
     )
-    live = true_indices(sizes > 0)
-    live_nodes = tf.gather(tf.cast(lists.value_rowids(), tf.int32), live)
-    starts = true_indices(allowed[:-1])
-    nodes = tf.gather(roots, starts)
-    longest = tf.zeros_like(points)
-    depth = tf.constant(0)
-    while (tf.size(live) > 0) & (tf.size(starts) > 0):
-        tf.autograph.experimental.set_loop_options(
-            shape_invariants=[
-                (t, tf.TensorShape([None])) for t in (live, live_nodes, starts, nodes, longest)
-            ]
-        )
-        edges = pack_pair(live_nodes, tf.gather(letters, tf.gather(offsets, live) + depth))
-        level = tf.sort(tf.unique(edges).y)
-        live_nodes = find_sorted(level, edges)
-        nodes = find_sorted(level, pack_pair(nodes, tf.gather(points, starts + depth)))
-        starts, nodes = starts[nodes > 0], nodes[nodes > 0]
-        depth += 1
-
-        ended = tf.gather(sizes, live) == depth
-        is_word = tf.scatter_nd(live_nodes[:, None], tf.cast(ended, tf.int32), [tf.size(level) + 1])
-        hits = starts[(tf.gather(is_word, nodes) > 0) & tf.gather(allowed, starts + depth)]
-        longest = tf.tensor_scatter_nd_update(longest, hits[:, None], tf.zeros_like(hits) + depth)
-        live, live_nodes = live[~ended], live_nodes[~ended]
-    return longest
+    return ops.scatter_max(hits, lengths, ops.size(points))
 
 
-def _without_overlaps(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+def _without_overlaps(ops: Ops, starts: Array, ends: Array) -> Array:
     """Return the indices of the non-overlapping matches that a left-to-right scan would take.
 
     Pointer doubling finds them in log(count) steps.
     """
-    count = tf.size(starts)
-    jump = tf.concat([tf.searchsorted(starts, ends), [count]], 0)
-    taken = tf.zeros([1], tf.int32)
-    while taken[-1] < count:
-        tf.autograph.experimental.set_loop_options(
-            shape_invariants=[(t, tf.TensorShape([None])) for t in (taken, jump)]
-        )
-        taken = tf.concat([taken, tf.gather(jump, taken)], 0)
-        jump = tf.gather(jump, jump)
+    count = ops.size(starts)
+
+    def double(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        taken, jump = state
+        return ops.concat([taken, ops.gather(jump, taken)]), ops.gather(jump, jump)
+
+    first = ops.fill([1], 0), ops.concat([ops.searchsorted(starts, ends), [count]])
+    taken, _ = ops.while_loop(lambda state: state[0][-1] < count, double, first)
     return taken[taken < count]

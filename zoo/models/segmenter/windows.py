@@ -2,37 +2,46 @@
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from zoo.runtime.backend import Array, Ops
 
 
 class Windows(NamedTuple):
     """A window reads [start, end), and answers for its core. Cores tile the text exactly."""
 
-    start: tf.Tensor
-    end: tf.Tensor
-    core_start: tf.Tensor
-    core_end: tf.Tensor
+    start: Array
+    end: Array
+    core_start: Array
+    core_end: Array
 
 
-def windows(is_space: tf.Tensor, *, size: int, margin: int) -> Windows:
+def windows(ops: Ops, is_space: Array, *, size: int, margin: int) -> Windows:
     """Cut each stretch without whitespace into even windows of at most `size` characters.
 
-    `is_space` is [N]. A window reads up to `margin` characters of context on each side of its core.
+    `is_space` is [N], and ends in whitespace. A window reads up to `margin` characters of context on
+    each side of its core.
     """
-    padded = tf.concat([[True], is_space, [True]], 0)
-    edges = tf.where(padded[1:] != padded[:-1])[:, 0]
-    starts, lengths = edges[0::2], edges[1::2] - edges[0::2]
-    counts = tf.where(lengths <= size, tf.ones_like(lengths), -(-lengths // (size - 2 * margin)))
+    edges = ops.true_indices(is_space != ops.concat([is_space[-1:], is_space[:-1]]))
+    starts, ends = edges[0::2], edges[1::2]
+    lengths, core_size = ends - starts, size - 2 * margin
 
-    parts = tf.ragged.range(counts)
-    part, stretch = parts.values, parts.value_rowids()
-    start, length, count = (tf.gather(t, stretch) for t in (starts, lengths, counts))
-    core_start = start + part * length // count
-    core_end = start + (part + 1) * length // count
-    bounds = (
-        tf.maximum(start, core_start - margin),
-        tf.minimum(start + length, core_end + margin),
-        core_start,
-        core_end,
+    def cut() -> Windows:
+        counts = ops.where(lengths <= size, 1, (lengths + core_size - 1) // core_size)
+        parts = ops.ragged_range(0, counts)
+        start, end, length, count = (
+            ops.gather(each, parts.value_rowids()) for each in (starts, ends, lengths, counts)
+        )
+        first, last = (
+            start
+            + ops.cast(
+                ops.cast(part, "int64") * ops.cast(length, "int64") // ops.cast(count, "int64"),
+                "int32",
+            )
+            for part in (parts.values, parts.values + 1)
+        )
+        return Windows(
+            ops.maximum(start, first - margin), ops.minimum(end, last + margin), first, last
+        )
+
+    return ops.cond(
+        ops.reduce_max(lengths) > size, cut, lambda: Windows(starts, ends, starts, ends)
     )
-    return Windows(*(tf.cast(bound, tf.int32) for bound in bounds))

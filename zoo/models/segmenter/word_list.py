@@ -1,76 +1,75 @@
-"""The word list as a trie in the graph, and the features that come from it."""
+"""The word list as a trie in arrays, and the features that come from it."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from zoo.models.segmenter.characters import code_points
-from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, WordGroup
-from zoo.tokenizers.lookup import SHIFT, Lookup, find_sorted, pack_pair
+from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, SLOTS, WordGroup
+from zoo.runtime.backend import Array, Arrays, Ops
+from zoo.tokenizers.lookup import LAST_KEY, SHIFT, find
 
 
-class WordList(tf.Module):
-    """A trie in two arrays: node n is reached by the edge `edges[n - 1]`, and has `entries[n]`.
+def build_trie(groups: Sequence[WordGroup]) -> dict[str, np.ndarray]:
+    """Return a trie in which node n is reached by `trie_edges[n]`. The root is node 0.
 
     An edge packs (parent node, code point). Numbering the nodes level by level keeps the edges
-    sorted. An entry is band * PARTS_OF_SPEECH + part of speech, or 0 where no word ends.
+    sorted. `trie_depths[n]` counts the node's characters, and `trie_entries[n]` is band *
+    PARTS_OF_SPEECH + part of speech, or 0 where no word ends.
     """
+    # Whitespace always separates, so a word that has some can never match.
+    kept = [[word for word in group.words if word.split() == [word]] for group in groups]
+    words = [word for each in kept for word in each]
+    letters, sizes = code_points("".join(words)), np.array(list(map(len, words)), int)
+    offsets, nodes = np.cumsum(sizes) - sizes, np.zeros(len(words), np.int64)
+    levels = [np.array([-1])]
+    for depth in range(sizes.max(initial=0)):
+        live = sizes > depth
+        keys = nodes[live] * SHIFT + letters[offsets[live] + depth]
+        level, ranks = np.unique(keys, return_inverse=True)
+        nodes[live] = sum(map(len, levels)) + ranks
+        levels.append(level)
+    depths = np.repeat(np.arange(len(levels), dtype=np.int32), list(map(len, levels)))
+    entries = np.zeros(len(depths), np.int32)
+    values = [group.band * PARTS_OF_SPEECH + group.part_of_speech for group in groups]
+    entries[nodes] = np.repeat(values, list(map(len, kept)))
+    edges = np.concatenate([*levels, [LAST_KEY]])
+    return {"trie_edges": edges, "trie_depths": depths, "trie_entries": entries}
 
-    def __init__(self, groups: Sequence[WordGroup]) -> None:
-        words = [word for group in groups for word in group.words]
-        values = np.repeat(
-            [group.band * PARTS_OF_SPEECH + group.part_of_speech for group in groups],
-            [len(group.words) for group in groups],
-        )
-        letters, sizes = code_points("".join(words)), np.array([len(word) for word in words])
-        offsets = np.cumsum(sizes) - sizes
-        nodes = np.zeros(len(words), np.int64)
-        edges = np.zeros(0, np.int64)
-        self.depth = int(sizes.max())
-        for depth in range(self.depth):
-            live = sizes > depth
-            keys = nodes[live] * SHIFT + letters[offsets[live] + depth]
-            level, ranks = np.unique(keys, return_inverse=True)
-            nodes[live] = len(edges) + 1 + ranks
-            edges = np.concatenate([edges, level])
-        entries = np.zeros(len(edges) + 1, np.int16)
-        entries[nodes] = values
-        self.edges = tf.Variable(edges, trainable=False)
-        first = edges[edges < SHIFT]
-        self.first_nodes = Lookup(first, np.arange(len(first)) + 1)
-        self.entries = tf.Variable(entries, trainable=False)
 
-    def matches(self, folded: tf.Tensor, longest: int) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
-        """Yield for each length up to `longest` the starts of listed prefixes, and their entries.
+class WordList:
+    """Finds the words of a trie from `build_trie` in text."""
 
-        An entry is 0 where the prefix is not itself a word.
+    def __init__(self, ops: Ops, tables: Arrays) -> None:
+        self.ops, self.edges = ops, tables["trie_edges"]
+        self.depths, self.entries = tables["trie_depths"], tables["trie_entries"]
+
+    def matches(self, folded: Array) -> tuple[Array, Array, Array]:
+        """Return the end, the length and the entry of every listed prefix, shortest first.
+
+        `folded` has [N] int64 code points, and ends in whitespace. An entry is 0 where the prefix is
+        not itself a word.
         """
-        padded = tf.pad(folded, [[0, longest]], constant_values=ord(" "))
-        starts = tf.range(tf.size(folded))
-        nodes = self.first_nodes(folded)
-        for depth in range(longest):
-            if depth:
-                nodes = find_sorted(self.edges, pack_pair(nodes, tf.gather(padded, starts + depth)))
-            alive = tf.where(nodes > 0)[:, 0]
-            starts, nodes = tf.gather(starts, alive), tf.gather(nodes, alive)
-            yield starts, tf.cast(tf.gather(self.entries, nodes), tf.int32)
+        ops = self.ops
 
-    def features(self, folded: tf.Tensor) -> tf.Tensor:
-        """Return [N, SLOTS] entries of the words that start or end at [N] folded code points."""
-        count = tf.size(folded)
-        starting, ending = [], []
-        for depth, (starts, entries) in enumerate(self.matches(folded, self.depth)):
-            found = tf.scatter_nd(starts[:, None], entries, [count])
-            starting.append(found)
-            ending.append(tf.pad(found, [[depth, 0]])[:count])
-        slots = []
-        for by_length in (starting, ending):
-            by_length += [tf.zeros_like(folded)] * (LENGTHS - len(by_length))
-            # Of the long words that share a slot, the most frequent stands.
-            slots += [
-                *by_length[: LENGTHS - 1],
-                functools.reduce(tf.maximum, by_length[LENGTHS - 1 :]),
-            ]
-        return tf.transpose(tf.stack(slots))
+        def descend(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+            ends, nodes = state
+            keys = ops.cast(nodes, "int64") * SHIFT + ops.gather(folded, ends)
+            found, children = find(ops, self.edges, keys)
+            state = ops.gather(ends, found) + 1, children
+            return state, state
+
+        starts = ops.range(ops.size(folded))
+        ends, nodes = ops.collect(
+            lambda state: ops.size(state[0]) > 0, descend, (starts, starts * 0), [starts[:0]] * 2
+        )
+        return ends, ops.gather(self.depths, nodes), ops.gather(self.entries, nodes)
+
+    def features(self, folded: Array) -> Array:
+        """Return [N, SLOTS] entries of the words that start or end at each of the code points."""
+        ops, (ends, lengths, entries) = self.ops, self.matches(folded)
+        last = ends * SLOTS + (ops.minimum(lengths, LENGTHS) - 1)
+        places = ops.concat([last - lengths * SLOTS, last + (LENGTHS - SLOTS)])
+        # Of the long words that share a slot, the most frequent stands.
+        slots = ops.scatter_max(places, ops.concat([entries, entries]), ops.size(folded) * SLOTS)
+        return ops.reshape(slots, [-1, SLOTS])

@@ -36,11 +36,13 @@ class Matches(layers.Layer):
         """
         preceding = tf.pad(source, [[0, 0], [1, 0]], constant_values=END)[:, :-1]
         equal = (tf.transpose(previous)[:, :, None] == preceding) & valid
-        match_lengths = tf.scan(
-            lambda before, same: tf.where(same, tf.pad(before, [[0, 0], [1, 0]])[:, :-1] + 1, 0),
-            equal,
-            tf.zeros_like(source) if lengths is None else lengths,
-        )
+
+        def extend(before: tf.Tensor, same: tf.Tensor) -> tf.Tensor:
+            return tf.where(same, tf.pad(before, [[0, 0], [1, 0]])[:, :-1] + 1, 0)
+
+        start = tf.zeros_like(source) if lengths is None else lengths
+        one_step = previous.shape[1] == 1  # which needs no loop
+        match_lengths = extend(start, equal[0])[None] if one_step else tf.scan(extend, equal, start)
         match_lengths = tf.transpose(match_lengths, [1, 0, 2])
         longest = (match_lengths > 0) & (
             match_lengths == tf.reduce_max(match_lengths, axis=2, keepdims=True)

@@ -1,81 +1,76 @@
-"""The encoder-decoder's exported signatures, which generate and score targets for sources."""
+"""The encoder-decoder's signatures, which generate and score targets for sources."""
 
 from collections.abc import Callable
 from typing import Any
 
-import keras
-import tensorflow as tf
-
-from zoo.decoding.graph import generator_signatures
-from zoo.export.signatures import Tensors, graph_assert
-from zoo.family import Assets, Graph
+from zoo.decoding.signatures import generator_signatures
+from zoo.family import Assets
 from zoo.models.seq2seq import Seq2SeqOptions
-from zoo.models.seq2seq import network as wiring
 from zoo.models.seq2seq.characters import END, UNKNOWN, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
+from zoo.runtime.backend import TEXT, Array, Arrays, Backend, Signature
 
 
-class Seq2SeqGenerator:
-    """Implements the `Generator` protocol for the encoder-decoder. The prompt is the source."""
+class EncoderDecoder:
+    """The encoder-decoder as a `Generator` whose prompt is the source, with `likelihood`."""
 
     end = END
     banned = (UNKNOWN,)
 
-    def __init__(self, config: Seq2SeqConfig, characters: Characters, network: keras.Model) -> None:
-        self.config = config
-        self.characters = characters
-        self.layers = {layer.name: layer for layer in network.layers}
+    def __init__(self, config: Seq2SeqConfig, assets: Assets, backend: Backend) -> None:
+        self.config, self.backend, self.ops = config, backend, backend.ops
+        self.characters = Characters(assets, backend)
 
-    def encode(self, text: tf.Tensor) -> Tensors:
+    def encode(self, text: Array) -> Arrays:
         # The history is empty, so that copying from the source does not count as repetition.
-        history, size = tf.zeros([tf.size(text), 0], tf.int32), tf.strings.length(text, "UTF8_CHAR")
+        history, size = self.ops.fill([self.ops.size(text), 0], 0), self.ops.text_length(text)
         return {**self.characters.source(text), "history": history, "size": size}
 
-    def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
-        state = wiring.encode(self.layers, self.config, prompt["source"], prompt["source_mask"])
-        return self.step(tf.fill(tf.shape(prompt["source"])[:1], END), state)
+    def prefill(self, prompt: Arrays, options: Arrays) -> tuple[Array, Arrays]:
+        start = self.ops.fill(self.ops.shape(prompt["size"]), END)
+        return self.step(start, self.backend.call("encode", **prompt))
 
-    def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        logits, state = wiring.decode(self.layers, self.config, tokens[:, None], state)
-        return logits[:, 0], state
+    def step(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
+        outputs = self.backend.call("step", tokens=tokens, **state)
+        return outputs.pop("logits"), {**state, **outputs}
 
-    def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
+    def decode(self, prompt: Arrays, tokens: Array) -> Array:
         return self.characters.decode(prompt, tokens)
 
-
-def build_graph(config: Seq2SeqConfig, assets: Assets, network: keras.Model) -> Graph:
-    """Build the signatures for generation and `likelihood`."""
-    characters = Characters(assets)
-
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, n) for n in ("text", "target")])
-    def likelihood(text: tf.Tensor, target: tf.Tensor) -> Tensors:
+    def likelihood(self, inputs: Arrays) -> Arrays:
         """Return each target's log-probability given its source, over its characters and end."""
-        graph_assert(
-            tf.strings.length(target, "UTF8_CHAR") <= MAX_TARGET,
-            f"A target can have at most {MAX_TARGET} characters.",
-        )
-        source = characters.source(text)
-        batch = {**source, **characters.target(target, source, config.copying)}
-        logits = network({name: batch[name] for name in network.input}, training=False)
-        log_probs = tf.gather(tf.nn.log_softmax(logits), batch["target"], batch_dims=2)
-        mask = batch["target_mask"]
+        ops, text = self.ops, inputs["target"]
+        message = f"A target can have at most {MAX_TARGET} characters."
+        text = ops.checked(text, ops.text_length(text) <= MAX_TARGET, message)
+        source = self.characters.source(inputs["text"])
+        target = self.characters.target(text, source, self.config.copying)
         return {
-            "log_prob": tf.reduce_sum(tf.where(mask, log_probs, 0.0), axis=1),
-            "tokens": tf.math.count_nonzero(mask, axis=1),
-            "unknown": tf.math.count_nonzero(batch["target"] == UNKNOWN, axis=1),
+            **self.backend.call("likelihood", **source, **target),
+            "tokens": ops.count_true(target["target_mask"], 1),
+            "unknown": ops.count_true(target["target"] == UNKNOWN, 1),
         }
 
-    signatures = generator_signatures(Seq2SeqGenerator(config, characters, network), Seq2SeqOptions)
-    return Graph({**signatures, "likelihood": likelihood}, characters)
+
+def build_signatures(
+    config: Seq2SeqConfig, assets: Assets, backend: Backend
+) -> dict[str, Signature]:
+    """Return the generator's signatures and `likelihood`."""
+    model = EncoderDecoder(config, assets, backend)
+    return {
+        **generator_signatures(backend, model, Seq2SeqOptions),
+        "likelihood": backend.signature(model.likelihood, {"text": TEXT, "target": TEXT}),
+    }
 
 
-def build_preprocessor(config: Seq2SeqConfig, assets: Assets) -> Callable[[list[str]], Any]:
+def build_preprocessor(
+    config: Seq2SeqConfig, assets: Assets, backend: Backend
+) -> Callable[[list[str]], Any]:
     """Return a function from sources to the network's inputs for the first character."""
-    characters = Characters(assets)
+    ops, characters = backend.ops, Characters(assets, backend)
 
-    def preprocess(texts: list[str]) -> Tensors:
-        source = characters.source(tf.constant(texts))
-        start = tf.fill([len(texts), 1], END)
+    def preprocess(texts: list[str]) -> Arrays:
+        source = characters.source(ops.constant(texts, "string"))
+        start = ops.fill([len(texts), 1], END)
         return {"source": source["source"], "source_mask": source["source_mask"], "previous": start}
 
     return preprocess

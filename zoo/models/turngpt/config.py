@@ -12,6 +12,9 @@ def _column_setting(what: str, names: str) -> str | None:
     return setting(None, f"A table's column of {what}. Default: {names} or the like.")
 
 
+SHIFT, SOON = 0, 1  # the indices of the two heads
+
+
 class TurnConfig(BackboneConfig):
     """The training settings of a turngpt model."""
 

@@ -13,9 +13,7 @@ from keras import layers
 from zoo.family import Assets
 from zoo.layers.gpt2 import Backbone, TiedLogits, TokenAndPositionEmbedding
 from zoo.layers.tied import TiedToEmbedding
-from zoo.models.turngpt.config import TurnConfig
-
-SHIFT, SOON = 0, 1  # the indices of the two heads
+from zoo.models.turngpt.config import SHIFT, SOON, TurnConfig
 
 
 def build_network(config: TurnConfig, assets: Assets) -> keras.Model:

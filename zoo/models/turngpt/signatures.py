@@ -1,182 +1,151 @@
-"""TurnGPT's exported signatures, which take dialogs to shift probabilities and continuations."""
+"""TurnGPT's signatures, which take dialogs to shift probabilities and continuations."""
 
 from collections.abc import Callable
 from typing import Any
 
-import keras
-import tensorflow as tf
-
-from zoo.decoding.graph import generator_signatures
-from zoo.decoding.logits import NEVER
+from zoo.decoding.cache import check_context_length, check_fits, empty_cache
 from zoo.decoding.options import GenerateOptions
-from zoo.export.signatures import Tensors, named_signature, task_signature
-from zoo.family import Assets, Graph
-from zoo.layers.gpt2 import check_fits
-from zoo.layers.kv_cache import check_context_length, forward_with_cache, pad_left
-from zoo.layers.sliding_window import map_windows
+from zoo.decoding.signatures import generator_signatures
+from zoo.family import Assets
 from zoo.models.backbone import SEQUENCES_PER_CALL
 from zoo.models.turngpt import words
-from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.config import SHIFT, SOON, TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import SHIFT, SOON, TurnLayers
 from zoo.models.turngpt.tasks import RECENT_TOKENS, RecentOptions
+from zoo.runtime.backend import TEXT, Array, Arrays, Backend, Signature
+from zoo.runtime.sequences import map_windows, pad_left, take_ranges
+from zoo.runtime.signatures import task_signature
 from zoo.settings import Settings
 from zoo.storage.pretrained.gpt2 import read_architecture
-from zoo.tokenizers.bpe import BytePairTokenizer
 
 
 class TurnModel:
-    """TurnGPT in graph operations: turn-shift prediction and the `Generator` protocol.
+    """TurnGPT's turn-shift prediction, and a `Generator` that continues the last turn to its end.
 
     A dialog is one string, with a turn on each line.
     """
 
     banned = ()
 
-    def __init__(self, config: TurnConfig, assets: Assets, network: keras.Model) -> None:
-        self.layers, self.window = TurnLayers(network), config.window
-        self.end = self.layers.embedding.ts
-        self.resources = resources = tf.Module()
-        resources.tokenizer = self.tokenizer = BytePairTokenizer(assets)
-        resources.writable = tf.Variable(words.writable(self.tokenizer), trainable=False)
-        opens_word = tf.strings.substr(self.tokenizer.token_bytes, 0, 1) == " "
-        resources.opens_word = tf.Variable(opens_word, trainable=False)
-        # The tokeniser is traced once, and all the signatures share it.
-        self.tokens = named_signature(self._tokenize, {"text": tf.TensorSpec([None], tf.string)})
+    def __init__(self, config: TurnConfig, assets: Assets, backend: Backend) -> None:
+        self.backend, self.ops, self.window = backend, backend.ops, config.window
+        self.architecture = read_architecture(config, assets)
+        self.tokenizer = backend.tokenizer("bpe", assets)
+        self.end = self.tokenizer.size
+        # As a signature, the tokeniser is traced once, and all the others share it.
+        self.tokenize = backend.signature(self._tokenize, {"text": TEXT})
 
-    def _tokenize(self, inputs: Tensors) -> Tensors:
-        """Tokenise dialogs into flat ids, speakers and word ends, with row splits and words."""
-        encoded = words.encode(self.tokenizer, inputs["text"])
+    def _tokenize(self, inputs: Arrays) -> Arrays:
+        """Tokenise dialogs into flat ids, speakers and word ends, with their lengths and words."""
+        encoded = words.encode(self.ops, self.tokenizer, inputs["text"])
         return {
             "ids": encoded.ids.values,
             "speakers": encoded.speakers.values,
             "word_ends": encoded.word_ends.values,
-            "splits": encoded.ids.row_splits,
-            "words": encoded.words.merge_dims(1, 2).to_tensor(""),
-            "turn_lengths": encoded.words.row_lengths(2).to_tensor(),
+            "lengths": encoded.ids.row_lengths(),
+            "words": encoded.words.to_tensor(""),
+            "turn_lengths": encoded.turn_lengths.to_tensor(),
         }
 
-    def turns(self, inputs: Tensors) -> Tensors:
+    def turns(self, inputs: Arrays) -> Arrays:
         """Return both heads' probabilities after each word, [rows, words], and the end of turn.
 
         The words and the turns' lengths come with them. Long dialogs go through a sliding window.
         """
-        tokenized = self.tokens(text=inputs["text"])
+        ops, tokenized = self.ops, self.tokenize(text=inputs["text"])
 
-        def forward(token_indices: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-            tokens, speakers = (
-                tf.gather(tokenized[name], token_indices) for name in ("ids", "speakers")
+        def read(indices: Array, positions: Array) -> Array:
+            tokens, speakers = (ops.gather(tokenized[k], indices) for k in ("ids", "speakers"))
+            outputs = self.backend.call(
+                "turns", tokens=tokens, speakers=speakers, positions=positions
             )
-            hidden = self.layers.backbone.forward(self.layers.embedding(tokens, speakers)).states[
-                -1
-            ]
-            return tf.gather_nd(self.layers.probabilities(hidden), positions)
+            return outputs["probabilities"]
 
-        ids, word_ends = _ragged_column(tokenized, "ids"), _ragged_column(tokenized, "word_ends")
-        probabilities = map_windows(ids, self.window, self.window * 3 // 4, forward, 2)
-        at_words = tf.ragged.boolean_mask(ids.with_values(probabilities), word_ends).to_tensor()
+        ids = ops.ragged(tokenized["ids"], tokenized["lengths"])
+        probabilities = map_windows(ops, ids, self.window, self.window * 3 // 4, read, 2)
+        at_words = ops.gather(probabilities, ops.true_indices(tokenized["word_ends"]))
+        at_words = ops.ragged(at_words, ops.reduce_sum(tokenized["turn_lengths"], 1)).to_tensor()
+        last = ops.gather(probabilities[:, SHIFT], ids.row_limits() - 1)
         return {
             "words": tokenized["words"],
             "turn_lengths": tokenized["turn_lengths"],
             "shift_probs": at_words[:, :, SHIFT],
             "shift_soon": at_words[:, :, SOON],
-            **self._end_of_turn_outputs(
-                tokenized, tf.gather(probabilities[:, SHIFT], ids.row_limits() - 1)
-            ),
+            **self._decision(tokenized, last),
         }
 
-    def end_of_turn(self, inputs: Tensors) -> Tensors:
+    def end_of_turn(self, inputs: Arrays) -> Arrays:
         """Return the probability that each last turn has ended, and the threshold, each [rows].
 
         Only the last `context_tokens` tokens are read.
         """
-        tokenized = self.tokens(text=inputs["text"])
-        hidden, _ = self._forward_with_cache(self._last_tokens(tokenized, inputs["context_tokens"]))
-        return self._end_of_turn_outputs(tokenized, self.layers.probabilities(hidden)[:, 0, SHIFT])
+        tokenized = self.tokenize(text=inputs["text"])
+        recent = self._last_tokens(tokenized, inputs["context_tokens"])
+        outputs = self.backend.call("end_of_turn", tokens=recent["history"], **recent)
+        return self._decision(tokenized, outputs["shift"])
 
-    def _end_of_turn_outputs(self, tokenized: Tensors, last_shift_prob: tf.Tensor) -> Tensors:
+    def _decision(self, tokenized: Arrays, last_shift_prob: Array) -> Arrays:
         """Return "end_of_turn" and "threshold". A dialog without words has a probability of 0."""
-        has_words = tf.reduce_any(tokenized["turn_lengths"] > 0, 1)
-        threshold = tf.fill(tf.shape(last_shift_prob), self.layers.calibration.threshold)
-        return {"end_of_turn": tf.where(has_words, last_shift_prob, 0.0), "threshold": threshold}
-
-    def _last_tokens(self, tokenized: Tensors, count: tf.Tensor | int) -> Tensors:
-        """Return each row's last `count` ids and speakers, at most a window, padded on the left."""
-        splits = tokenized["splits"]
-        count = tf.cast(tf.minimum(count, self.window), tf.int64)
-        positions = tf.ragged.range(tf.maximum(splits[:-1], splits[1:] - count), splits[1:])
+        ops, threshold = self.ops, self.backend.call("threshold")["threshold"]
         return {
-            "history": pad_left(tf.gather(tokenized["ids"], positions)),
-            "speakers": pad_left(tf.gather(tokenized["speakers"], positions)),
+            "end_of_turn": ops.where(tokenized["lengths"] > 1, last_shift_prob, 0.0),
+            "threshold": ops.broadcast_to(threshold, ops.shape(last_shift_prob)),
         }
 
-    def _forward_with_cache(
-        self, new: Tensors, state: Tensors | None = None
-    ) -> tuple[tf.Tensor, Tensors]:
-        """Run new tokens through the backbone, and return the last hidden state and the cache."""
-        embedded = self.layers.embedding.without_positions(new["history"], new["speakers"])
-        hidden, state = forward_with_cache(
-            self.layers.backbone, embedded, new["history"] >= 0, state
-        )
-        return hidden, {**state, "speakers": new["speakers"][:, -1:]}
+    def _last_tokens(self, tokenized: Arrays, count: Any) -> Arrays:
+        """Return each row's last `count` ids and speakers, at most a window, padded on the left."""
+        ops, limits = self.ops, self.ops.cumsum(tokenized["lengths"])
+        starts = limits - ops.minimum(tokenized["lengths"], ops.minimum(count, self.window))
+        return {
+            "history": pad_left(ops, take_ranges(ops, tokenized["ids"], starts, limits)),
+            "speakers": pad_left(ops, take_ranges(ops, tokenized["speakers"], starts, limits)),
+        }
 
-    # The `Generator` methods continue the last turn to its end.
+    def encode(self, text: Array) -> Arrays:
+        count = min(RECENT_TOKENS, self.architecture.context_length // 2)
+        return self._last_tokens(self.tokenize(text=text), count)
 
-    def encode(self, text: tf.Tensor) -> Tensors:
-        count = min(RECENT_TOKENS, self.layers.backbone.context_length // 2)
-        return self._last_tokens(self.tokens(text=text), count)
+    def prefill(self, prompt: Arrays, options: Arrays) -> tuple[Array, Arrays]:
+        tokens = check_context_length(self.ops, prompt["history"], options, self.architecture)
+        cache = empty_cache(self.ops, tokens, self.architecture)
+        return self._forward(tokens, {**cache, "speakers": prompt["speakers"]})
 
-    def prefill(self, prompt: Tensors, options: Tensors) -> tuple[tf.Tensor, Tensors]:
-        length_check = check_context_length(self.layers.backbone, prompt["history"] >= 0, options)
-        with tf.control_dependencies([length_check]):
-            hidden, state = self._forward_with_cache(prompt)
-        # The prompt's last word is complete, so the first new token must start a word.
-        allowed = tf.logical_and(self.resources.writable, self.resources.opens_word)
-        return self._next_token_logits(hidden, allowed), state
+    def step(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
+        return self._forward(tokens[:, None], state)
 
-    def step(self, tokens: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        new = {"history": tokens[:, None], "speakers": state["speakers"]}
-        hidden, state = self._forward_with_cache(new, state)
-        return self._next_token_logits(hidden, self.resources.writable), state
+    def _forward(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
+        outputs = self.backend.call("forward", tokens=tokens, **state)
+        return outputs.pop("logits"), {**outputs, "speakers": state["speakers"][:, -1:]}
 
-    def _next_token_logits(self, hidden: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
-        """Return [rows, vocabulary + 1] logits: for the `allowed` tokens, and last for <ts>."""
-        shift = self.layers.calibration(self.layers.logits(hidden))[:, :, SHIFT]
-        scores = tf.where(allowed, self.layers.backbone.logits(hidden[:, 0]), NEVER)
-        # The words' probabilities sum to 1, so the shift's log-odds serve as its logit.
-        return tf.concat([tf.nn.log_softmax(scores), shift], 1)
-
-    def decode(self, prompt: Tensors, tokens: tf.Tensor) -> tf.Tensor:
+    def decode(self, prompt: Arrays, tokens: Array) -> Array:
         """Convert tokens to strings. A text whose turn has ended gets a final line feed."""
-        ends = tokens == self.end
-        texts = self.tokenizer.detokenize(tf.where(ends, -1, tokens))
-        return tf.where(tf.reduce_any(ends, 2), texts + "\n", texts)
+        ops, ends = self.ops, tokens == self.end
+        texts = self.tokenizer.detokenize(ops.where(ends, -1, tokens))
+        return ops.where(ops.reduce_any(ends, 2), texts + "\n", texts)
 
 
-def _ragged_column(tokenized: Tensors, name: str) -> tf.RaggedTensor:
-    return tf.RaggedTensor.from_row_splits(tokenized[name], tokenized["splits"], validate=False)
-
-
-def build_graph(config: TurnConfig, assets: Assets, network: keras.Model) -> Graph:
-    """Build the signatures for generation, `end_of_turn` and `serving_default`."""
-    model = TurnModel(config, assets, network)
+def build_signatures(config: TurnConfig, assets: Assets, backend: Backend) -> dict[str, Signature]:
+    """Return the generator's signatures, `end_of_turn`, and `turns` as `serving_default`."""
+    model = TurnModel(config, assets, backend)
     options = GenerateOptions.with_defaults({"max_new_tokens": 20})
-    signatures = {
-        **generator_signatures(model, options, SEQUENCES_PER_CALL),
-        "serving_default": task_signature(model.turns, Settings),
-        "end_of_turn": task_signature(model.end_of_turn, RecentOptions),
+    return {
+        **generator_signatures(backend, model, options, SEQUENCES_PER_CALL),
+        "serving_default": task_signature(backend, model.turns, Settings),
+        "end_of_turn": task_signature(backend, model.end_of_turn, RecentOptions),
     }
-    return Graph(signatures, model.resources)
 
 
-def build_preprocessor(config: TurnConfig, assets: Assets) -> Callable[[list[Dialog]], Any]:
+def build_preprocessor(
+    config: TurnConfig, assets: Assets, backend: Backend
+) -> Callable[[list[Dialog]], Any]:
     """Return a function from dialogs to their tokens and speakers, padded on the right."""
-    tokenizer = BytePairTokenizer(assets)
+    ops, tokenizer = backend.ops, backend.tokenizer("bpe", assets)
 
-    def preprocess(dialogs: list[Dialog]) -> Tensors:
-        encoded = words.encode(tokenizer, tf.constant(list(map("\n".join, dialogs))))
-        ids = encoded.ids.to_tensor(tokenizer.end)
-        check_fits(ids, read_architecture(config, assets).context_length)
+    def preprocess(dialogs: list[Dialog]) -> Arrays:
+        encoded = words.encode(
+            ops, tokenizer, ops.constant(list(map("\n".join, dialogs)), "string")
+        )
+        ids = check_fits(encoded.ids.to_tensor(tokenizer.end), read_architecture(config, assets))
         return {"tokens": ids, "speakers": encoded.speakers.to_tensor()}
 
     return preprocess

@@ -10,6 +10,7 @@ from zoo.decoding.task import CallLimits, generate
 from zoo.family import Result, Signatures, Task
 from zoo.models.backbone import SEQUENCES_PER_CALL, TOKENS_PER_CALL, utf8_size
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
+from zoo.runtime.signatures import task_inputs
 from zoo.settings import Settings, default, setting
 
 RECENT_TOKENS = 64
@@ -51,15 +52,13 @@ class ProjectOptions(Settings):
 def _run_turns(
     signatures: Signatures, dialogs: list[Dialog], options: TurnsOptions
 ) -> list[Result]:
-    from zoo.export.signatures import task_inputs
-
     texts = ["\n".join(dialog) for dialog in dialogs]
     if options.last_only:
         recent = RecentOptions(context_tokens=options.context_tokens)
         outputs = signatures["end_of_turn"](**task_inputs(texts, recent))
     else:
         outputs = signatures["serving_default"](**task_inputs(texts, Settings()))
-    columns = {name: column.numpy().tolist() for name, column in outputs.items()}
+    columns = {name: column.tolist() for name, column in outputs.items()}
     rows = zip(*columns.values(), strict=True)
     return [_row_to_result(dict(zip(columns, row, strict=True))) for row in rows]
 
@@ -70,7 +69,7 @@ def _row_to_result(row: dict[str, Any]) -> Result:
         return decision
     count = sum(row["turn_lengths"])
     return {
-        "words": [word.decode() for word in row["words"][:count]],
+        "words": row["words"][:count],
         "shift_probs": row["shift_probs"][:count],
         "shift_soon": row["shift_soon"][:count],
         **decision,

@@ -1,94 +1,90 @@
 """Converting a dialog, one turn per line, to a speech recogniser's words and then to tokens."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import tensorflow as tf
-import tensorflow_text
+import numpy as np
 
 from zoo.models.turngpt.dialogs import APOSTROPHES
-from zoo.tokenizers.bpe import BytePairTokenizer
+from zoo.runtime import numpy_ops
+from zoo.runtime.backend import Array, Ops
+from zoo.runtime.sequences import merge_rows, prepend
 
 _LETTER = r"[\pL\pN\pM]"
 _AFTER = r"([^\pL\pN\pM'&-]|$)"  # not 're-open', 'T-shirt' or 'M&S' in quotes
 _REWRITES = [
     (r"[\x{300}-\x{36f}\x{ad}\x{fe00}-\x{fe0f}]", ""),  # accents, and what only steers the display
-    (r"[^\S\n]+", " "),
+    (r"[^\S\n]{2,}|[^\S\n ]", " "),
     # Tokenised text has spaces at its apostrophes. Those of "the boys' toys" must stay.
     (r"(\pL)s' ", r"\1s "),
     (rf"(?m)({_LETTER}) ?' ?(s|t|m|d|re|ve|ll){_AFTER}", r"\1'\2\3"),
     (rf"(?m)({_LETTER}) ?' ?(s|t|m|d|re|ve|ll) ?' ?(ve){_AFTER}", r"\1'\2'\3\4"),
     (r"(^|[^\pL\pN\pM'])([cdloy]|ma) ' (\pL)", r"\1\2'\3"),
     (r"(\pL) n't\b", r"\1n't"),
-    (r"[^\pL\pN\pM'\n]", " "),
+    (r"[^\pL\pN\pM'\n ]", " "),
     (r"''+", " "),
     (r"(?m)(^| )['\pM]+", " "),
     (r"(?m)'( |$)", " "),
 ]
 
 
-def normalise(text: tf.Tensor) -> tf.Tensor:
+def normalise(ops: Ops, text: Array) -> Array:
     """Lower-case the text and remove accents and punctuation, except apostrophes inside words."""
-    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
-    text = tf.strings.regex_replace(text, r"\x00", " ")  # where tf.strings.lower would stop
-    text = tf.strings.regex_replace(text, f"[{APOSTROPHES}]", "'")
-    text = tf.strings.lower(tensorflow_text.normalize_utf8(text, "NFKD"), "utf-8")
+    text = ops.regex_replace(text, r"\x00", " ")  # where tf.strings.lower would stop
+    text = ops.lower(ops.normalize(ops.regex_replace(text, f"[{APOSTROPHES}]", "'"), "NFKD"))
     for pattern, rewrite in _REWRITES:
-        text = tf.strings.regex_replace(text, pattern, rewrite)
-    return tensorflow_text.normalize_utf8(text, "NFC")
+        text = ops.regex_replace(text, pattern, rewrite)
+    return ops.normalize(text, "NFC")
 
 
 class Encoded(NamedTuple):
-    """Dialogs as a start token and their turns, with a <ts> after each but the last."""
+    """Dialogs as a start token and their turns, with a <ts> after each but the last. All ragged."""
 
-    ids: tf.RaggedTensor  # [dialogs, tokens]
-    speakers: tf.RaggedTensor  # 0 or 1 for each token. A <ts> has that of the turn it ends
-    word_ends: tf.RaggedTensor  # whether the token is a word's last
-    words: tf.RaggedTensor  # [dialogs, turns, words]
+    ids: Any  # [dialogs, tokens]
+    speakers: Any  # 0 or 1 for each token. A <ts> has that of the turn it ends
+    word_ends: Any  # whether the token is a word's last
+    words: Any  # [dialogs, words]
+    turn_lengths: Any  # [dialogs, turns], in words
 
 
-def encode(tokenizer: BytePairTokenizer, text: tf.Tensor) -> Encoded:
+def encode(ops: Ops, tokenizer: Any, text: Array) -> Encoded:
     """Normalise and tokenise [dialogs] strings that have one turn per line.
 
-    <ts> has the id after the vocabulary's last, so no text can produce it.
+    `tokenizer` is a BPE tokenizer. <ts> has the id after its last, so no text can produce it.
     """
-    lines = tf.strings.split(normalise(text), "\n")
-    spoken = lines.with_values(tf.strings.strip(lines.values) != "")
-    words = tf.strings.split(tf.ragged.boolean_mask(lines, spoken))
-    turns = words.values
-    turn = turns.value_rowids()
-    dialog = tf.gather(words.value_rowids(), turn)
-    closes = tf.range(tf.size(turn, tf.int64)) + 1 == tf.gather(turns.row_limits(), turn)
-    closes &= turn + 1 < tf.gather(words.row_limits(), dialog)
+    lines = ops.split(normalise(ops, text), "\n")
+    line_words = ops.split(lines.values)
+    spoken, words = line_words.row_lengths() > 0, merge_rows(ops, line_words, lines.row_lengths())
+    turns = ops.ragged(words.values, line_words.row_lengths()[spoken])
+    turn_counts = ops.bincount(lines.value_rowids()[spoken], ops.size(text))
+    dialogs = ops.ragged(turns.row_lengths(), turn_counts)
+    turn, dialog = turns.value_rowids(), words.value_rowids()  # of each word
+    closes = ops.range(ops.size(turn)) + 1 == ops.gather(turns.row_limits(), turn)
+    closes &= turn + 1 < ops.gather(dialogs.row_limits(), dialog)
 
-    pieces = tokenizer.ids(" " + turns.values)
-    lengths = tf.cast(pieces.row_lengths(), tf.int64)
-    steps = tf.ragged.range(lengths + tf.cast(closes, tf.int64))
+    pieces = tokenizer.ids(" " + words.values)
+    steps = ops.ragged_range(0, pieces.row_lengths() + ops.cast(closes, "int32"))
     word, step = steps.value_rowids(), steps.values
-    last = tf.gather(lengths, word) - 1
-    first = tf.gather(tf.cast(pieces.row_starts(), tf.int64), word)
-    ids = tf.gather(pieces.values, first + tf.minimum(step, last))
-    speakers = tf.cast((turn - tf.gather(words.row_starts(), dialog)) % 2, tf.int32)
-
-    def by_dialog(values: tf.Tensor, start: int | bool) -> tf.RaggedTensor:
-        rows = tf.RaggedTensor.from_value_rowids(
-            values, tf.gather(dialog, word), words.nrows(), validate=False
-        )
-        return tf.concat([tf.fill([words.nrows(), 1], start), rows], 1)
-
+    last = ops.gather(pieces.row_lengths(), word) - 1
+    ids = ops.gather(pieces.values, ops.gather(pieces.row_starts(), word) + ops.minimum(step, last))
+    speakers = (turn - ops.gather(dialogs.row_starts(), dialog)) % 2
+    tokens = merge_rows(ops, steps, words.row_lengths())
     return Encoded(
-        by_dialog(tf.where(step > last, tokenizer.size, ids), tokenizer.start),
-        by_dialog(tf.gather(speakers, word), 0),
-        by_dialog(step == last, False),
+        prepend(
+            ops, tokens.with_values(ops.where(step > last, tokenizer.size, ids)), tokenizer.start
+        ),
+        prepend(ops, tokens.with_values(ops.gather(speakers, word)), 0),
+        prepend(ops, tokens.with_values(step == last), False),
         words,
+        dialogs,
     )
 
 
-def writable(tokenizer: BytePairTokenizer) -> tf.Tensor:
+def writable(token_bytes: Sequence[bytes]) -> np.ndarray:
     """Return a [vocabulary] mask of the tokens that can occur in normalised text.
 
     A token that is only part of a character counts, because it might.
     """
-    token_bytes = tokenizer.token_bytes
-    text = tf.strings.unicode_transcode(token_bytes, "UTF-8", "UTF-8", errors="ignore")
-    plain = tf.strings.regex_full_match(text, r" ?[\p{Ll}\p{Lo}\p{Lm}\pN\pM']*")
-    return plain & (tf.strings.length(token_bytes) > 0)
+    texts = np.array([content.decode(errors="ignore") for content in token_bytes], object)
+    plain = numpy_ops.regex_full_match(texts, r" ?[\p{Ll}\p{Lo}\p{Lm}\pN\pM']*")
+    return plain & np.array(list(map(bool, token_bytes)))

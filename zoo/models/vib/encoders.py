@@ -14,9 +14,10 @@ from zoo.storage.manifest import Base
 from zoo.storage.pretrained import bases, bert
 from zoo.storage.pretrained import gpt2 as gpt2
 from zoo.storage.pretrained.bert import Architecture, SpecialTokens
-from zoo.storage.weights import Weights
+from zoo.storage.weights import Weights, inference_weights
 from zoo.tokenizers.settings import read_settings
 
+INPUTS = {"tokens": "int32", "segments": "int32", "mask": "bool"}
 ENCODER = "encoder.json.gz"
 # A copy of a gpt2 model's own weights, so that its folder is free to move or train on.
 GPT2_WEIGHTS = "encoder.safetensors"
@@ -41,6 +42,11 @@ def read_encoder_spec(assets: Assets) -> EncoderSpec:
             gpt2=get_family(CHECKPOINT_FAMILY).config.parse(found["gpt2"]),
         )
     return EncoderSpec(SpecialTokens(**found["frame"]), Architecture(**found["bert"]))
+
+
+def input_names(assets: Assets) -> list[str]:
+    """Return those of `INPUTS` that the model's encoder reads. GPT-2 has no segments."""
+    return [name for name in INPUTS if name != "segments" or not read_encoder_spec(assets).gpt2]
 
 
 def read_special_tokens(assets: Assets) -> SpecialTokens:
@@ -112,10 +118,10 @@ def read_base(spec: ModelSpec) -> Weights:
 
 def _gpt2_weights(spec: ModelSpec) -> Weights:
     """Return a gpt2 encoder's weights by path, with its adapters merged in."""
-    from zoo.layers.lora import merge_adapters
-
     try:
         own: Any = safetensors.numpy.load(spec.assets[GPT2_WEIGHTS])
     except safetensors.SafetensorError:
         raise ZooError(f"The model's {GPT2_WEIGHTS} is damaged. Restore it from a copy.") from None
-    return {weight.path: weight.numpy() for weight in merge_adapters(spec.network(own))}
+    return inference_weights(
+        {**(spec.family.read_base(spec) if spec.config.tuning != "full" else {}), **own}
+    )

@@ -12,11 +12,9 @@ from zoo.layers.gpt2 import Backbone
 from zoo.layers.lora import LoRADense
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
-from zoo.models.vib.encoders import read_encoder_spec
+from zoo.models.vib.encoders import INPUTS, input_names, read_encoder_spec
 from zoo.models.vib.labels import read_labels
 from zoo.storage.pretrained.gpt2 import read_architecture
-
-INPUTS = {"tokens": "int32", "segments": "int32", "mask": "bool"}
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -61,11 +59,6 @@ class Standardize(layers.Layer):
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
-
-
-def input_names(assets: Assets) -> list[str]:
-    """Return those of `INPUTS` that the model's encoder reads. GPT-2 has no segments."""
-    return [name for name in INPUTS if name != "segments" or not read_encoder_spec(assets).gpt2]
 
 
 def build_network(config: VibConfig, assets: Assets) -> keras.Model:

@@ -1,66 +1,59 @@
-"""The classifier's exported signatures, which take strings to labels, numbers and embeddings."""
+"""The classifier's signatures, which take strings to labels, numbers and embeddings."""
 
 from collections.abc import Callable
 from typing import Any
 
-import keras
-import tensorflow as tf
-
-from zoo.export.signatures import Tensors, named_signature
-from zoo.family import Assets, Graph
+from zoo.family import Assets
 from zoo.models.vib.config import VibConfig
+from zoo.models.vib.encoders import input_names
 from zoo.models.vib.labels import read_labels
-from zoo.models.vib.network import ClassifierLayers, input_names
 from zoo.models.vib.preprocessor import Preprocessor
+from zoo.runtime.backend import TEXT, Arrays, Backend, Signature
 
 
-def build_graph(config: VibConfig, assets: Assets, network: keras.Model) -> Graph:
-    """Build the signatures `serving_default`, which classifies or regresses, and `embed`."""
-    preprocessor, classifier, labels = (
-        Preprocessor(assets, config.max_length),
-        ClassifierLayers.of(network),
-        read_labels(assets),
-    )
+def build_signatures(config: VibConfig, assets: Assets, backend: Backend) -> dict[str, Signature]:
+    """Return `serving_default`, which classifies or regresses, and `embed`."""
+    ops, classes = backend.ops, read_labels(assets).classes
+    preprocessor = Preprocessor(assets, config.max_length, backend)
+    specs = dict.fromkeys(["text", "text_pair"] if config.pairs else ["text"], TEXT)
 
-    @tf.function(autograph=False)
-    def embed(inputs: Tensors) -> Tensors:
+    def run_network(inputs: Arrays) -> Arrays:
         encoded = preprocessor(**inputs)
-        x = classifier.embed(classifier.features(encoded))
-        return {"embedding": x, "tokens_cut": encoded["tokens_cut"]}
+        return {**backend.call("classify", **encoded), "tokens_cut": encoded["tokens_cut"]}
 
-    def classify(inputs: Tensors) -> Tensors:
-        embedded = embed(inputs)
-        logits, truncation = (
-            classifier.output(embedded["embedding"]),
-            {"tokens_cut": embedded["tokens_cut"]},
-        )
-        if not labels.classes:
-            value = tf.cast(logits[:, 0], tf.float64) * labels.deviation + labels.mean
-            return {"value": value, **truncation}
+    run = backend.signature(run_network, specs)  # so that the encoder is traced only once
+
+    def embed(inputs: Arrays) -> Arrays:
+        outputs = run(**inputs)
+        return {name: outputs[name] for name in ("embedding", "tokens_cut")}
+
+    def classify(inputs: Arrays) -> Arrays:
+        outputs = {name: values for name, values in run(**inputs).items() if name != "embedding"}
+        if not classes:
+            return outputs
+        names, probabilities = ops.constant(classes, "string"), outputs["probabilities"]
         return {
-            "label": tf.gather(labels.classes, tf.argmax(logits, 1)),
-            "labels": tf.tile([labels.classes], [tf.shape(logits)[0], 1]),
-            "probabilities": tf.nn.softmax(logits),
-            **truncation,
+            "label": ops.gather(names, ops.argmax(probabilities, 1)),
+            "labels": ops.repeat(names[None], ops.shape(probabilities)[0], 0),
+            **outputs,
         }
 
-    names = ["text", "text_pair"] if config.pairs else ["text"]
-    specs = {name: tf.TensorSpec([None], tf.string, name) for name in names}
-    signatures = {"serving_default": classify, "embed": embed}
-    return Graph({name: named_signature(f, specs) for name, f in signatures.items()}, preprocessor)
+    return {
+        "serving_default": backend.signature(classify, specs),
+        "embed": backend.signature(embed, specs),
+    }
 
 
-def build_preprocessor(config: VibConfig, assets: Assets) -> Callable[[list[Any]], Any]:
+def build_preprocessor(
+    config: VibConfig, assets: Assets, backend: Backend
+) -> Callable[[list[Any]], Any]:
     """Return a function from texts or pairs to the encoder's inputs, cut to `max_length`."""
-    preprocessor = Preprocessor(assets, config.max_length)
+    preprocessor = Preprocessor(assets, config.max_length, backend)
 
-    def preprocess(inputs: list[Any]) -> Tensors:
-        columns = (
-            [[pair[key] for pair in inputs] for key in ("text", "text_pair")]
-            if config.pairs
-            else [inputs]
-        )
-        encoded = preprocessor(*map(tf.constant, columns))
+    def preprocess(inputs: list[Any]) -> Arrays:
+        keys = ("text", "text_pair")
+        columns = [[pair[key] for pair in inputs] for key in keys] if config.pairs else [inputs]
+        encoded = preprocessor(*(backend.ops.constant(column, "string") for column in columns))
         return {name: encoded[name] for name in input_names(assets)}
 
     return preprocess

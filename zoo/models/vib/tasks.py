@@ -33,11 +33,9 @@ def _reject_pair(item: Any) -> Any:
 
 def _call_signature(signature: Any, inputs: list[Any]) -> list[dict[str, Any]]:
     """Call the signature on texts or pairs, and return a dictionary of outputs per input."""
-    import tensorflow as tf
-
     rows = [{"text": item} if isinstance(item, str) else item for item in inputs]
-    outputs = signature(**{name: tf.constant([row[name] for row in rows]) for name in rows[0]})
-    columns = {name: values.numpy().tolist() for name, values in outputs.items()}
+    outputs = signature(**{name: np.array([row[name] for row in rows], object) for name in rows[0]})
+    columns = {name: values.tolist() for name, values in outputs.items()}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -49,8 +47,8 @@ def _run_classify(signatures: Signatures, inputs: list[Any], options: Settings) 
     def read(row: dict[str, Any]) -> Result:
         if "value" in row:
             return {"value": row["value"]}
-        chances = zip(map(bytes.decode, row["labels"]), row["probabilities"], strict=True)
-        return {"label": row["label"].decode(), "probabilities": dict(chances)}
+        chances = zip(row["labels"], row["probabilities"], strict=True)
+        return {"label": row["label"], "probabilities": dict(chances)}
 
     return [
         read(row) | _tokens_cut_entry(row)

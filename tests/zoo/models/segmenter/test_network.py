@@ -19,7 +19,8 @@ from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.network import Reverse
 from zoo.models.segmenter.windows import windows
-from zoo.models.segmenter.word_list import WordList
+from zoo.models.segmenter.word_list import WordList, build_trie
+from zoo.runtime import numpy_ops
 from zoo.storage.assets import pack
 
 
@@ -34,15 +35,16 @@ def test_word_features_equal_a_search_for_every_word(text, bands):
         for start in (i for i in range(len(text)) if text.startswith(word, i)):
             for place in ((start, slot), (start + len(word) - 1, v.LENGTHS + slot)):
                 expected[place] = max(expected[place], band * v.PARTS_OF_SPEECH + 3)
-    word_list = WordList([v.WordGroup(band, 3, [word]) for word, band in bands.items()])
-    np.testing.assert_equal(word_list.features(tf.constant(code_points(text))).numpy(), expected)
+    word_list = WordList(numpy_ops, build_trie([v.WordGroup(n, 3, [w]) for w, n in bands.items()]))
+    found = word_list.features(code_points(text + " ").astype(np.int64))
+    np.testing.assert_equal(found[:-1], expected)
 
 
 @given(st.lists(st.integers(0, 70), max_size=5), st.integers(0, 4))
 def test_window_cores_tile_the_text_with_context_around_them(lengths, margin):
     space = np.array([flag for length in lengths for flag in [False] * length + [True]], bool)
     cores = []
-    for start, end, first, last in np.stack(windows(space, size=12, margin=margin), 1):
+    for start, end, first, last in np.stack(windows(numpy_ops, space, size=12, margin=margin), 1):
         assert end - start <= 12
         assert not space[start:end].any()
         assert first - start == margin or start == 0 or space[start - 1]
