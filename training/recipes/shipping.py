@@ -9,7 +9,8 @@ import numpy as np
 
 import zoo
 from training.engine.run_directory import CHECKPOINTS
-from zoo.storage.folder import MANIFEST, write_folder, write_manifest
+from zoo.export.onnx_graphs import write_graphs
+from zoo.storage.folder import MANIFEST, open_folder, write_folder, write_manifest
 from zoo.storage.manifest import CardText
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ def ship(
         raise zoo.ZooError(f"{to} holds a run or other files. Choose another --to.")
     weights = {name: array.astype(np.float16) for name, array in model.folder.weights().items()}
     write_folder(to, model.spec, weights, about)
+    write_graphs(open_folder(to), to)
     shipped = zoo.load(to)
     metrics = [measurement(shipped, name, evaluate(shipped, **how)) for name, how in tests.items()]
     write_manifest(to, model.spec, about, metrics)

@@ -15,7 +15,7 @@ Tables = dict[str, np.ndarray]
 
 
 def cached_tables(key: str, build: Callable[[], Tables]) -> Tables:
-    """Return `build()`, from the user's cache if it is there. `key` must digest all that decides it.
+    """Return `build()`, from the user's cache if it is there. `key` digests all that decides it.
 
     The cache keeps the files that were written last. Without a writable cache, this always builds.
     """

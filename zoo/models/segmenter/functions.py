@@ -7,7 +7,7 @@ from zoo.family import Assets
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.runtime.backend import Arrays, ArraySpec, Function
 
-# For each of the tags B, I, E and S: whether a word starts before it, and whether one ends after it.
+# For each of the tags B, I, E and S: whether a boundary lies before it, and after it.
 _BOUNDARIES = [[1.0, 0.0], [0.0, 0.0], [0.0, 1.0], [1.0, 1.0]]
 
 

@@ -51,7 +51,7 @@ class Rules:
         self.ops, self.shapes, self.clusters = ops, tables["shapes"], tables["clusters"]
 
     def __call__(self, points: Array) -> tuple[Array, Array, Array]:
-        """Return which of [N] code points are whitespace, and which [N + 1] gaps may and must be cut."""
+        """Return which of [N] code points are spaces, and which N + 1 gaps may and must be cut."""
         ops, shapes = self.ops, self.ops.gather(self.shapes, points)
         is_space = shapes == ord(ch.SPACE)
         by_space, gaps = gaps_beside(ops, is_space), ops.size(points) + 1

@@ -59,7 +59,7 @@ def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptio
         spans = _spans_to_lists(row[:count])
         words = [text[start:end] for start, end in spans]
         if count > 10_000:  # one object for each distinct word: a long text repeats most
-            words = list(map({}.setdefault, words, words))
+            words = list(map(dict[str, str]().setdefault, words, words))
         results.append({"words": words, "spans": spans})
     if options.tags:
         for result, tags in zip(results, outputs["tags"], strict=True):

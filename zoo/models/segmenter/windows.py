@@ -17,8 +17,8 @@ class Windows(NamedTuple):
 def windows(ops: Ops, is_space: Array, *, size: int, margin: int) -> Windows:
     """Cut each stretch without whitespace into even windows of at most `size` characters.
 
-    `is_space` is [N], and ends in whitespace. A window reads up to `margin` characters of context on
-    each side of its core.
+    `is_space` is [N], and ends in whitespace. A window reads up to `margin` characters of context
+    on each side of its core.
     """
     edges = ops.true_indices(is_space != ops.concat([is_space[-1:], is_space[:-1]]))
     starts, ends = edges[0::2], edges[1::2]

@@ -47,8 +47,8 @@ class WordList:
     def matches(self, folded: Array) -> tuple[Array, Array, Array]:
         """Return the end, the length and the entry of every listed prefix, shortest first.
 
-        `folded` has [N] int64 code points, and ends in whitespace. An entry is 0 where the prefix is
-        not itself a word.
+        `folded` has [N] int64 code points, and ends in whitespace. An entry is 0 where the prefix
+        is not itself a word.
         """
         ops = self.ops
 
