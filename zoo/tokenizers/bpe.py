@@ -11,7 +11,7 @@ from zoo.runtime.tensorflow_ops import true_indices
 from zoo.tokenizers.added import AddedTokens
 from zoo.tokenizers.bpe_splitting import word_starts
 from zoo.tokenizers.bpe_vocabulary import BytePairVocabulary
-from zoo.tokenizers.lookup import SHIFT, look_up, pack_pair, sorted_table
+from zoo.tokenizers.lookup import SHIFT, HashTable, hash_table, pack_pair
 
 _NO_MERGE = 2**30
 
@@ -25,8 +25,8 @@ class BytePairTokenizer(tf.Module):
         self.added = AddedTokens(known.settings.added_tokens)
         self.add_prefix_space, pairs = known.settings.add_prefix_space, known.pairs
         self.byte_ids = tf.Variable(known.byte_ids, trainable=False)
-        ranks = sorted_table(pairs[:, 0] * SHIFT + pairs[:, 1], np.arange(len(pairs)) + 1)
-        self.pairs, self.ranks = (tf.Variable(each, trainable=False) for each in ranks)
+        ranks = hash_table(pairs[:, 0] * SHIFT + pairs[:, 1], np.arange(len(pairs)) + 1)
+        self.ranks = [tf.Variable(each, trainable=False) for each in ranks]
         self.of_rank = tf.Variable([0, *known.merged_ids], trainable=False)
         self.token_bytes = tf.Variable(known.token_bytes, trainable=False)
 
@@ -88,7 +88,7 @@ class BytePairTokenizer(tf.Module):
 
         def merge(ids: tf.Tensor, words: tf.Tensor, places: tf.Tensor, done: Any) -> Any:
             joined = words[:-1] == words[1:]
-            ranks = look_up(ops, self.pairs, self.ranks, pack_pair(ops, ids[:-1], ids[1:]))
+            ranks = HashTable(*self.ranks).look_up(ops, pack_pair(ops, ids[:-1], ids[1:]))
             ranks = tf.pad(tf.where(joined, ranks, 0), [[0, 1]])
             word = tf.cumsum(tf.pad(tf.cast(~joined, tf.int32), [[1, 0]]))
             best = tf.math.segment_min(tf.where(ranks > 0, ranks, _NO_MERGE), word)

@@ -2,7 +2,7 @@
 
 from zoo.models.segmenter.word_list import WordList
 from zoo.runtime.backend import Array, Arrays, Ops
-from zoo.tokenizers.lookup import SHIFT, look_up
+from zoo.tokenizers.lookup import SHIFT, HashTable
 
 
 class Features:
@@ -10,7 +10,8 @@ class Features:
 
     def __init__(self, ops: Ops, tables: Arrays) -> None:
         self.ops, self.tables = ops, tables
-        self.word_list = WordList(ops, tables) if "trie_edges" in tables else None
+        self.bigrams = HashTable.from_named(tables, "bigram")
+        self.word_list = WordList(ops, tables) if "trie_entries" in tables else None
 
     def fold(self, points: Array) -> Array:
         """Replace each code point with its canonical form, as an int64."""
@@ -22,7 +23,7 @@ class Features:
         pairs = folded * SHIFT + ops.concat([folded[1:], folded[-1:]])
         inputs = {
             "chars": ops.gather(tables["chars"], folded),
-            "bigrams": look_up(ops, tables["bigram_keys"], tables["bigram_ids"], pairs),
+            "bigrams": self.bigrams.look_up(ops, pairs),
         }
         if self.word_list is not None:
             inputs["words"] = self.word_list.features(folded)

@@ -80,11 +80,10 @@ def _convolution_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
     # Add zeros as far as the convolutions see, so that padding cannot change a row's answer.
     x = Blank(name="blank")(x, mask)
     x = layers.ZeroPadding1D((0, config.convolutions), name="widen")(x)
+    x = layers.Reshape((1, -1, config.units), name="as_image")(x)
     for i in range(config.convolutions):
-        convolution = layers.Conv1D(
-            config.units, 3, padding="same", activation="relu", name=f"near_{i}"
-        )
-        x = layers.Add(name=f"add_{i}")([x, convolution(x)])
+        x = ResidualConvolution(config.units, 3, name=f"near_{i}")(x)
+    x = layers.Reshape((-1, config.units), name="as_sequence")(x)
     logits = layers.Dense(len(TAGS), name="tags")(x)
     return layers.Cropping1D((0, config.convolutions), name="narrow")(logits)
 
@@ -113,6 +112,26 @@ class TokenDropout(layers.Layer):
         return tf.where(dropped[0], tf.gather(self.unknown, chars), chars), tf.where(
             dropped[1], 0, bigrams
         )
+
+
+@keras.saving.register_keras_serializable("zoo")
+class ResidualConvolution(layers.Layer):
+    """Adds a one-dimensional convolution with ReLU to its input, [batch, 1, length, size].
+
+    The second axis lets both engines fuse a stack of these, which they do not for Conv1D.
+    """
+
+    def __init__(self, size: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size, self.width = size, width
+
+    def build(self, input_shape: Any) -> None:
+        self.kernel = self.add_weight((self.width, self.size, self.size), name="kernel")
+        self.bias = self.add_weight((self.size,), "zeros", name="bias")
+
+    def call(self, x: Any) -> Any:
+        convolved = tf.nn.conv2d(x, self.kernel.value[None], 1, "SAME")
+        return x + tf.nn.relu(tf.nn.bias_add(convolved, self.bias))
 
 
 @keras.saving.register_keras_serializable("zoo")

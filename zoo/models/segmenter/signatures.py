@@ -12,7 +12,7 @@ from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.rules import Rules, Spans, gaps_beside, gaps_inside, positions_to_mask
 from zoo.models.segmenter.tables import load_tables
-from zoo.models.segmenter.tagging import boundary_probabilities
+from zoo.models.segmenter.tagging import WINDOWS, boundary_probabilities
 from zoo.models.segmenter.user_words import find_user_words
 from zoo.runtime.backend import TEXT, Array, Arrays, ArraySpec, Backend, Ops, Signature
 from zoo.runtime.sequences import append, drop_last, merge_rows, take_ranges
@@ -21,8 +21,8 @@ from zoo.runtime.sequences import append, drop_last, merge_rows, take_ranges
 class Segmenter:
     """Combines the network's votes, the rules and the user's words into each row's words."""
 
-    def __init__(self, assets: Assets, backend: Backend) -> None:
-        self.backend, self.ops = backend, backend.ops
+    def __init__(self, config: SegmenterConfig, assets: Assets, backend: Backend) -> None:
+        self.backend, self.ops, self.window = backend, backend.ops, WINDOWS[config.architecture]
         tables = {name: backend.table(values) for name, values in load_tables(assets).items()}
         self.rules, self.features = Rules(self.ops, tables), Features(self.ops, tables)
 
@@ -33,7 +33,10 @@ class Segmenter:
         """
         ops, rows = self.ops, self.ops.unicode_decode(inputs["text"] + "\n")
         is_space, allowed, required = self.rules(rows.values)
-        likely = boundary_probabilities(self.backend, self.features, rows.values, is_space) > 0.5
+        likely = (
+            boundary_probabilities(self.backend, self.features, rows.values, is_space, self.window)
+            > 0.5
+        )
         found = required | (
             allowed & ops.concat([allowed[:1], likely, allowed[:1]])[: ops.size(allowed)]
         )
@@ -111,7 +114,10 @@ def build_signatures(
 ) -> dict[str, Signature]:
     """Return `segment`, and `serving_default`, which takes no options."""
     inputs = {"text": TEXT, "user_words": TEXT, "search": ArraySpec("bool")}
-    ops, segment = backend.ops, backend.signature(Segmenter(assets, backend).segment, inputs)
+    ops, segment = (
+        backend.ops,
+        backend.signature(Segmenter(config, assets, backend).segment, inputs),
+    )
 
     def serving_default(arrays: Arrays) -> Arrays:
         return segment(**arrays, user_words=ops.fill([1], ""), search=ops.fill([1], False))
@@ -126,7 +132,7 @@ def build_preprocessor(
     config: SegmenterConfig, assets: Assets, backend: Backend
 ) -> Callable[[list[str]], Any]:
     """Return a function from texts to the network's inputs, with a position for each character."""
-    ops, features = backend.ops, Segmenter(assets, backend).features
+    ops, features = backend.ops, Segmenter(config, assets, backend).features
 
     def preprocess(texts: list[str]) -> Arrays:
         rows = ops.unicode_decode(ops.constant(texts, "string") + " ")

@@ -12,7 +12,7 @@ from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.word_list import build_trie
 from zoo.storage.assets import unpack
 from zoo.storage.table_cache import Tables, cached_tables
-from zoo.tokenizers.lookup import SHIFT, sorted_table
+from zoo.tokenizers.lookup import SHIFT, hash_table
 
 
 def load_tables(assets: Assets) -> Tables:
@@ -30,14 +30,13 @@ def _build_tables(assets: Assets) -> Tables:
     chars = np.where(np.isin(shapes, ch.SYMBOLS), v.UNKNOWN_SYMBOL, v.UNKNOWN_LETTER)
     chars[code_points("".join(known.chars))] = np.arange(len(known.chars)) + v.FIRST_CHAR
     left, right = code_points("".join(known.bigrams)).astype(np.int64).reshape(-1, 2).T
-    keys, ids = sorted_table(left * SHIFT + right, np.arange(len(left)) + v.FIRST_BIGRAM)
+    bigrams = hash_table(left * SHIFT + right, np.arange(len(left)) + v.FIRST_BIGRAM)
     tables = {
         "shapes": shapes,
         "clusters": ch.cluster_table(),
         "folds": folds,
         "chars": chars.astype(np.int32),
-        "bigram_keys": keys,
-        "bigram_ids": ids,
+        **bigrams.named("bigram"),
     }
     if v.WORD_LIST in assets:
         tables |= build_trie([v.WordGroup(*group) for group in unpack(assets, v.WORD_LIST)])

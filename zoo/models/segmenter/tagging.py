@@ -6,13 +6,14 @@ from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.windows import windows
 from zoo.runtime.backend import Array, Backend
 
-WINDOW = 160
+# Convolutions take no longer on a long window, and fewer windows have fewer margins to read twice.
+WINDOWS = {"stacked": 160, "unstacked": 160, "convolutional": 640}
 MARGIN = 16  # context on each side of a window's core
 CELLS = 8192  # characters, with padding, in one call to the network
 
 
 def boundary_probabilities(
-    backend: Backend, features: Features, points: Array, is_space: Array
+    backend: Backend, features: Features, points: Array, is_space: Array, window: int
 ) -> Array:
     """Return the probability of a word boundary in each of the N - 1 gaps among [N] code points.
 
@@ -31,7 +32,7 @@ def boundary_probabilities(
         return backend.call("tag", mask=mask, **inputs)["votes"]
 
     def in_windows() -> Array:
-        spans = windows(ops, is_space, size=WINDOW, margin=MARGIN)
+        spans = windows(ops, is_space, size=window, margin=MARGIN)
         # The longest come first, so that the windows of a group need little padding.
         plan = ops.gather(ops.stack(spans, 1), ops.argsort(spans.start - spans.end))
 
@@ -54,6 +55,6 @@ def boundary_probabilities(
         return vote(ops.concat([points[:-1], [ord(" ")]]), ~is_space[None])
 
     # Planning windows would take a third of the time of a short query.
-    is_short = (count > 1) & (count <= WINDOW) & (ops.size(ops.true_indices(is_space)) == 1)
+    is_short = (count > 1) & (count <= window) & (ops.size(ops.true_indices(is_space)) == 1)
     votes = ops.cond(is_short, as_one_window, in_windows)
     return (votes[:-1, 1] + votes[1:, 0]) * 0.5

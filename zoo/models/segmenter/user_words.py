@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.rules import Spans
 from zoo.runtime.backend import Array, Ops
-from zoo.tokenizers.lookup import LAST_KEY, find, pack_pair
+from zoo.tokenizers.lookup import pack_pair
+
+_LAST_KEY = 2**63 - 1  # closes a level, so that a search never ends past it
 
 
 class _Walk(NamedTuple):
@@ -49,12 +51,13 @@ def _longest_matches(ops: Ops, points: Array, roots: Array, allowed: Array, list
     def descend(walk: _Walk) -> tuple[_Walk, tuple[Array, Array]]:
         next_letters = ops.gather(letters.values, ops.gather(offsets, walk.words) + walk.depth)
         edges = pack_pair(ops, walk.word_nodes, next_letters)
-        level = ops.concat([ops.unique(edges)[0], ops.constant([LAST_KEY], "int64")])
+        level = ops.concat([ops.unique(edges)[0], ops.constant([_LAST_KEY], "int64")])
         level = ops.gather(level, ops.argsort(level))
         word_nodes, depth = ops.searchsorted(level, edges), walk.depth + 1
         keys = pack_pair(ops, walk.nodes, ops.gather(points, walk.starts + walk.depth))
-        found, nodes = find(ops, level, keys)
-        starts = ops.gather(walk.starts, found)
+        nodes = ops.searchsorted(level, keys)
+        found = ops.gather(level, nodes) == keys
+        starts, nodes = walk.starts[found], nodes[found]
 
         ended = ops.gather(sizes, walk.words) == depth
         is_word = ops.scatter_max(word_nodes, ops.cast(ended, "int32"), ops.size(level)) > 0

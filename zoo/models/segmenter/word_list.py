@@ -7,15 +7,14 @@ import numpy as np
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, SLOTS, WordGroup
 from zoo.runtime.backend import Array, Arrays, Ops
-from zoo.tokenizers.lookup import LAST_KEY, SHIFT, find
+from zoo.tokenizers.lookup import SHIFT, HashTable, hash_table
 
 
 def build_trie(groups: Sequence[WordGroup]) -> dict[str, np.ndarray]:
-    """Return a trie in which node n is reached by `trie_edges[n]`. The root is node 0.
+    """Return a trie as a hash table from packed (node, code point) to the child. The root is 0.
 
-    An edge packs (parent node, code point). Numbering the nodes level by level keeps the edges
-    sorted. `trie_depths[n]` counts the node's characters, and `trie_entries[n]` is band *
-    PARTS_OF_SPEECH + part of speech, or 0 where no word ends.
+    `trie_depths[n]` counts a node's characters, and `trie_entries[n]` is band * PARTS_OF_SPEECH +
+    part of speech, or 0 where no word ends.
     """
     # Whitespace always separates, so a word that has some can never match.
     kept = [[word for word in group.words if word.split() == [word]] for group in groups]
@@ -33,15 +32,15 @@ def build_trie(groups: Sequence[WordGroup]) -> dict[str, np.ndarray]:
     entries = np.zeros(len(depths), np.int32)
     values = [group.band * PARTS_OF_SPEECH + group.part_of_speech for group in groups]
     entries[nodes] = np.repeat(values, list(map(len, kept)))
-    edges = np.concatenate([*levels, [LAST_KEY]])
-    return {"trie_edges": edges, "trie_depths": depths, "trie_entries": entries}
+    edges = hash_table(np.concatenate(levels)[1:], np.arange(1, len(depths)))
+    return {**edges.named("trie"), "trie_depths": depths, "trie_entries": entries}
 
 
 class WordList:
     """Finds the words of a trie from `build_trie` in text."""
 
     def __init__(self, ops: Ops, tables: Arrays) -> None:
-        self.ops, self.edges = ops, tables["trie_edges"]
+        self.ops, self.edges = ops, HashTable.from_named(tables, "trie")
         self.depths, self.entries = tables["trie_depths"], tables["trie_entries"]
 
     def matches(self, folded: Array) -> tuple[Array, Array, Array]:
@@ -55,7 +54,7 @@ class WordList:
         def descend(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
             ends, nodes = state
             keys = ops.cast(nodes, "int64") * SHIFT + ops.gather(folded, ends)
-            found, children = find(ops, self.edges, keys)
+            found, children = self.edges.find(ops, keys)
             state = ops.gather(ends, found) + 1, children
             return state, state
 

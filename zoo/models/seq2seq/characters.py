@@ -11,7 +11,7 @@ from zoo.models.seq2seq.config import MAX_SOURCE
 from zoo.runtime.backend import Array, Arrays, Backend
 from zoo.runtime.sequences import append
 from zoo.storage.assets import unpack
-from zoo.tokenizers.lookup import look_up, sorted_table
+from zoo.tokenizers.lookup import HashTable, hash_table
 
 CHARACTERS = "characters.json.gz"
 
@@ -26,15 +26,15 @@ class Characters:
     def __init__(self, assets: Assets, backend: Backend) -> None:
         points = np.array([ord(char) for char in unpack(assets, CHARACTERS)], np.int32)
         self.ops, self.size = backend.ops, FIRST_CHAR + len(points)
-        self.keys, self.ids = map(
-            backend.table, sorted_table(points, np.arange(FIRST_CHAR, self.size))
+        self.ids = HashTable(
+            *map(backend.table, hash_table(points, np.arange(FIRST_CHAR, self.size)))
         )
         self.points = backend.table(np.r_[-1, 0xFFFD, points].astype(np.int32))
 
     def _encode(self, text: Array) -> tuple[Array, Array, Array]:
         """Return padded code points, their ids (0 if unknown) and a mask that includes END."""
         ops, chars = self.ops, append(self.ops, self.ops.unicode_decode(text), -1)
-        ids = chars.with_values(look_up(ops, self.keys, self.ids, ops.cast(chars.values, "int64")))
+        ids = chars.with_values(self.ids.look_up(ops, ops.cast(chars.values, "int64")))
         return chars.to_tensor(-1), ids.to_tensor(0), ops.sequence_mask(chars.row_lengths())
 
     def _assign_copy_ids(self, points: Array, ids: Array, source: Array) -> Array:
