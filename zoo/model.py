@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from zoo.errors import ZooError
 from zoo.export.foreign import find_format
+from zoo.export.homes import is_shipped
+from zoo.export.onnx_export import ExportedGraphs
+from zoo.export.onnx_graphs import FolderGraphs
 from zoo.export.saved_model import matching_exports
 from zoo.family import ModelSpec, Result, Task, get_family
 from zoo.inputs import check_input, check_inputs, dataframe_inputs, is_dataframe
@@ -99,17 +102,17 @@ class Model(Predictor):
     ) -> None:
         runtime = folder.choose_runtime(runtime)
         self.folder, self.name, self.runtime, self.threads = folder, folder.name, runtime, threads
+        self._weights_stamp = folder.weights_stamp()
         self._other_runtimes: dict[Runtime, Model] = {}
         super().__init__(folder.spec, self._load_engine())
 
     def _load_engine(self) -> Engine:
         if self.runtime == "savedmodel":
-            path = self.export_path
-            from zoo.runtime.tensorflow_engine import load_saved_model
+            require_tensorflow("A SavedModel")
+            from zoo.runtime.tensorflow_engine import check_not_forked, load_saved_model
 
-            return load_saved_model(path, self.folder.manifest.needs_tensorflow_text)
-        from zoo.export.onnx_export import ExportedGraphs
-        from zoo.export.onnx_graphs import FolderGraphs
+            check_not_forked()  # before building an export, which would hang too
+            return load_saved_model(self.export_path, self.folder.manifest.needs_tensorflow_text)
         from zoo.runtime.onnx_engine import OnnxEngine
 
         folder = self.folder
@@ -154,18 +157,25 @@ class Model(Predictor):
     def on(self, runtime: Runtime) -> Model:
         """Return the same model on `runtime`. Each runtime is loaded only once."""
         if runtime != self.runtime and runtime not in self._other_runtimes:
-            self._other_runtimes[runtime] = Model(self.folder, runtime, self.threads)
+            self._other_runtimes[runtime] = Model(self._unchanged_folder(), runtime, self.threads)
         return self._other_runtimes.get(runtime, self)
+
+    def _unchanged_folder(self) -> ModelFolder:
+        """Return the folder, unless its weights may no longer match the vocabularies in memory."""
+        folder = self.folder
+        if folder.weights_stamp() != self._weights_stamp:
+            raise ZooError(f"{folder.path} has changed since the model was loaded. Load it again.")
+        return folder
 
     @functools.cached_property
     def export_path(self) -> Path:
         """Return the path of the model's SavedModel, which is built if none is current."""
-        return matching_exports(self.folder)[0]
+        return matching_exports(self._unchanged_folder())[0]
 
     @functools.cached_property
     def network(self) -> keras.Model:
         """Load the trained Keras model. Changing it does not change this object's answers."""
-        return self.folder.network()
+        return self._unchanged_folder().network()
 
     def preprocess(self, inputs: Iterable[Any]) -> Any:
         """Return the tensors that `network` takes for a list of inputs, padded on the right.
@@ -223,7 +233,9 @@ class Model(Predictor):
         return functools.partial(self.predict, task=name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.folder.path, self.runtime, self.threads)
+        # A shipped model goes by its name, which another install of Text Zoo knows too.
+        model = self.name if is_shipped(self.folder) else self.folder.path
+        return _unpickle, (model, self.runtime, self.threads)
 
     def __repr__(self) -> str:
         return f"<zoo.Model {self.name}: {', '.join(self.spec.family.tasks)}>"
@@ -282,8 +294,8 @@ def load(
     return Model(open_folder(model), runtime, threads)
 
 
-def _unpickle(path: Path, runtime: Runtime, threads: int | None) -> Model:
-    return Model(open_folder(path), runtime, threads)
+def _unpickle(model: str | Path, runtime: Runtime, threads: int | None) -> Model:
+    return Model(open_folder(model), runtime, threads)
 
 
 def build(family: str, **settings: Any) -> keras.Model:

@@ -11,6 +11,10 @@ from zoo.family import FAMILIES, ModelSpec
 PACKAGE = Path(__file__).resolve().parents[1]
 # Only code in these folders ends up in a graph. The rest reads files, checks settings and so on.
 _IN_GRAPHS = ("models", "layers", "tokenizers", "decoding", "runtime", "export")
+_NOT_IN_GRAPHS = (
+    *("export.fingerprint", "export.homes", "decoding.task"),
+    *("runtime.engine", "runtime.numpy_ops", "runtime.tensorflow_internals"),
+)
 _IMPORT = re.compile(r"^ *from zoo\.([\w.]+) import \(?([\w\s,]+?)\)?$", re.MULTILINE)
 _DOCSTRING_OR_COMMENT = re.compile(r'^ *r?""".*?"""|(?:^ *| {2})#[^\n]*', re.MULTILINE | re.DOTALL)
 
@@ -37,7 +41,8 @@ def code_digest(family: str, modules: tuple[str, ...], shared: tuple[str, ...]) 
     while waiting:
         name = waiting.pop()
         path = PACKAGE / f"{name.replace('.', '/')}.py"
-        if name not in sources and name.startswith(_IN_GRAPHS) and path.is_file():
+        in_graphs = name.startswith(_IN_GRAPHS) and name not in _NOT_IN_GRAPHS
+        if in_graphs and name not in sources and path.is_file():
             sources[name] = _DOCSTRING_OR_COMMENT.sub("", path.read_text(encoding="utf-8"))
             for module, names in _IMPORT.findall(sources[name]):
                 waiting += [module, *(f"{module}.{each}" for each in re.findall(r"\w+", names))]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from zoo.errors import ZooError
@@ -12,6 +12,9 @@ from zoo.io.files import reporting_full_disk, scratch_beside
 from zoo.storage.folder import PACKAGE, SHIPPED, ModelFolder, cache_home
 
 SCRATCH, LOCK = ".export", ".export.lock"
+# TensorFlow Serving ignores what it does not know in assets.extra/.
+FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
+FINGERPRINT_PREFIX = "2:"  # those of release 0.3.0 have none
 
 
 def is_shipped(folder: ModelFolder) -> bool:
@@ -25,6 +28,18 @@ def export_home(folder: ModelFolder, *, in_cache: bool = False) -> Path:
         return folder.path
     place = hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:12]
     return cache_home() / f"{folder.name}-{place}"
+
+
+def prune_cache() -> None:
+    """Delete the cached SavedModels that this release cannot use, whichever model they are of.
+
+    An export is otherwise pruned when it is rebuilt, which never happens to one that goes unused.
+    """
+    for homes in ("*", "checkpoints/*/*"):
+        for path in list(cache_home().glob(f"{homes}/[0-9]*/{FINGERPRINT}")):
+            with suppress(OSError):  # another process may be pruning too
+                if not path.read_text(encoding="latin-1").startswith(FINGERPRINT_PREFIX):
+                    shutil.rmtree(path.parents[1])
 
 
 @contextmanager

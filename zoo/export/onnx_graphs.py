@@ -7,20 +7,20 @@ folder's onnx/ directory or, if that is shipped or cannot be written to, in the 
 import json
 import logging
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from zoo.errors import ZooError
 from zoo.export.fingerprint import code_digest, spec_digest
-from zoo.export.homes import export_home, is_shipped, locked_scratch
+from zoo.export.graph_files import file_name, write_converted
+from zoo.export.homes import export_home, is_shipped, locked_scratch, prune_cache
 from zoo.export.int8_weights import quantize_weights
-from zoo.family import ModelSpec
 from zoo.runtime.engine import has_tensorflow, require_tensorflow
 from zoo.runtime.options import Runtime
 from zoo.storage.folder import ModelFolder
-from zoo.storage.weights import check_fit, inference_weights
+from zoo.storage.weights import Weights, check_fit, inference_weights
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,11 @@ class FolderGraphs:
         index = _read_index(directory)
         self.shapes = index["weights"]
         self.quantized = index["quantized"] if runtime == "int8" else {}
+        # Reading them now reports a missing base at once, and the first session needs them anyway.
+        self._unused: Weights | None = self._read_weights(self._shapes_of(self.shapes))
         try:
             self._graphs = {
-                name: (directory / _file_name(name, shapes, self.quantized)).read_bytes()
+                name: (directory / file_name(name, shapes, self.quantized)).read_bytes()
                 for name, shapes in self.shapes.items()
             }
         except OSError as error:
@@ -52,23 +54,29 @@ class FolderGraphs:
         return self._graphs[name]
 
     def initializers(self, *names: str) -> Mapping[str, np.ndarray]:
-        """Return the functions' weights. A base's are read anew, so that no copy is kept."""
-        if not (shapes := {path: s for name in names for path, s in self.shapes[name].items()}):
+        """Return the functions' weights. After the first call, a base's are read anew.
+
+        A session makes its own copy, so keeping them would nearly double the memory in use.
+        """
+        if not (shapes := self._shapes_of(names)):
             return {}
+        weights, self._unused = self._unused or self._read_weights(shapes), None
+        return quantize_weights({path: weights[path] for path in shapes}, self.quantized)
+
+    def _shapes_of(self, functions: Iterable[str]) -> dict[str, list[int]]:
+        return {path: shape for name in functions for path, shape in self.shapes[name].items()}
+
+    def _read_weights(self, shapes: Mapping[str, list[int]]) -> Weights:
         lacking = not shapes.keys() <= self.own_weights.keys()
         base = self.spec.family.read_base(self.spec) if lacking else {}
         weights = inference_weights({**base, **self.own_weights})
         check_fit(weights, shapes)
-        return quantize_weights({path: weights[path] for path in shapes}, self.quantized)
-
-
-def _file_name(function: str, weights: Iterable[str], quantized: Container[str]) -> str:
-    """Name a function's file. One with no weights to quantise serves both runtimes."""
-    return function + (".int8.onnx" if any(path in quantized for path in weights) else ".onnx")
+        return weights
 
 
 def current_graphs(folder: ModelFolder) -> Path:
     """Return the directory with the folder's graphs. They are converted if none are current."""
+    prune_cache()
     wanted = _identity(folder)
     # A shipped model's own graphs are only ever written by its recipe, or by `make graphs`.
     home = export_home(folder, in_cache=is_shipped(folder))
@@ -92,28 +100,13 @@ def write_graphs(folder: ModelFolder, home: Path) -> Path:
         if identity.items() <= _read_index(directory).items():  # another process has just done it
             return directory
         (new := scratch / "new").mkdir(parents=True)
-        index = {**identity, **_convert(folder.spec, new)}
+        index = {**identity, **write_converted(folder.spec, new)}
         (new / INDEX).write_text(json.dumps(index), encoding="utf-8")
         if directory.exists():
             if not (directory / INDEX).exists():
                 raise ZooError(f"{directory} is not Text Zoo's. Move it out of the model's folder.")
             os.rename(directory, scratch / "old")
         return new.rename(directory)
-
-
-def _convert(spec: ModelSpec, directory: Path) -> dict[str, object]:
-    """Write each function's graphs, and return their weights' shapes and kinds of quantisation."""
-    from zoo.export.conversion import convert_model
-    from zoo.export.int8_graphs import find_quantizable, quantize_graph
-
-    models, shapes = convert_model(spec), {}
-    quantized = find_quantizable(models.values()) if spec.family.has_int8 else {}
-    for name, model in models.items():
-        shapes[name] = {t.name: list(t.dims) for t in model.graph.initializer if t.external_data}
-        for kinds in ({}, quantized):
-            path = directory / _file_name(name, shapes[name], kinds)
-            path.write_bytes(quantize_graph(model, kinds).SerializeToString())
-    return {"weights": shapes, "quantized": quantized}
 
 
 def _identity(folder: ModelFolder) -> dict[str, object]:

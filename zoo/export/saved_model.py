@@ -6,7 +6,14 @@ import shutil
 from pathlib import Path
 
 from zoo.export.fingerprint import code_digest, digest, spec_digest
-from zoo.export.homes import export_home, is_shipped, locked_scratch
+from zoo.export.homes import (
+    FINGERPRINT,
+    FINGERPRINT_PREFIX,
+    export_home,
+    is_shipped,
+    locked_scratch,
+    prune_cache,
+)
 from zoo.runtime.engine import require_tensorflow
 from zoo.storage.folder import MANIFEST, WEIGHTS, ModelFolder, cache_home
 from zoo.storage.notices import write_notices
@@ -14,8 +21,6 @@ from zoo.tokenizers import KINDS
 
 log = logging.getLogger(__name__)
 
-# TensorFlow Serving ignores what it does not know in assets.extra/.
-FINGERPRINT = "assets.extra/zoo_fingerprint.txt"
 DESCRIPTION = f"assets.extra/{MANIFEST}"  # so that an export can be served without its folder
 
 _SHARED_CODE = (
@@ -30,7 +35,9 @@ def fingerprint(folder: ModelFolder) -> str:
     code = code_digest(spec.family.name, ("network", "functions", "signatures"), _SHARED_CODE)
     versions = map(importlib.metadata.version, ("tensorflow", "keras"))
     texts = [spec_digest(spec), code, spec.base.sha256 if spec.base else "", *versions]
-    return digest([(folder.path / WEIGHTS).read_bytes(), *map(str.encode, texts)])
+    return FINGERPRINT_PREFIX + digest(
+        [(folder.path / WEIGHTS).read_bytes(), *map(str.encode, texts)]
+    )
 
 
 def versions(directory: Path) -> dict[Path, int]:
@@ -53,6 +60,7 @@ def matching_exports(folder: ModelFolder) -> list[Path]:
     """Return the exports of the folder as it is now, newest first. If there is none, build one."""
     folder.choose_runtime("savedmodel")
     require_tensorflow("A SavedModel")
+    prune_cache()
     wanted, home = fingerprint(folder), export_home(folder)
 
     def find() -> list[Path]:

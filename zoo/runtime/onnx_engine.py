@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,6 +23,7 @@ MAX_DEFAULT_THREADS = 8  # beyond that, memory bandwidth is the limit
 
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _run_options: ContextVar[Any] = ContextVar("run_options", default=None)
+_backends: "weakref.WeakSet[OnnxBackend]" = weakref.WeakSet()
 
 
 class Graphs(Protocol):
@@ -62,19 +64,23 @@ class Session:
 
 
 class OnnxBackend(Backend):
-    """Runs signatures eagerly. A function's session is made at its first call in each process."""
+    """Runs signatures eagerly. A function's session is made at its first call."""
 
     ops = numpy_ops
 
     def __init__(self, graphs: Graphs, threads: int | None) -> None:
         self.graphs, self.threads = graphs, threads or _default_threads()
         self._sessions: dict[str, Session] = {}
-        self._lock, self._process = threading.Lock(), os.getpid()
+        self._lock = threading.Lock()
+        self._running: list[str] = []  # an entry for each call in progress
+        _backends.add(self)
 
     def call(self, name: str, /, **inputs: Array) -> Arrays:
-        if self._process != os.getpid():
-            self._forget_parent()
-        return (self._sessions.get(name) or self._open(name))(inputs)
+        self._running.append(name)
+        try:
+            return (self._sessions.get(name) or self._open(name))(inputs)
+        finally:
+            self._running.pop()
 
     def _open(self, name: str) -> Session:
         with self._lock:
@@ -89,12 +95,17 @@ class OnnxBackend(Backend):
                     ) from None
             return self._sessions[name]
 
-    def _forget_parent(self) -> None:
-        """Leave the parent's sessions alone: their threads do not exist in a forked child."""
+    def after_fork(self) -> None:
+        """In a child, give up the sessions that depend on the parent's threads, which are gone.
+
+        An idle session without threads of its own still works, and shares the parent's memory.
+        """
+        if self.threads == 1 and not self._running:
+            return
         for session in self._sessions.values():
             # It is never freed, because its destructor would wait for those threads.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
-        self._sessions, self._lock, self._process = {}, threading.Lock(), os.getpid()
+        self._sessions, self._lock, self._running = {}, threading.Lock(), []
 
     def signature(
         self, run: Callable[[Arrays], Arrays], inputs: Mapping[str, ArraySpec]
@@ -132,6 +143,15 @@ class OnnxEngine(Engine):
             yield lambda: setattr(options, "terminate", True)
         finally:
             _run_options.reset(token)
+
+
+def _after_fork() -> None:
+    for backend in _backends:
+        backend.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _default_threads() -> int:

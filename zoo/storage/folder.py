@@ -93,6 +93,14 @@ class ModelFolder:
             )
         return read_arrays(self.path / WEIGHTS)
 
+    def weights_stamp(self) -> tuple[int, int] | None:
+        """Return a value that changes when the weights' file is replaced or deleted."""
+        try:
+            status = (self.path / WEIGHTS).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns
+
     def network(self) -> keras.Model:
         """Build a new Keras network with the saved weights."""
         return self.spec.network(self.weights())
