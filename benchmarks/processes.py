@@ -1,9 +1,10 @@
-"""Time and peak memory of a whole process."""
+"""Starting processes, and measuring their time and peak memory."""
 
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -29,3 +30,14 @@ def run_python(*arguments: object) -> Cost:
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} failed.")
     return Cost(time.perf_counter() - start, megabytes)
+
+
+def start_server(log: Path, *arguments: str) -> tuple[subprocess.Popen[bytes], int]:
+    """Start Python with `arguments` that run `zoo serve`. Return it and its port once it is ready."""
+    with log.open("w") as file:
+        server = subprocess.Popen([sys.executable, *arguments, "--port", "0"], stderr=file)
+    while not all(words in log.read_text() for words in ("Serving on ", "is available")):
+        if server.poll() is not None:
+            raise SystemExit(log.read_text())
+        time.sleep(0.2)
+    return server, int(log.read_text().partition("Serving on ")[2].split()[0].rpartition(":")[2])

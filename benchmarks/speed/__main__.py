@@ -27,11 +27,37 @@ HERE = Path(__file__).parent
 
 # Each race's unit, and its contenders' modules and arguments. Ratios are the first's to each.
 RACES: dict[str, tuple[str, dict[str, str]]] = {
+    "segment-one": (
+        "queries",
+        {"segmenter-zh": "ours segment one", "jieba": "peers segment one jieba"},
+    ),
     "segment": (
         "characters",
-        {"segmenter-zh": "ours segment"}
-        | {name: f"peers segment {name.lower()}" for name in ("jieba", "rjieba", "THULAC")},
+        {"segmenter-zh": "ours segment bulk"}
+        | {name: f"peers segment bulk {name.lower()}" for name in ("jieba", "rjieba", "THULAC")},
     ),
+    **{
+        f"start-{way}": ("processes", {"segmenter-zh": f"ours start {way}", "jieba": "peers start"})
+        for way in ("library", "command")
+    },
+    **{
+        f"classify-{size}": (
+            "texts",
+            {
+                "vib-sentiment, int8": f"ours classify {size} int8",
+                "sentence-transformers": f"peers classify {size}",
+                "vib-sentiment, float32": f"ours classify {size} float32",
+            },
+        )
+        for size in ("one", "bulk")
+    },
+    **{
+        f"write-{model}": (
+            "tokens",
+            {runtime: f"ours write {model} {runtime}" for runtime in ("float32", "savedmodel")},
+        )
+        for model in ("seq2seq-starwars", "lstm-lm-wikitext")
+    },
     "train-segmenter": (
         "characters",
         {"Text Zoo": "ours train segmenter", "PyTorch": "peers train_segmenter"},
@@ -44,17 +70,29 @@ RACES: dict[str, tuple[str, dict[str, str]]] = {
             "PyTorch, sampled softmax": "peers train_language_model sampled",
         },
     ),
-    "generate": (
+    **{
+        f"generate-{count}": (
+            "tokens",
+            {
+                "Text Zoo": f"ours generate float32 50 {count}",
+                "transformers": f"peers generate 50 {count}",
+            },
+        )
+        for count in (1, 8)
+    },
+    **{
+        f"generate-int8-{count}": (
+            "tokens",
+            {
+                "Text Zoo": f"ours generate int8 50 {count}",
+                "CTranslate2": f"peers generate_int8 50 {count}",
+            },
+        )
+        for count in (1, 8)
+    },
+    "generate-long": (
         "tokens",
-        {
-            "Text Zoo": "ours generate float32 50",
-            "transformers": "peers generate 50",
-            "Text Zoo, 500 tokens": "ours generate float32 500",
-        },
-    ),
-    "generate-int8": (
-        "tokens",
-        {"Text Zoo": "ours generate int8 50", "CTranslate2": "peers generate_int8 50"},
+        {f"{tokens} tokens": f"ours generate float32 {tokens} 1" for tokens in (50, 500)},
     ),
     "end-of-turn": (
         "calls",
@@ -68,17 +106,14 @@ RACES: dict[str, tuple[str, dict[str, str]]] = {
     **{
         f"serve-{model}": (
             "requests",
-            {"batching": f"ours serve {model} on", "no batching": f"ours serve {model} off"},
+            {
+                "float32": f"ours serve {model} on float32",
+                "float32, no batching": f"ours serve {model} off float32",
+                "savedmodel": f"ours serve {model} on savedmodel",
+            },
         )
         for model in ("segmenter-zh", "vib-sentiment")
     },
-    "start": (
-        "processes",
-        {
-            "zoo predict": "ours start -m zoo predict segmenter-zh 今天天气很好",
-            "import tensorflow": "ours start -c __import__('tensorflow')",
-        },
-    ),
 }
 
 

@@ -4,7 +4,6 @@ import http.client
 import json
 import math
 import os
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-import training
 import zoo
-from benchmarks.processes import run_python
+from benchmarks.processes import start_server
 from benchmarks.speed import shared
 from benchmarks.speed.shared import ParentConnection
 from zoo.storage.folder import open_folder
@@ -25,31 +23,55 @@ CLIENTS, SERVER_SECONDS = 16, 3
 TURN_DIALOGS = 300
 
 
-def segment(referee: ParentConnection, data: Path, scratch: Path) -> None:
+def segment(parent: ParentConnection, data: Path, scratch: Path, size: str) -> None:
     """Measure the shipped segmenter's F1 and speed."""
     model = zoo.load("segmenter-zh")
-    shared.race_segmenter(referee, data, lambda lines: [r["words"] for r in model.predict(lines)])
+    shared.race_segmenter(parent, data, size, lambda xs: [r["words"] for r in model.predict(xs)])
+
+
+def classify(parent: ParentConnection, data: Path, scratch: Path, size: str, runtime: Any) -> None:
+    """Time the shipped classifier."""
+    shared.race_texts(parent, data, size, zoo.load("vib-sentiment", runtime=runtime).classify)
 
 
 def generate(
-    referee: ParentConnection, data: Path, scratch: Path, runtime: Any, tokens: str
+    parent: ParentConnection, data: Path, scratch: Path, runtime: Any, tokens: str, prompts: str
 ) -> None:
     """Time GPT-2's generation of `tokens` new tokens on `runtime`, and report its perplexity."""
     model = zoo.load(f"hf://{shared.BASE}", runtime=runtime)
     scores = [p for result in model.score(shared.reviews(data)) for p in result["log_probs"]]
+    model = zoo.load(f"hf://{shared.BASE}", runtime=runtime)  # frees the weights that scored
+    quality = f"perplexity {math.exp(-np.mean(scores)):.2f}"
+    _race_generator(
+        parent, model, [shared.prompts(data, prompts)], quality, max_new_tokens=int(tokens)
+    )
+
+
+def write(parent: ParentConnection, data: Path, scratch: Path, name: str, runtime: Any) -> None:
+    """Time a shipped generator with its default options, on one prompt at a time."""
+    calls = [[" ".join(text.split()[:2]).title()] for text in shared.reviews(data)[:10]]
+    _race_generator(parent, zoo.load(name, runtime=runtime), calls, "")
+
+
+def _race_generator(
+    parent: ParentConnection, model: zoo.Model, calls: list[list[str]], quality: str, **options: Any
+) -> None:
     task: Any = model.spec.task()
-    options = task.options(max_new_tokens=int(tokens))
-    (count,) = task.complete(model.signatures, [shared.PROMPT], options)[0].new_tokens
+    written = (task.complete(model.signatures, each, task.options(**options)) for each in calls)
+    count = sum(completion.new_tokens[0] for each in written for completion in each)
 
     def work() -> int:
-        model.generate([shared.PROMPT], max_new_tokens=int(tokens))
+        for prompts in calls:
+            model.generate(prompts, **options)
         return count
 
-    referee.race(work, f"perplexity {math.exp(-np.mean(scores)):.2f}")
+    parent.race(work, quality)
 
 
-def end_of_turn(referee: ParentConnection, data: Path, scratch: Path, runtime: Any) -> None:
+def end_of_turn(parent: ParentConnection, data: Path, scratch: Path, runtime: Any) -> None:
     """Time TurnGPT's end-of-turn decision on single dialogs, and report its balanced accuracy."""
+    import training
+
     model = zoo.load("turngpt-en", runtime=runtime)
     with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
         dialogs = list(map(json.loads, islice(file, TURN_DIALOGS)))
@@ -63,7 +85,7 @@ def end_of_turn(referee: ParentConnection, data: Path, scratch: Path, runtime: A
             model.turns([dialog], last_only=True, context_tokens=shared.TURN_TOKENS)
         return len(long_dialogs)
 
-    referee.race(work, f"balanced accuracy {accuracy:.4f}")
+    parent.race(work, f"balanced accuracy {accuracy:.4f}")
 
 
 def _to_named_arrays(dataset: Any) -> list[dict[str, np.ndarray]]:
@@ -77,10 +99,11 @@ def _to_named_arrays(dataset: Any) -> list[dict[str, np.ndarray]]:
     ]
 
 
-def train(referee: ParentConnection, data: Path, scratch: Path, family: str) -> None:
+def train(parent: ParentConnection, data: Path, scratch: Path, family: str) -> None:
     """Time the training epochs of `family`. Save its batches and initial weights for the peer."""
     import keras
 
+    import training
     from training.data.training_data import choose_config, read_training_data
 
     settings: dict[str, Any] = {"schedule": "constant", "warmup": 0, "patience": None}
@@ -110,7 +133,7 @@ def train(referee: ParentConnection, data: Path, scratch: Path, family: str) -> 
     class EpochTimer(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
             if epoch:  # the first is the warm-up
-                referee.wait()
+                parent.wait()
             self.start, self.amount = time.perf_counter(), 0
 
         def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
@@ -120,13 +143,15 @@ def train(referee: ParentConnection, data: Path, scratch: Path, family: str) -> 
             self.seconds = time.perf_counter() - self.start
 
         def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-            referee.report(amount=self.amount, seconds=self.seconds, loss=logs["val_loss"])
+            parent.report(amount=self.amount, seconds=self.seconds, loss=logs["val_loss"])
 
     out = scratch / family
     training.fit(family, train=corpus, valid=valid, out=out, callbacks=[EpochTimer()], **settings)
 
 
-def serve(referee: ParentConnection, data: Path, scratch: Path, model: str, batching: str) -> None:
+def serve(
+    parent: ParentConnection, data: Path, scratch: Path, model: str, batching: str, runtime: str
+) -> None:
     """Time `zoo serve` under concurrent HTTP clients, which run on the server's cores.
 
     `batching` is "off" to keep the server from merging requests.
@@ -134,15 +159,8 @@ def serve(referee: ParentConnection, data: Path, scratch: Path, model: str, batc
     code = "import serving.batching as batching, zoo.cli\n"
     if batching == "off":
         code += "batching.Job.key = property(lambda job: None, lambda job, key: None)\n"
-    argv = [sys.executable, "-c", code + "zoo.cli.main()", "serve", model, "--port", "0"]
-    log = scratch / f"{model}-{batching}.log"
-    with log.open("w") as file:
-        server = subprocess.Popen(argv, stderr=file)
-    while "is available" not in log.read_text():
-        if server.poll() is not None:
-            raise SystemExit(log.read_text())
-        time.sleep(0.2)
-    port = int(log.read_text().partition("Serving on ")[2].split()[0].rpartition(":")[2])
+    arguments = ["-c", code + "zoo.cli.main()", "serve", model, "--set", f"runtime={runtime}"]
+    server, port = start_server(scratch / f"{model}-{batching}-{runtime}.log", *arguments)
     name, task = next(iter(open_folder(model).spec.tasks.items()))
     bodies = [json.dumps({"inputs": [text]}).encode() for text in task.examples]
 
@@ -165,13 +183,15 @@ def serve(referee: ParentConnection, data: Path, scratch: Path, model: str, batc
             server.wait()  # so that its memory counts as this process's
             os._exit(0)
 
-    referee.wait = wait_or_exit  # type: ignore[method-assign]
-    referee.race(work)
+    parent.wait = wait_or_exit  # type: ignore[method-assign]
+    parent.race(work)
 
 
-def start(referee: ParentConnection, data: Path, scratch: Path, *arguments: str) -> None:
-    """Time a new Python process with these command-line arguments, from its start to its exit."""
-    referee.race(lambda: bool(run_python(*arguments)))
+def start(parent: ParentConnection, data: Path, scratch: Path, way: str) -> None:
+    """Time a new process to its first segmented text, through the "command" or the "library"."""
+    code = f"import zoo; zoo.load('segmenter-zh').segment(['{shared.QUERY}'])"
+    command = ["-m", "zoo", "predict", "segmenter-zh", shared.QUERY]
+    shared.race_process(parent, *(command if way == "command" else ["-c", code]))
 
 
 if __name__ == "__main__":

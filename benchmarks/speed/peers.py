@@ -17,14 +17,26 @@ from benchmarks.speed import shared
 from benchmarks.speed.shared import ParentConnection
 
 
-def segment(referee: ParentConnection, data: Path, scratch: Path, name: str) -> None:
+def segment(parent: ParentConnection, data: Path, scratch: Path, size: str, name: str) -> None:
     """Benchmark the Chinese word segmenter in the package `name`."""
     peer = importlib.import_module(name)
     if name == "thulac":
         time.clock = time.perf_counter  # type: ignore[attr-defined]  # it predates Python 3.8
-        model = peer.thulac(seg_only=True)
-        shared.race_segmenter(referee, data, lambda xs: [[w for w, _ in model.cut(x)] for x in xs])
-    shared.race_segmenter(referee, data, lambda lines: [list(peer.cut(line)) for line in lines])
+        cut = peer.thulac(seg_only=True).cut
+        shared.race_segmenter(parent, data, size, lambda xs: [[w for w, _ in cut(x)] for x in xs])
+    shared.race_segmenter(parent, data, size, lambda xs: [list(peer.cut(x)) for x in xs])
+
+
+def start(parent: ParentConnection, data: Path, scratch: Path) -> None:
+    """Benchmark a new process to its first text that jieba has segmented."""
+    shared.race_process(parent, "-c", f"import jieba; jieba.lcut('{shared.QUERY}')")
+
+
+def classify(parent: ParentConnection, data: Path, scratch: Path, size: str) -> None:
+    """Benchmark sentence-transformers on the classifier's encoder, without any head."""
+    from sentence_transformers import SentenceTransformer
+
+    shared.race_texts(parent, data, size, SentenceTransformer(shared.ENCODER, device="cpu").encode)
 
 
 def _load_transformer() -> tuple[Any, Any]:
@@ -37,7 +49,9 @@ def _load_transformer() -> tuple[Any, Any]:
     return model, transformers.AutoTokenizer.from_pretrained(shared.BASE)
 
 
-def generate(referee: ParentConnection, data: Path, scratch: Path, tokens: str) -> None:
+def generate(
+    parent: ParentConnection, data: Path, scratch: Path, tokens: str, prompts: str
+) -> None:
     """Benchmark greedy generation of `tokens` tokens with transformers, and report perplexity."""
     model, tokenizer = _load_transformer()
     total = count = 0
@@ -46,16 +60,21 @@ def generate(referee: ParentConnection, data: Path, scratch: Path, tokens: str) 
         total += model(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
         count += ids.shape[1] - 1
 
+    tokenizer.pad_token, texts = tokenizer.eos_token, shared.prompts(data, prompts)
+
     def work() -> int:
-        prompt = tokenizer(shared.PROMPT, return_tensors="pt")
+        prompt = tokenizer(texts, return_tensors="pt", padding=True, padding_side="left")
         written = model.generate(**prompt, max_new_tokens=int(tokens), do_sample=False)
-        tokenizer.decode(new := written[0, prompt.input_ids.shape[1] :])
-        return len(new)
+        tokenizer.batch_decode(new := written[:, prompt.input_ids.shape[1] :])
+        padding = ((new == tokenizer.eos_token_id).cumsum(1) > 1).sum()
+        return new.numel() - int(padding)
 
-    referee.race(work, f"perplexity {math.exp(total / count):.2f}")
+    parent.race(work, f"perplexity {math.exp(total / count):.2f}")
 
 
-def generate_int8(referee: ParentConnection, data: Path, scratch: Path, tokens: str) -> None:
+def generate_int8(
+    parent: ParentConnection, data: Path, scratch: Path, tokens: str, prompts: str
+) -> None:
     """Benchmark int8 generation of `tokens` tokens with CTranslate2, and report perplexity."""
     import ctranslate2
     import tokenizers
@@ -76,27 +95,30 @@ def generate_int8(referee: ParentConnection, data: Path, scratch: Path, tokens: 
     texts = [["<|endoftext|>", *tokenizer.encode(text).tokens] for text in shared.reviews(data)]
     scores = [p for text in texts for p in model.score_batch([text])[0].log_probs]
 
+    starts = shared.prompts(data, prompts)
+
     def work() -> int:
-        prompt = [tokenizer.encode(shared.PROMPT).tokens]
-        (result,) = model.generate_batch(
-            prompt, max_length=int(tokens), include_prompt_in_result=False
+        results = model.generate_batch(
+            [tokenizer.encode(text).tokens for text in starts],
+            max_length=int(tokens),
+            include_prompt_in_result=False,
         )
-        tokenizer.decode(result.sequences_ids[0])
-        return len(result.sequences_ids[0])
+        tokenizer.decode_batch(written := [result.sequences_ids[0] for result in results])
+        return sum(map(len, written))
 
-    referee.race(work, f"perplexity {math.exp(-np.mean(scores)):.2f}")
+    parent.race(work, f"perplexity {math.exp(-np.mean(scores)):.2f}")
 
 
-def end_of_turn(referee: ParentConnection, data: Path, scratch: Path, part: str) -> None:
+def end_of_turn(parent: ParentConnection, data: Path, scratch: Path, part: str) -> None:
     """Benchmark a forward pass in transformers: the whole model, or its "body" without logits."""
     model, tokenizer = _load_transformer()
     model = model.transformer if part == "body" else model
     rows = (tokenizer(text, return_tensors="pt").input_ids for text in shared.reviews(data))
     inputs = [ids[:, : shared.TURN_TOKENS] for ids in rows if ids.shape[1] >= shared.TURN_TOKENS]
-    referee.race(lambda: len([model(x, use_cache=False) for x in inputs[:20]]))
+    parent.race(lambda: len([model(x, use_cache=False) for x in inputs[:20]]))
 
 
-def train_segmenter(referee: ParentConnection, data: Path, scratch: Path) -> None:
+def train_segmenter(parent: ParentConnection, data: Path, scratch: Path) -> None:
     """Benchmark training the BiLSTM segmenter in PyTorch, on Text Zoo's batches and weights.
 
     As in Text Zoo, rows are reversed within their lengths, and not packed.
@@ -137,12 +159,10 @@ def train_segmenter(referee: ParentConnection, data: Path, scratch: Path) -> Non
         )
 
     optimizer = torch.optim.Adam(parts.parameters(), settings["learning_rate"], fused=True)
-    _train(referee, parts, optimizer, loss, batches, validation, shared.STEPS_PER_ROUND)
+    _train(parent, parts, optimizer, loss, batches, validation, shared.STEPS_PER_ROUND)
 
 
-def train_language_model(
-    referee: ParentConnection, data: Path, scratch: Path, softmax: str
-) -> None:
+def train_language_model(parent: ParentConnection, data: Path, scratch: Path, softmax: str) -> None:
     """Benchmark training the LSTM language model in PyTorch, with a "full" or sampled softmax."""
     import torch
     from torch import nn
@@ -190,7 +210,7 @@ def train_language_model(
     ]
     optimizer = torch.optim.AdamW(groups, settings["learning_rate"], fused=True)
     steps = shared.STEPS_PER_ROUND // (5 if softmax == "full" else 1)
-    _train(referee, parts, optimizer, loss, batches, validation, steps)
+    _train(parent, parts, optimizer, loss, batches, validation, steps)
 
 
 def _copy_lstm(lstm: Any, layer: int, weights: Any, name: str) -> None:
@@ -205,7 +225,7 @@ def _copy_lstm(lstm: Any, layer: int, weights: Any, name: str) -> None:
 
 
 def _train(
-    referee: ParentConnection,
+    parent: ParentConnection,
     network: Any,
     optimizer: Any,
     loss: Callable[[Any], Any],
@@ -236,8 +256,8 @@ def _train(
                 (loss(b).item() * b["mask"].sum(), b["mask"].sum()) for b in tensors(validation)
             ]
         total, count = map(sum, zip(*sums, strict=True))
-        referee.report(amount=amount, seconds=seconds, loss=float(total / count))
-        referee.wait()
+        parent.report(amount=amount, seconds=seconds, loss=float(total / count))
+        parent.wait()
 
 
 if __name__ == "__main__":

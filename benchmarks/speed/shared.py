@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -9,9 +10,15 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
+from benchmarks.processes import run_python
+
+QUERY = "今天天气很好"
 BASE = "distilbert/distilgpt2"
 PROMPT = "The history of the city begins with a small"
+ENCODER = "intfloat/e5-small-v2"  # the base of vib-sentiment
 TURN_TOKENS = 64
+QUERIES, QUERY_CHARACTERS = 1000, 12
+SINGLE_TEXTS, BULK_TEXTS = 50, 400
 REVIEWS, REVIEW_WORDS = 40, 300
 
 SEGMENTER = {"units": 256, "char_dim": 64, "bigram_dim": 16, "dropout": 0.3, "learning_rate": 5e-3}
@@ -53,22 +60,54 @@ def enter(contenders: dict[str, Any]) -> None:
 
 
 def race_segmenter(
-    referee: ParentConnection, data: Path, segment: Callable[[list[str]], Sequence[Sequence[str]]]
+    parent: ParentConnection,
+    data: Path,
+    size: str,
+    segment: Callable[[list[str]], Sequence[Sequence[str]]],
 ) -> None:
-    """Measure the F1 of `segment` on PKU's test set, then time it on that text in each round."""
-    text = (data / "icwb2/pku_test_gold.utf8").read_text(encoding="utf-8")
-    gold = [line.split() for line in text.split("\n") if line.strip()]
-    lines = ["".join(words) for words in gold]
-    found = segment(lines)
-    right = sum(len(_spans(a) & _spans(b)) for a, b in zip(gold, found, strict=True))
-    f1 = 200 * right / (sum(map(len, gold)) + sum(map(len, found)))
+    """Measure the F1 of `segment` on PKU's test set, and time it on MSR's.
 
-    def work() -> int:
-        segment(lines)
-        return sum(map(len, lines))
+    With the `size` "bulk", one call gets all lines. With "one", each call gets a short query.
+    """
+    gold, lines = _gold(data, "pku"), ["".join(words) for words in _gold(data, "msr")]
+    quality = ""
+    if size == "bulk":
+        found = segment(["".join(words) for words in gold])
+        right = sum(len(_spans(a) & _spans(b)) for a, b in zip(gold, found, strict=True))
+        quality = f"F1 {200 * right / (sum(map(len, gold)) + sum(map(len, found))):.2f}"
+        del found
+    del gold
+    queries = [[line[:QUERY_CHARACTERS]] for line in lines if len(line) >= QUERY_CHARACTERS]
+    calls = [lines] if size == "bulk" else queries[:QUERIES]
+    amount = sum(map(len, lines)) if size == "bulk" else QUERIES
+    parent.race(lambda: _call_each(segment, calls, amount), quality)
 
-    del found
-    referee.race(work, f"F1 {f1:.2f}")
+
+def race_texts(
+    parent: ParentConnection, data: Path, size: str, run: Callable[[list[str]], Any]
+) -> None:
+    """Time `run` on sentences of IMDB reviews: all in one call for "bulk", or else one in each."""
+    texts = sentences(data)[: BULK_TEXTS if size == "bulk" else SINGLE_TEXTS]
+    calls = [texts] if size == "bulk" else [[text] for text in texts]
+    parent.race(lambda: _call_each(run, calls, len(texts)))
+
+
+def race_process(parent: ParentConnection, *arguments: str) -> None:
+    """Time a new Python process from its start to its exit, and report its peak memory."""
+    run_python(*arguments)  # which fills the caches
+    quality = f"{run_python(*arguments).megabytes:.0f} MB"
+    parent.race(lambda: bool(run_python(*arguments)), quality)
+
+
+def _call_each(run: Callable[[list[str]], Any], calls: list[list[str]], amount: int) -> int:
+    for inputs in calls:
+        run(inputs)
+    return amount
+
+
+def _gold(data: Path, corpus: str) -> list[list[str]]:
+    text = (data / f"icwb2/{corpus}_test_gold.utf8").read_text(encoding="utf-8")
+    return [line.split() for line in text.split("\n") if line.strip()]
 
 
 def _spans(words: Iterable[str]) -> set[tuple[int, int]]:
@@ -80,3 +119,14 @@ def reviews(data: Path) -> list[str]:
     """Return the first `REVIEWS` held-out IMDB reviews, each cut to `REVIEW_WORDS` words."""
     lines = (data / "imdb/unsupervised_valid.txt").read_text(encoding="utf-8").split("\n")
     return [" ".join(line.split()[:REVIEW_WORDS]) for line in lines[:REVIEWS]]
+
+
+def sentences(data: Path) -> list[str]:
+    """Return the sentences of held-out IMDB reviews."""
+    text = (data / "imdb/unsupervised_valid.txt").read_text(encoding="utf-8")[:500_000]
+    return [each for each in re.split(r"(?<=[.!?])\s+", text) if len(each.split()) > 3]
+
+
+def prompts(data: Path, count: str) -> list[str]:
+    """Return `PROMPT`, followed by the starts of reviews up to `count` prompts in all."""
+    return [PROMPT, *(" ".join(text.split()[:8]) for text in reviews(data))][: int(count)]

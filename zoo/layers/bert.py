@@ -7,8 +7,9 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from zoo.layers.fusion import converting
+from zoo.layers.fusion import MICROSOFT, FusedOp, converting, fused
 from zoo.layers.lora import LoRADense, normal_initializer
+from zoo.layers.normalization import normalize
 from zoo.runtime.tensorflow_ops import true_indices
 from zoo.storage.pretrained.bert import Architecture
 
@@ -53,11 +54,10 @@ class EncoderBlock(layers.Layer):
         `attend` maps their queries, keys and values, [tokens, 3 * size], to the attention output.
         """
         attended = attend(self.qkv(x))
-        x = self.attention_norm(
-            x + self.dropout(self.attention_output(attended), training=training)
-        )
-        inner = tf.nn.gelu(self.mlp_input(x))
-        return self.mlp_norm(x + self.dropout(self.mlp_output(inner), training=training))
+        attended = self.dropout(self.attention_output(attended), training=training)
+        x = normalize(self.attention_norm, x + attended)
+        inner = fused(FusedOp("Gelu", domain=MICROSOFT), tf.nn.gelu, self.mlp_input(x))
+        return normalize(self.mlp_norm, x + self.dropout(self.mlp_output(inner), training=training))
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -108,7 +108,7 @@ class BertEncoder(layers.Layer):
 
     def call(self, inputs: list[Any], training: bool = False) -> Any:
         tokens, segments, mask = inputs
-        rows, steps, head_dim = tf.shape(mask)[0], tf.shape(mask)[1], self.size // self.heads
+        rows, steps = tf.shape(mask)[0], tf.shape(mask)[1]
         flat_mask = tf.reshape(mask, [-1])
         token_indices = true_indices(flat_mask)
         if not converting():  # oneDNN builds a kernel for each new size
@@ -116,13 +116,12 @@ class BertEncoder(layers.Layer):
         packed_indices = tf.reshape(
             tf.maximum(tf.cumsum(tf.cast(flat_mask, tf.int32)) - 1, 0), [rows, steps]
         )
-        bias = tf.where(mask, 0.0, -1e9)[:, None, None]
 
         def attend(qkv: tf.Tensor) -> tf.Tensor:
-            qkv = tf.reshape(tf.gather(qkv, packed_indices), [rows, steps, 3, self.heads, head_dim])
-            queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
-            scores = tf.matmul(queries * head_dim**-0.5, keys, transpose_b=True) + bias
-            attended = tf.transpose(tf.matmul(tf.nn.softmax(scores), values), [0, 2, 1, 3])
+            if converting():
+                attended = _attend_as_onnx_operator(qkv, packed_indices, mask, self.heads)
+            else:
+                attended = _attend(tf.gather(qkv, packed_indices), mask, self.heads)
             return tf.gather(tf.reshape(attended, [-1, self.size]), token_indices)
 
         ids = {
@@ -133,10 +132,33 @@ class BertEncoder(layers.Layer):
         }
         # Gather from a tensor: once gathered from, a variable is copied by every later read.
         x = tf.add_n([tf.gather(tf.identity(t.value), ids[k]) for k, t in self.tables.items()])
-        x = self.dropout(self.norm(x), training=training)
+        x = self.dropout(normalize(self.norm, x), training=training)
         for block in self.blocks:
             x = block.run(x, attend, training)
         return tf.gather(x, packed_indices)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return (*input_shape[0], self.size)
+
+
+def _attend(qkv: tf.Tensor, mask: tf.Tensor, heads: int) -> tf.Tensor:
+    """Take [rows, steps, 3 * size] queries, keys and values to the [rows, steps, size] output."""
+    rows, steps, size = tf.shape(mask)[0], tf.shape(mask)[1], qkv.shape[-1] // 3
+    qkv = tf.reshape(qkv, [rows, steps, 3, heads, size // heads])
+    queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
+    scores = tf.matmul(queries * (size // heads) ** -0.5, keys, transpose_b=True)
+    weights = tf.nn.softmax(scores + tf.where(mask, 0.0, -1e9)[:, None, None])
+    return tf.reshape(tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3]), [rows, steps, size])
+
+
+def _attend_as_onnx_operator(
+    qkv: tf.Tensor, indices: tf.Tensor, mask: tf.Tensor, heads: int
+) -> tf.Tensor:
+    """Compute `_attend` on the packed tokens at `indices`, with the inputs of ONNX's operator."""
+
+    def attention(queries: Any, keys: Any, values: Any, bias: Any, mask: Any) -> tf.Tensor:
+        return _attend(tf.concat([queries, keys, values], 2) + bias, mask > 0, heads)
+
+    parts = [tf.gather(part, indices) for part in tf.split(qkv, 3, 1)]
+    operator = FusedOp("MultiHeadAttention", {"num_heads": heads}, MICROSOFT)
+    return fused(operator, attention, *parts, tf.zeros(qkv.shape[-1]), tf.cast(mask, tf.int32))

@@ -95,7 +95,7 @@ CLASSIFY = Task(
     ],
     max_length=1_000_000,
     batch_rows=64,
-    batch_cells=20_000,
+    batch_cells=4_000,  # more would not stay in the processor's cache
 )
 
 EMBED = replace(
