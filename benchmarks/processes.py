@@ -33,7 +33,7 @@ def run_python(*arguments: object) -> Cost:
 
 
 def start_server(log: Path, *arguments: str) -> tuple[subprocess.Popen[bytes], int]:
-    """Start Python with `arguments` that run `zoo serve`. Return it and its port once it is ready."""
+    """Start Python with `arguments` that run `zoo serve`. Return it and its port when ready."""
     with log.open("w") as file:
         server = subprocess.Popen([sys.executable, *arguments, "--port", "0"], stderr=file)
     while not all(words in log.read_text() for words in ("Serving on ", "is available")):

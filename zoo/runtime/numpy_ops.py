@@ -279,8 +279,9 @@ def find_spans(text: bytes, pattern: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def map_rows(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
-    """Stack the strings that `function` returns for each row of `arrays`."""
-    return constant([function(*row) for row in zip(*arrays, strict=True)], "string")
+    """Stack the strings that `function` returns for each row of `arrays`, in the first's shape."""
+    rows = [function(*row) for row in zip(*arrays, strict=True)]
+    return constant(rows, "string").reshape(arrays[0].shape)
 
 
 def text_length(texts: np.ndarray) -> np.ndarray:

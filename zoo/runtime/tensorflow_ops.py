@@ -167,7 +167,8 @@ def text_length(texts: tf.Tensor) -> tf.Tensor:
 
 
 def lower(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.lower(texts, "utf-8")
+    parts = tf.strings.split(texts, "\0")  # where tf.strings.lower would stop
+    return tf.strings.reduce_join(tf.strings.lower(parts, "utf-8"), -1, separator="\0")
 
 
 def normalize(texts: tf.Tensor, form: str) -> tf.Tensor:
