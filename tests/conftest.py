@@ -11,7 +11,7 @@ from hypothesis import settings
 
 import training
 import zoo
-from tests.tiny import TINY
+from tests.tiny import DATA, TINY
 from zoo.cli.terminal import configure_process
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
@@ -34,6 +34,18 @@ def private_cache(tmp_path_factory, shared_folder):
         patch.setattr(platformdirs, "user_cache_path", lambda name: home / name)
         patch.setenv("XDG_DATA_HOME", str(shared_folder / "data"))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def untouched_data():
+    """Loading a model writes its graphs into its folder, so a test must load a copy of these."""
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in DATA.rglob("*")}
+
+    before = files()
+    yield
+    assert files() == before
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ import zoo
 from tests.bare import bare_runs
 from tests.tiny import BERT, CHECKPOINT, DATA, TINY
 from training.callbacks import control
-from zoo.family import Graph, ModelSpec
+from zoo.family import ModelSpec
 from zoo.models.gpt2 import FAMILY
 from zoo.storage.folder import open_folder, write_folder
 from zoo.storage.manifest import CardText
@@ -148,7 +148,7 @@ class Crash(keras.callbacks.Callback):
 
 def test_a_run_resumes_on_its_own_base_only(base, tmp_path, monkeypatch):
     monkeypatch.setattr(control, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(ModelSpec, "graph", lambda *_: Graph({}, None))  # never reached, and slow
+    monkeypatch.setattr(ModelSpec, "trace", lambda *_: {})  # never reached, and slow
     tiny = TINY["gpt2"]
     run = {**tiny.settings, "base": str(base), "train": tiny.data, "out": tmp_path / "run"}
     with pytest.raises(KeyboardInterrupt):

@@ -6,18 +6,19 @@ import itertools
 
 import pytest
 import sentencepiece
-import tensorflow as tf
 import tokenizers
 from hypothesis import example, given
 from hypothesis import strategies as st
 from sentencepiece import sentencepiece_model_pb2
 from tokenizers import normalizers, pre_tokenizers
 
+from tests.engines import ENGINES, on_both, text_backend, texts_with
 from tests.tiny import EXAMPLES
 from tests.zoo.tokenizers.variants import checkpoint, edit, library_tokenizer
 from zoo import ZooError
 from zoo.models.vib.encoders import open_base
 from zoo.models.vib.preprocessor import Preprocessor
+from zoo.runtime.backend import IDS, TEXT
 
 FLAGS = ("single_word", "lstrip", "rstrip", "normalized")
 CONTENTS = [
@@ -84,31 +85,50 @@ def both(tmp_path_factory):
         theirs.add_tokens(ADDED)
         theirs.encode_special_tokens = True
         theirs.save(str(base / "tokenizer.json"))
-        ours = Preprocessor(open_base(str(base))[0], 64).tokenizer
-        function = ours.tokenize if kind.startswith("bpe") else lambda texts: [ours.ids(texts)]
-        return tf.function(function, [tf.TensorSpec([None], tf.string)]), theirs, ours
+        assets = open_base(str(base))[0]
+
+        def tokenize(backend):
+            ours = Preprocessor(assets, 64, backend).tokenizer
+            if kind.startswith("bpe"):
+                return lambda texts: [ours.ids(texts), *ours.tokenize(texts)]
+            return lambda texts: [ours.ids(texts)]
+
+        return on_both(tokenize, TEXT), theirs, assets
 
     return build
 
 
-@pytest.mark.parametrize("kind", ["bpe", "bpe with a prefix space", "wordpiece", "sentencepiece"])
+each_kind = pytest.mark.parametrize(
+    "kind", ["bpe", "bpe with a prefix space", "wordpiece", "sentencepiece"]
+)
+
+
+@each_kind
 @given(texts=TEXTS)
 @example(texts=[*CONTENTS, "", " ", " ".join(CONTENTS), "".join(CONTENTS), "<zq>zq"])
 def test_any_texts_get_the_reference_ids(both, kind, texts):
     ours, theirs, _ = both(kind)
-    ids, *tokens = (part.to_list() for part in ours(tf.constant(texts, tf.string)))
+    ids, *tokenized = ours(texts)
     assert ids == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
-    for rows in tokens:
-        assert [b"".join(row).decode() for row in rows] == texts
+    if tokenized:
+        assert tokenized[0] == ids and list(map("".join, tokenized[1])) == texts
 
 
-def test_sentencepiece_refuses_a_normalized_token_that_ends_in_a_space(tmp_path):
+@each_kind
+@given(texts=st.lists(texts_with(*PARTS), max_size=6))
+def test_the_engines_agree_on_added_tokens_among_any_characters(both, kind, texts):
+    assert len(both(kind)[0](texts)[0]) == len(texts)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_sentencepiece_refuses_a_normalized_token_that_ends_in_a_space(tmp_path, engine):
     unigram(base := checkpoint(tmp_path, "tiny-roberta", added_tokens={"zq ": 200}))
     with pytest.raises(ZooError, match="added_tokens='zq '"):
-        Preprocessor(open_base(str(base))[0], 64)
+        Preprocessor(open_base(str(base))[0], 64, text_backend(engine))
 
 
 def test_an_added_token_is_decoded_unless_it_is_special(both):
-    _, theirs, ours = both("bpe")
+    _, theirs, assets = both("bpe")
     ids = [theirs.token_to_id(token.content) for token in ADDED]
-    assert ours.detokenize(tf.constant([*ids, -1])).numpy().decode() == "".join(CONTENTS)
+    detokenize = on_both(lambda backend: backend.tokenizer("bpe", assets).detokenize, IDS)
+    assert detokenize([[*ids, -1]]) == ["".join(CONTENTS)]

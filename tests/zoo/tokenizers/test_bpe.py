@@ -1,17 +1,18 @@
-"""The tokenizer against Hugging Face's, on GPT-2's real vocabulary."""
+"""Both engines' tokenizers against Hugging Face's, on GPT-2's real vocabulary."""
 
 import json
 
 import pytest
-import tensorflow as tf
 import tokenizers
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.engines import on_both
 from tests.tiny import DATA
+from zoo.runtime.backend import IDS, TEXT
 from zoo.storage.folder import open_folder
 from zoo.storage.pretrained.gpt2 import read_vocabulary
-from zoo.tokenizers.bpe import BytePairTokenizer
+from zoo.tokenizers.bpe_vocabulary import BYTES
 
 ASSETS = open_folder("turngpt-en").spec.assets
 CASES = json.loads((DATA / "distilgpt2_cases.json").read_bytes())["token_ids"]
@@ -20,14 +21,13 @@ TEXTS = st.text() | st.lists(st.sampled_from(TRICKY) | st.characters(codec="utf-
 
 
 @pytest.fixture(scope="module")
-def tokenizer():
-    return BytePairTokenizer(ASSETS)
+def tokenize():
+    return on_both(lambda backend: backend.tokenizer("bpe", ASSETS).tokenize, TEXT)
 
 
 @pytest.fixture(scope="module")
-def tokenize(tokenizer):
-    traced = tf.function(tokenizer.tokenize, input_signature=[tf.TensorSpec([None], tf.string)])
-    return lambda texts: [part.to_list() for part in traced(tf.constant(texts, tf.string))]
+def detokenize():
+    return on_both(lambda backend: backend.tokenizer("bpe", ASSETS).detokenize, IDS)
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +52,18 @@ def test_the_recorded_ids(tokenize):
 def test_any_texts_get_the_reference_ids_and_tokens_that_spell_them(tokenize, reference, texts):
     ids, tokens = tokenize(texts)
     assert ids == [reference.encode(text).ids for text in texts]
-    assert ["".join(token.decode() for token in row) for row in tokens] == texts
+    assert list(map("".join, tokens)) == texts
 
 
 @given(ids=st.lists(st.integers(0, 400) | st.integers(0, 50_255), max_size=12))
-def test_any_ids_spell_valid_text(tokenizer, reference, ids):
-    assert tokenizer.detokenize(tf.constant([*ids, -1])).numpy().decode() == reference.decode(ids)
+def test_any_ids_spell_valid_text(detokenize, reference, ids):
+    assert detokenize([[*ids, -1]]) == [reference.decode(ids)]
+
+
+# Surrogates, overlong forms, code points that are too large, non-characters and cut characters.
+@given(content=st.lists(st.sampled_from(bytes.fromhex("00418090a0bbbebfc0c2e0edeff0f4f5ff"))))
+def test_broken_utf8_is_replaced_as_python_does(detokenize, reference, content):
+    ids = {byte: reference.token_to_id(char) for char, byte in BYTES.items()}
+    assert detokenize([[ids[byte] for byte in content]]) == [
+        bytes(content).decode(errors="replace")
+    ]

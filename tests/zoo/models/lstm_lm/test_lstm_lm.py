@@ -1,3 +1,4 @@
+import io
 import math
 import shutil
 
@@ -5,10 +6,14 @@ import numpy as np
 import pytest
 import sentencepiece
 import tensorflow as tf
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import training
 import zoo
 from tests.bare import bare_runs
+from tests.engines import ENGINES, as_lists, on_both, text_backend, texts_with
+from tests.test_contract import assert_same
 from tests.tiny import TINY
 from tests.training.test_runner import assert_same_run
 from training.data.pipelines import BpttBatches
@@ -19,6 +24,8 @@ from training.tasks.lstm_lm.objective import NextToken
 from zoo.models.lstm_lm import signatures
 from zoo.models.lstm_lm import tokens as t
 from zoo.models.lstm_lm.network import forward
+from zoo.runtime.backend import TEXT
+from zoo.runtime.sequences import prepend
 from zoo.storage.assets import pack
 
 DATA = TINY["lstm-lm"].data
@@ -49,9 +56,10 @@ def plain_log_probs(model, tokens, cache_size=0, cache_weight=0.0, cache_sharpne
 @pytest.mark.parametrize(
     "cache", [{}, {"cache_size": 70, "cache_weight": 0.3, "cache_sharpness": 0.2}]
 )
-def test_scores_over_several_chunks_equal_one_plain_pass(model, cache):
+@pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
+def test_scores_over_several_chunks_equal_one_plain_pass(model, cache, runtime):
     text = DATA.read_text() * 2
-    long, _ = model.score([text, "Rain will"], **cache)
+    long, _ = model.score([text, "Rain will"], runtime=runtime, **cache)
     assert len(long["tokens"]) > signatures.POSITIONS_PER_CHUNK
     np.testing.assert_allclose(
         long["log_probs"], plain_log_probs(model, long["tokens"], **cache), atol=2e-3
@@ -104,17 +112,59 @@ TOKENISED = (
 TOKENS = TOKENISED.split()
 
 
-def test_typed_text_becomes_wikitexts_tokens_and_comes_back():
-    known = t.Vocabulary(["<eos>", "<unk>", *sorted(set(TOKENS))], 1, [1])
-    tokenizer = t.Tokenizer({t.VOCABULARY: pack(known._asdict())})
+KNOWN = t.Vocabulary(["<eos>", "<unk>", *sorted(set(TOKENS))], 1, [1])
+WORDS = {t.VOCABULARY: pack(KNOWN._asdict())}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_typed_text_becomes_wikitexts_tokens_and_comes_back(engine):
+    tokenizer = t.Tokenizer(WORDS, backend := text_backend(engine))
     curly = TYPED.replace("'", "’").replace('"well-known"', "“well-known”")
-    ids, tokens = tokenizer.texts(tf.constant([TYPED, curly, TOKENISED]))
-    assert tokens.to_list() == [[token.encode() for token in TOKENS]] * 3
+    ids, tokens = tokenizer.texts(backend.ops.constant([TYPED, curly, TOKENISED], "string"))
+    assert as_lists(tokens) == [TOKENS] * 3
     ids = ids.to_tensor()[:1]
     for cut, typed in ((1, "Mr."), (4, "Mr. Ames's \""), (7, "Mr. Ames's \"well-known")):
-        rest = tokenizer.detokenize(ids[:, :cut], ids[:, None, cut:])[0, 0].numpy().decode()
+        rest = as_lists(tokenizer.detokenize(ids[:, :cut], ids[:, None, cut:]))[0][0]
         assert typed + rest == TYPED
-    assert t.END not in tokenizer.texts(tf.constant(["<eos>"]))[0].values
+    assert t.END not in tokenizer.texts(backend.ops.constant(["<eos>"], "string"))[0].values
+
+
+def piece_assets():
+    """The assets of a lower-cased SentencePiece model that spells unknown characters in bytes."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        input=DATA, model_writer=model, vocab_size=350, byte_fallback=True, minloglevel=2
+    )
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    tokens = ["<eos>", *map(pieces.id_to_piece, range(len(pieces)))]
+    known = t.Vocabulary(tokens, 1, [1, 2, 3], lower_case=True, zero_digits=True)
+    return {t.VOCABULARY: pack(known._asdict()), t.PIECE_MODEL: model.getvalue()}
+
+
+@pytest.fixture(scope="module", params=["words", "pieces"])
+def tokenize_and_detokenize(request):
+    assets = WORDS if request.param == "words" else piece_assets()
+
+    def build(backend):
+        tokenizer = t.Tokenizer(assets, backend)
+
+        def run(texts):
+            ids, tokens = tokenizer.texts(texts)
+            # Backwards, the bytes of a character are broken UTF-8.
+            padded = prepend(backend.ops, ids, t.END).to_tensor(-1)
+            return ids, tokens, tokenizer.detokenize(padded[:, :2], padded[:, None, ::-1])
+
+        return run
+
+    return on_both(build, TEXT)
+
+
+@given(texts=st.lists(texts_with(*TOKENS, *" -.,'’“\"1a\n", "<unk>", "<eos>", "..."), max_size=4))
+@example(texts=["", "\n", "A\0B", "ΟΔΟΣ İ", "1,2.3-a-b"])
+def test_the_engines_agree_on_tokens_and_their_text(tokenize_and_detokenize, texts):
+    ids, tokens, _ = tokenize_and_detokenize(texts)
+    assert [row.count(t.END) for row in ids] == [text.count("\n") for text in texts]
+    assert list(map(len, tokens)) == list(map(len, ids))
 
 
 def test_the_streams_cover_the_text_once_and_each_row_goes_on():
@@ -153,6 +203,9 @@ def test_a_run_with_its_own_pieces_resumes_with_its_carried_state(tmp_path):
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
     assert model.folder.manifest.needs_tensorflow_text
     assert model.folder.manifest.metrics[0].values["unit"] == "piece"
+    for task, options in (("score", {}), ("generate", {"do_sample": True, "seed": 0})):
+        results = model.predict(texts := TINY["lstm-lm"].inputs, task, **options)
+        assert_same(results, model.predict(texts, task, runtime="savedmodel", **options))
 
 
 def test_a_given_piece_model_is_used_with_its_frozen_binary_vectors(tmp_path):
@@ -167,15 +220,17 @@ def test_a_given_piece_model_is_used_with_its_frozen_binary_vectors(tmp_path):
     )
     vector = np.float32([1, -1]).tobytes()
     (tmp_path / "v.bin").write_bytes(b"2 2\n" + "▁the ".encode() + vector + b"\nzzz " + vector)
-    model = training.fit(
-        "lstm-lm",
-        train=DATA,
-        out=tmp_path / "out",
-        tokenizer=tmp_path / "given.model",
-        vectors=tmp_path / "v.bin",
-        freeze_vectors=True,
-        **{**QUICK, "embedding_dim": 2},
-    )
+    with bare_runs():
+        training.fit(
+            "lstm-lm",
+            train=DATA,
+            out=tmp_path / "out",
+            tokenizer=tmp_path / "given.model",
+            vectors=tmp_path / "v.bin",
+            freeze_vectors=True,
+            **{**QUICK, "embedding_dim": 2},
+        )
+    model = zoo.load(tmp_path / "out")
     pieces = sentencepiece.SentencePieceProcessor(f"{prefix}.model")
     assert model.score(["The Rain, 75"])[0]["tokens"] == pieces.encode("the rain, 00", out_type=str)
     assert list(model.folder.weights()["embedding/embeddings"][pieces["▁the"] + 1]) == [0.25, -0.25]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import training
 import zoo
+from tests.bare import bare_runs
 from tests.tiny import ROOT, TINY
 from training.engine.configure import read_toml
 from training.tasks.segmenter import TASK
@@ -22,6 +23,7 @@ from zoo.models.segmenter.windows import windows
 from zoo.models.segmenter.word_list import WordList, build_trie
 from zoo.runtime import numpy_ops
 from zoo.storage.assets import pack
+from zoo.storage.folder import open_folder
 
 
 @given(
@@ -132,19 +134,21 @@ def test_augmentation_inserts_tokens_but_not_where_they_could_join_a_word():
 def test_pretrained_vectors_are_used_frozen_or_tuned(tmp_path, frozen):
     (tmp_path / "v.txt").write_text("咖 1 -1\n龜 -1 1\n咖啡 1 -1\n", encoding="utf-8")
     tiny = TINY["segmenter"]
-    model = training.fit(
-        "segmenter",
-        train=tiny.data,
-        out=tmp_path / "out",
-        vectors=tmp_path / "v.txt",
-        bigram_vectors=tmp_path / "v.txt",
-        freeze_vectors=frozen,
-        word_list=None,
-        units=4,
-        epochs=1,
-        min_epoch_steps=1,
-    )
-    known, weights = v.Vocabulary.from_assets(model.spec.assets), model.folder.weights()
+    with bare_runs():
+        training.fit(
+            "segmenter",
+            train=tiny.data,
+            out=tmp_path / "out",
+            vectors=tmp_path / "v.txt",
+            bigram_vectors=tmp_path / "v.txt",
+            freeze_vectors=frozen,
+            word_list=None,
+            units=4,
+            epochs=1,
+            min_epoch_steps=1,
+        )
+    folder = open_folder(tmp_path / "out")
+    known, weights = v.Vocabulary.from_assets(folder.spec.assets), folder.weights()
     chars = weights["char_embedding/embeddings"][v.FIRST_CHAR :]
     bigrams = weights["bigram_embedding/embeddings"][v.FIRST_BIGRAM :]
     rows = [chars[known.chars.index("咖")], bigrams[known.bigrams.index("咖啡")]]

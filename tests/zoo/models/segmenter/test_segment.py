@@ -2,15 +2,18 @@
 
 import json
 import re
+import shutil
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import regex
-import tensorflow as tf
+import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
+from tests.engines import as_lists, texts_with
 from tests.tiny import DATA
 from zoo.model import Predictor
 from zoo.models.segmenter import tagging
@@ -22,21 +25,29 @@ AWKWARD += "👍🏽🇨🇳\u1100\u1161\u11a8가각क\u094dा\u0600\ufeff𠮷
 TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from(AWKWARD), max_size=30)
 
 
-def biased(model, bias):
-    """The model with a network that always gives one tag."""
-    network = model.folder.network()
-    network.get_layer("tags").bias.assign(bias)
-    return Predictor(model.spec, model.spec.graph(network).signatures)
+@pytest.fixture(scope="module", params=["float32", "savedmodel"])
+def segmenter(trained, request):
+    return trained("segmenter").on(request.param)
+
+
+def biased(model, bias, tmp_path_factory):
+    """The model, on the same engine, with a network that always gives one tag."""
+    weights = {**model.folder.weights(), "tags/bias": np.float32(bias)}
+    if model.runtime == "savedmodel":
+        return Predictor.on_network(model.spec, model.spec.network(weights))
+    copy = shutil.copytree(model.folder.path, tmp_path_factory.mktemp("biased") / "model")
+    safetensors.numpy.save_file(weights, copy / "weights.safetensors")
+    return zoo.load(copy)
 
 
 @pytest.fixture(scope="module")
-def cutter(segmenter):
-    return biased(segmenter, [0, 0, 0, 1000])
+def cutter(segmenter, tmp_path_factory):
+    return biased(segmenter, [0, 0, 0, 1000], tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
-def joiner(segmenter):
-    return biased(segmenter, [0, 1000, 0, 0])
+def joiner(segmenter, tmp_path_factory):
+    return biased(segmenter, [0, 1000, 0, 0], tmp_path_factory)
 
 
 def words(model, text, **options):
@@ -173,9 +184,27 @@ def test_search_mode_puts_listed_parts_before_their_word(joiner):
 
 def test_the_export_pads_spans_and_survives_an_empty_batch(joiner):
     signature = joiner.signatures["serving_default"]
-    spans = signature(tf.constant(["甲 乙", "丙"]))["spans"].numpy().tolist()
+    spans = signature(text=np.array(["甲 乙", "丙"], object))["spans"].tolist()
     assert spans == [[[0, 1], [2, 3]], [[0, 1], [-1, -1]]]
-    assert signature(tf.constant([], tf.string))["segmented"].shape == [0]
+    assert signature(text=np.array([], object))["segmented"].shape == (0,)
+
+
+RULED = texts_with(*AWKWARD, *"豆%-'&:()", "http://", "www.", "a.org", "000", "燕麦拿铁")
+LISTS = st.lists(texts_with(*"咖啡豆a1.", max_size=3), max_size=4).map("\n".join)
+
+
+@given(st.lists(st.tuples(RULED, LISTS, st.booleans()), max_size=4))
+def test_the_engines_agree_on_rules_and_on_each_rows_own_options(trained, rows):
+    inputs = {
+        "text": np.array([text + listed for text, listed, _ in rows], object),
+        "user_words": np.array([listed for _, listed, _ in rows], object),
+        "search": np.array([search for *_, search in rows], bool),
+    }
+    eager, traced = (
+        as_lists(trained("segmenter").on(runtime).signatures["segment"](**inputs))
+        for runtime in ("float32", "savedmodel")
+    )
+    assert eager == traced
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,20 @@ import math
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import training
 import zoo
+from tests.bare import bare_runs
+from tests.engines import on_both, texts_with
 from tests.tiny import ROOT, TINY
 from training.engine.configure import read_toml
+from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import Seq2SeqConfig
 from zoo.models.seq2seq.copying import LONGEST_MATCH, Matches
+from zoo.runtime.backend import TEXT
+from zoo.storage.assets import pack
 
 CLASSIC = ROOT / "training/configs/seq2seq-classic.toml"
 
@@ -24,13 +28,37 @@ def model(trained):
 
 def assert_steps_equal_teacher_forcing(model):
     (result,) = model.predict(["Pedro Ж"], num_beams=3, num_return_sequences=3, length_penalty=0)
-    texts = tf.constant(["Pedro Ж"] * 3)
-    outputs = model.signatures["likelihood"](text=texts, target=tf.constant(result["texts"]))
-    assert result["scores"] == pytest.approx(outputs["log_prob"].numpy(), abs=1e-3)
+    texts, targets = np.array([["Pedro Ж"] * 3, result["texts"]], object)
+    outputs = model.signatures["likelihood"](text=texts, target=targets)
+    assert result["scores"] == pytest.approx(outputs["log_prob"], abs=1e-3)
 
 
-def test_decoding_step_by_step_equals_teacher_forcing(model):
-    assert_steps_equal_teacher_forcing(model)
+@pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
+def test_decoding_step_by_step_equals_teacher_forcing(model, runtime):
+    assert_steps_equal_teacher_forcing(model.on(runtime))
+
+
+@pytest.fixture(scope="module")
+def encode_and_decode():
+    def build(backend):
+        characters = Characters({CHARACTERS: pack([*"ab é😀"])}, backend)
+
+        def run(sources, targets):
+            source = characters.source(sources)
+            target = characters.target(targets, source, copying=True)
+            return characters.decode(source, target["target"][:, None]), source, target
+
+        return run
+
+    return on_both(build, TEXT, TEXT)
+
+
+@given(pairs=st.lists(st.tuples(*[texts_with(*"ab éЖ中")] * 2), max_size=4))
+def test_both_engines_spell_the_known_and_the_copied_characters(encode_and_decode, pairs):
+    texts, *_ = encode_and_decode([source for source, _ in pairs], [target for _, target in pairs])
+    for (source, target), (text,) in zip(pairs, texts, strict=True):
+        writable = "ab é😀" + "".join(source.split())
+        assert text == "".join(char if char in writable else "\ufffd" for char in target)
 
 
 def test_the_classic_form_is_a_config_file(tmp_path):
@@ -39,9 +67,9 @@ def test_the_classic_form_is_a_config_file(tmp_path):
     assert "attention" not in [layer.name for layer in network.layers]
     small = {"units": 16, "epochs": 1, "learning_rate": 0.02}
     pairs = [(f"t{i}", "ab") for i in range(20)]
-    assert_steps_equal_teacher_forcing(
+    with bare_runs():
         training.fit("seq2seq", train=pairs, out=tmp_path, config=CLASSIC, **small)
-    )
+    assert_steps_equal_teacher_forcing(zoo.load(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["Pedro", "pedro", "Anna Banana", "Жанна", "李小龙 Xu"])

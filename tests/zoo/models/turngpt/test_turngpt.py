@@ -5,20 +5,28 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tensorflow as tf
+import tokenizers
 from click.testing import CliRunner
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import training
 import zoo
+from tests.engines import on_both, texts_with
 from tests.test_contract import assert_same
 from tests.tiny import CHECKPOINT, TINY
-from tests.zoo.models.gpt2.test_gpt2 import BPE, END
 from training.engine.objective import Batch
 from training.tasks.turngpt import TASK
 from training.tasks.turngpt.attribution import attribute
 from zoo.cli import main
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.network import TurnLayers
+from zoo.models.turngpt.words import encode
+from zoo.runtime.backend import TEXT
+from zoo.storage.folder import open_folder
 
+BPE = tokenizers.ByteLevelBPETokenizer(f"{CHECKPOINT}/vocab.json", f"{CHECKPOINT}/merges.txt")
+END = BPE.token_to_id("<|endoftext|>")
 TS = END + 1
 DATA = TINY["turngpt"].data
 DIALOG = ("hello bike repairs", "do you fix brakes", "we do")
@@ -45,8 +53,32 @@ def run_network(model, tokens, speakers):
     return model.network({"tokens": tokens[None], "speakers": speakers[None]})
 
 
-def test_every_word_of_a_long_dialog_gets_its_windows_probability(model):
-    dialog = DIALOG * 7
+@pytest.fixture(scope="module")
+def encode_dialogs():
+    assets = open_folder(CHECKPOINT).spec.assets
+
+    def build(backend):
+        tokenizer = backend.tokenizer("bpe", assets)
+        return lambda texts: encode(backend.ops, tokenizer, texts)
+
+    return on_both(build, TEXT)
+
+
+SPOKEN = texts_with(*" \n'’´-&.sdtyA1é", " ' ", "n't", "ve", "ma", "We", "<ts>")
+
+
+@given(texts=st.lists(SPOKEN, max_size=4))
+@example(texts=["", "\n?\n", "ΟΔΟΣ\0İ", "\ufeffI ’ d ' ve\n\nca n't"])
+def test_the_engines_agree_on_a_dialogs_words_and_tokens(encode_dialogs, texts):
+    for ids, speakers, ends, words, lengths in zip(*encode_dialogs(texts), strict=True):
+        remaining = iter(words)
+        expected = by_hand([" ".join(next(remaining) for _ in range(n)) for n in lengths])
+        np.testing.assert_equal((ids, speakers, np.flatnonzero(ends)), expected)
+
+
+@pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
+def test_every_word_of_a_long_dialog_gets_its_windows_probability(model, runtime):
+    model, dialog = model.on(runtime), DIALOG * 7
     tokens, speakers, ends = by_hand(dialog)
     assert len(tokens) > 2 * 96
     expected = []

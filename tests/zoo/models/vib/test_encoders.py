@@ -9,12 +9,12 @@ import keras_nlp
 import numpy as np
 import pytest
 import sentencepiece
-import tensorflow as tf
 import tokenizers
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import zoo
+from tests.engines import on_both, text_backend, texts_with
 from tests.tiny import BERT, DATA, EXAMPLES
 from training.data.readers.labelled import Labelled
 from training.tasks.vib import TASK
@@ -22,22 +22,35 @@ from zoo.models.vib.config import VibConfig
 from zoo.models.vib.encoders import open_base
 from zoo.models.vib.network import ClassifierLayers
 from zoo.models.vib.preprocessor import Preprocessor
+from zoo.runtime.backend import TEXT
 from zoo.storage.assets import pack, unpack
 from zoo.storage.pretrained.bert import WORDPIECES
-from zoo.tokenizers.wordpiece import WordPiece
 
 TWO = [Labelled("a", None, "x"), Labelled("b", None, "y")]
 
 
-def encoder(base, **settings):
+def framing(assets, max_length):
+    """A function from a list of texts, or two lists, to the inputs that both engines give."""
+
+    @functools.cache
+    def build(count):
+        return on_both(
+            lambda side: Preprocessor(assets, max_length, side).__call__, *[TEXT] * count
+        )
+
+    return lambda *columns: build(len(columns))(*columns)
+
+
+def encoder(base, **options):
     """A function from one text, or the two of a pair, to its ids and its features."""
-    spec = TASK().create_spec(TWO, VibConfig(base=str(base), **settings))
-    parts, preprocessor = ClassifierLayers.of(spec.network()), Preprocessor(spec.assets, 64)
+    spec = TASK().create_spec(TWO, VibConfig(base=str(base), **options))
+    parts = ClassifierLayers.of(spec.network())
+    preprocessor = Preprocessor(spec.assets, 64, text_backend("onnx"))
 
     def encode(*texts):
         # Beside a longer row, so that it is padded.
-        framed = preprocessor(*(tf.constant([text, "my " * 50]) for text in texts))
-        return framed["tokens"][0][framed["mask"][0]].numpy().tolist(), parts.features(framed)[0]
+        framed = preprocessor(*(np.array([text, "my " * 50], object) for text in texts))
+        return framed["tokens"][0][framed["mask"][0]].tolist(), parts.features(framed)[0]
 
     return encode
 
@@ -89,55 +102,63 @@ def test_sentencepiece_ids_make_room_for_the_special_tokens(tmp_path):
     reference = keras_nlp.models.XLMRobertaTokenizer(proto=model.getvalue())
     text = "Where is my 中 parcel?"
     assert encoder(base)(text)[0] == [0, *np.array(reference(text)).tolist(), 2]
-    assert (
-        not Preprocessor(open_base(str(base))[0], 64)(*[tf.constant([text])] * 2)["segments"]
-        .numpy()
-        .any()
-    )
+    assert not np.any(framing(open_base(str(base))[0], 64)([text], [text])["segments"])
 
 
 @functools.cache
 def wordpieces(lowercase):
     found = unpack(open_base(str(BERT))[0], WORDPIECES)
     found["normalizer"]["lowercase"] = lowercase
-    ours = tf.function(WordPiece({WORDPIECES: pack(found)}).ids, [tf.TensorSpec([None], tf.string)])
+    ours = on_both(lambda side: side.tokenizer("wordpiece", {WORDPIECES: pack(found)}).ids, TEXT)
     theirs = tokenizers.BertWordPieceTokenizer(str(BERT / "vocab.txt"), lowercase=lowercase)
     return ours, theirs
 
 
-FAMILIAR = st.sampled_from([*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠", "my", "ing"])
-TEXTS = st.lists(FAMILIAR | st.characters(codec="utf-8"), max_size=20).map("".join)
+TEXTS = texts_with(*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠", "my", "ing", "[SEP]")
 
 
 @pytest.mark.parametrize("lowercase", [True, False])
-@given(texts=st.lists(TEXTS, min_size=1, max_size=8))
+@given(texts=st.lists(TEXTS, max_size=8))
 @example(texts=["a" * 100, "a" * 101, "é" * 100, ""])
 def test_wordpiece_agrees_with_hugging_face(lowercase, texts):
     ours, theirs = wordpieces(lowercase)
     expected = [theirs.encode(text, add_special_tokens=False).ids for text in texts]
-    assert ours(tf.constant(texts)).to_list() == expected
+    assert ours(texts) == expected
+
+
+@pytest.fixture(scope="module", params=["tiny-bert", "tiny-roberta", "tiny-gpt2"])
+def frame(request):
+    spec = TASK().create_spec(TWO, VibConfig(base=str(DATA / request.param)))
+    return framing(spec.assets, 12)
+
+
+@settings(max_examples=25)
+@given(pairs=st.lists(st.tuples(TEXTS, TEXTS), max_size=4))
+@example(pairs=[("", "")])
+def test_the_engines_frame_texts_and_pairs_alike(frame, pairs):
+    texts, seconds = ([pair[i] for pair in pairs] for i in range(2))
+    for framed in (frame(texts), frame(texts, seconds)):
+        for mask, cut in zip(framed["mask"], framed["tokens_cut"], strict=True):
+            assert sum(mask) == 12 if cut else sum(mask) <= 12
 
 
 @pytest.mark.hub
 @pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2"])
 def test_the_real_vocabulary_gives_the_recorded_ids(name):
-    preprocessor = Preprocessor(open_base(f"hf://{name}")[0], 64)
+    frame = framing(open_base(f"hf://{name}")[0], 64)
     for case in json.loads((DATA / "bert_cases.json").read_bytes())["token_ids"][name]:
-        framed = preprocessor(*(tf.constant([case[k]]) for k in ("text", "text_pair") if k in case))
-        assert framed["tokens"].numpy().tolist() == [case["ids"]]
+        framed = frame(*([case[k]] for k in ("text", "text_pair") if k in case))
+        assert framed["tokens"] == [case["ids"]]
         segments = case.get("segment_ids", [0] * len(case["ids"]))
-        assert framed["segments"].numpy().tolist() == [segments]
+        assert framed["segments"] == [segments]
 
 
 def test_a_long_text_keeps_its_ends_and_the_longer_of_a_pair_gives_way():
-    preprocessor, names = (
-        Preprocessor(open_base(str(BERT))[0], 8),
-        (BERT / "vocab.txt").read_text().split("\n"),
-    )
+    frame, names = framing(open_base(str(BERT))[0], 8), (BERT / "vocab.txt").read_text().split("\n")
 
     def read(*texts):
-        framed = preprocessor(*(tf.constant([text]) for text in texts))
-        return " ".join(names[i] for i in framed["tokens"][0]), int(framed["tokens_cut"][0])
+        framed = frame(*([text] for text in texts))
+        return " ".join(names[i] for i in framed["tokens"][0]), framed["tokens_cut"][0]
 
     assert read("0 1 2 3 4 5") == ("[CLS] 0 1 2 3 4 5 [SEP]", 0)
     assert read("0 1 2 3 4 5 6 7 8 9") == ("[CLS] 0 1 2 7 8 9 [SEP]", 4)

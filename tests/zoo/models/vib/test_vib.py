@@ -10,6 +10,7 @@ import tensorflow as tf
 
 import training
 import zoo
+from tests.test_contract import assert_same
 from tests.tiny import BERT, TINY
 from training.data.readers.labelled import Labelled
 from training.engine.objective import Batch
@@ -181,10 +182,11 @@ def test_a_fully_tuned_regressor_of_pairs_answers_on_the_labels_scale(tmp_path):
     model = training.fit("vib", train=rows, valid=rows, out=tmp_path / "run", **settings)
     results = model.predict([{"text": a, "text_pair": b} for a, b, _ in rows])
     np.testing.assert_allclose([r["value"] for r in results], [row[2] for row in rows], atol=70)
-    assert model.signatures["serving_default"].structured_input_signature[1].keys() == {
-        "text",
-        "text_pair",
-    }
+    signature = model.on("savedmodel").signatures.traced["serving_default"]
+    assert signature.structured_input_signature[1].keys() == {"text", "text_pair"}
+    pairs = [{"text": a, "text_pair": b} for a, b in (("1", "3"), ("", ""), ("my " * 70, "中 2"))]
+    for task in ("classify", "embed"):
+        assert_same(model.predict(pairs, task), model.predict(pairs, task, runtime="savedmodel"))
     assert "text_pair" in (tmp_path / "run/README.md").read_text()
     with pytest.raises(zoo.ZooError, match="trained on pairs"):
         model.predict(["one text"])

@@ -1,0 +1,42 @@
+"""Both versions of each kind of tokenizer, on random texts."""
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from tests.engines import on_both, texts_with
+from tests.tiny import BERT, CHECKPOINT
+from tests.zoo.tokenizers.test_added_tokens import unigram
+from tests.zoo.tokenizers.variants import checkpoint
+from zoo.models.vib.encoders import open_base
+from zoo.runtime.backend import TEXT
+from zoo.storage.folder import open_folder
+from zoo.storage.pretrained.bert import SENTENCEPIECE
+from zoo.tokenizers import KINDS
+
+WORDS = ["the", "my", "é", "e\u0301", "\0", "中"]
+
+
+@pytest.fixture(scope="module")
+def arguments(tmp_path_factory):
+    unigram(base := checkpoint(tmp_path_factory.mktemp("kinds"), "tiny-roberta"))
+    assets = open_base(str(base))[0]
+    return {
+        "bpe": open_folder(CHECKPOINT).spec.assets,
+        "wordpiece": open_base(str(BERT))[0],
+        "sentencepiece": assets[SENTENCEPIECE],
+        "xlm-roberta": assets,
+        "words": WORDS,
+    }
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def ids(request, arguments):
+    kind = request.param
+    return on_both(lambda backend: backend.tokenizer(kind, arguments[kind]).ids, TEXT)
+
+
+@given(texts=st.lists(texts_with(*WORDS, " parcel", "<s>", "<unk>", "[UNK]", "##s"), max_size=6))
+@example(texts=[*WORDS, "", " ", "a" * 300])
+def test_the_engines_give_the_same_ids_alone_and_in_a_batch(ids, texts):
+    assert ids(texts)[-1:] == ids(texts[-1:])
