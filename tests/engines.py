@@ -24,8 +24,11 @@ AWKWARD = [
 
 
 def texts_with(*parts, max_size=16):
-    """Return a strategy for strings of random characters, awkward ones and `parts`."""
-    pieces = st.characters(codec="utf-8") | st.sampled_from(AWKWARD)
+    """Return a strategy for strings of random characters, awkward ones and `parts`.
+
+    The random ones are those that Python knows: the libraries' Unicode versions differ on the rest.
+    """
+    pieces = st.characters(exclude_categories=["Cn", "Cs"]) | st.sampled_from(AWKWARD)
     familiar = [st.sampled_from(parts)] if parts else []
     return st.one_of(
         *(st.lists(each, max_size=max_size).map("".join) for each in familiar),
@@ -58,7 +61,7 @@ def on_both(build, *specs):
 
     def call(*values):
         answer = eager(*values)
-        assert answer == traced(*values)
+        assert answer == (other := traced(*values)), (values, answer, other)
         return answer
 
     return call

@@ -15,6 +15,7 @@ from zoo.storage.pretrained.bert import SENTENCEPIECE
 from zoo.tokenizers import KINDS
 
 WORDS = ["the", "my", "é", "e\u0301", "\0", "中"]
+TEXTS = texts_with(*WORDS, " parcel", "<s>", "<unk>", "[UNK]", "##s") | st.text()
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def ids(request, arguments):
     return on_both(lambda backend: backend.tokenizer(kind, arguments[kind]).ids, TEXT)
 
 
-@given(texts=st.lists(texts_with(*WORDS, " parcel", "<s>", "<unk>", "[UNK]", "##s"), max_size=6))
+@given(texts=st.lists(TEXTS, max_size=6))
 @example(texts=[*WORDS, "", " ", "a" * 300])
 def test_the_engines_give_the_same_ids_alone_and_in_a_batch(ids, texts):
     assert ids(texts)[-1:] == ids(texts[-1:])

@@ -118,7 +118,7 @@ TEXTS = texts_with(*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠",
 
 
 @pytest.mark.parametrize("lowercase", [True, False])
-@given(texts=st.lists(TEXTS, max_size=8))
+@given(texts=st.lists(TEXTS | st.text(), max_size=8))
 @example(texts=["a" * 100, "a" * 101, "é" * 100, ""])
 def test_wordpiece_agrees_with_hugging_face(lowercase, texts):
     ours, theirs = wordpieces(lowercase)
