@@ -88,7 +88,7 @@ def window_batches(
         {"skipped": skipped.astype(np.int32)},
         fill=True,
     )
-    windows.writable = words.writable(tokenizer).numpy()
+    windows.writable = words.writable(tokenizer.vocabulary.token_bytes)
     return windows
 
 
