@@ -38,7 +38,7 @@ OPTIONS = {
     "temperature": (8.0, DRAWS),
     "top_k": (2, DRAWS),
     "top_p": (0.4, DRAWS),
-    "num_beams": (3, {"num_return_sequences": 2}),
+    "num_beams": (3, {"no_repeat_ngram_size": 1}),
     "num_return_sequences": (3, DRAWS),
     "no_repeat_ngram_size": (1, {}),
     "repetition_penalty": (50.0, {}),

@@ -151,7 +151,7 @@ def tokenize_and_detokenize(request):
         def run(texts):
             ids, tokens = tokenizer.texts(texts)
             # Backwards, the bytes of a character are broken UTF-8.
-            padded = prepend(backend.ops, ids, t.END).to_tensor(-1)
+            padded = prepend(backend.ops, ids, t.END).to_tensor(t.END)
             return ids, tokens, tokenizer.detokenize(padded[:, :2], padded[:, None, ::-1])
 
         return run

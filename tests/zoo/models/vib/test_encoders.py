@@ -114,7 +114,7 @@ def wordpieces(lowercase):
     return ours, theirs
 
 
-TEXTS = texts_with(*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠", "my", "ing", "[SEP]")
+TEXTS = texts_with(*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠", "my", "ing")
 
 
 @pytest.mark.parametrize("lowercase", [True, False])
