@@ -20,6 +20,7 @@ _CONSTANTS = {
     "int8/last_axis": np.array([-1]),
     "int8/smallest": np.array(1e-30, np.float32),
     "int8/step": np.array(1 / 127, np.float32),
+    "int8/one": np.array(1, np.float32),
     "int8/zero": np.array(128, np.uint8),  # the fast x86 kernels take unsigned inputs
 }
 
@@ -88,7 +89,7 @@ def quantize_graph(model: onnx.ModelProto, kinds: Mapping[str, Kind]) -> onnx.Mo
 def _replace(graph: onnx.GraphProto, node: onnx.NodeProto, weight: str) -> None:
     """Append the nodes that compute the output of `node` from the parts of `weight`."""
     int8, scales, mean, stddev = (f"{weight}/{x}" for x in ("int8", "scales", "mean", "stddev"))
-    last_axis, smallest, step, zero = _CONSTANTS
+    last_axis, smallest, step, one, zero = _CONSTANTS
 
     def op(operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"int8/{len(graph.node)}"
@@ -96,10 +97,12 @@ def _replace(graph: onnx.GraphProto, node: onnx.NodeProto, weight: str) -> None:
         return name
 
     def product(x: str, kernel: str) -> str:
-        largest = op("Max", op("ReduceMax", op("Abs", x), last_axis), smallest)
-        rows = op("QuantizeLinear", op("Div", x, largest), step, zero)
-        y = op("MatMulIntegerToFloat", rows, kernel, step, scales, zero, domain=MICROSOFT)
-        return op("Mul", y, largest)
+        """Multiply [rows, inputs] by the kernel. A base's dense layers flatten their inputs."""
+        highest, lowest = (op(f"Reduce{end}", x, last_axis, keepdims=0) for end in ("Max", "Min"))
+        steps = op("Mul", op("Max", highest, op("Neg", lowest), smallest), step)
+        rows = op("QuantizeLinear", x, steps, op("Expand", zero, op("Shape", steps)), axis=0)
+        y = op("MatMulIntegerToFloat", rows, kernel, one, scales, zero, domain=MICROSOFT)
+        return op("Mul", y, op("Unsqueeze", steps, last_axis))
 
     if node.op_type == "MatMul":
         product(node.input[0], int8)

@@ -11,6 +11,7 @@ from keras import layers
 from zoo.family import Assets
 from zoo.layers.fusion import MICROSOFT, FusedOp, converting, fused
 from zoo.layers.lora import LoRADense, normal_initializer
+from zoo.layers.normalization import normalize
 from zoo.layers.tied import TiedToEmbedding
 from zoo.models.backbone import BackboneConfig
 from zoo.storage.pretrained.gpt2 import Architecture, read_architecture
@@ -21,18 +22,6 @@ KeyValueCache = tuple[tf.Tensor, tf.Tensor]
 
 def _layer_norm(name: str, frozen: bool) -> layers.Layer:
     return layers.LayerNormalization(epsilon=1e-5, trainable=not frozen, name=name)
-
-
-def _normalize(norm: layers.LayerNormalization, x: tf.Tensor) -> tf.Tensor:
-    """Apply a built layer normalisation, which ONNX has one operator for."""
-    if not converting():
-        return norm(x)
-
-    def normalize(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
-        return keras.ops.layer_normalization(x, gamma, beta, epsilon=norm.epsilon)
-
-    operator = FusedOp("LayerNormalization", {"epsilon": norm.epsilon})
-    return fused(operator, normalize, x, norm.gamma, norm.beta)
 
 
 def _gelu(x: tf.Tensor) -> tf.Tensor:
@@ -163,7 +152,7 @@ class DecoderBlock(layers.Layer):
         weights, [rows, heads, steps, keys].
         """
         rows, head_dim = tf.shape(x)[0], self.size // self.heads
-        qkv = self.qkv(_normalize(self.attention_norm, _flatten_steps(x)))
+        qkv = self.qkv(normalize(self.attention_norm, _flatten_steps(x)))
         qkv = tf.reshape(qkv, [rows, tf.shape(x)[1], 3, self.heads, head_dim])
         queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
         if past is not None:
@@ -178,7 +167,7 @@ class DecoderBlock(layers.Layer):
 
     def _residual_and_mlp(self, x: tf.Tensor, attended: tf.Tensor, training: bool) -> tf.Tensor:
         x += self.dropout(self.attention_output(attended), training=training)
-        inner = self.mlp_input(_normalize(self.mlp_norm, x))
+        inner = self.mlp_input(normalize(self.mlp_norm, x))
         inner = fused(FusedOp("FastGelu", domain=MICROSOFT), _gelu, inner)
         return x + self.dropout(self.mlp_output(inner), training=training)
 
@@ -262,7 +251,7 @@ class Backbone:
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
         """Apply the last norm to [n, size] hidden states, and return [n, vocabulary] logits."""
-        return self.embedding.logits(_normalize(self.norm, hidden))
+        return self.embedding.logits(normalize(self.norm, hidden))
 
     def connect(self, embedded: Any) -> Any:
         """Apply dropout and the blocks, but not the last norm, in a functional model.

@@ -1,17 +1,21 @@
-"""The int8 runtime gives nearly the answers of the export, by every route."""
+"""The int8 runtime gives nearly the answers of float32, by every route."""
 
 import json
-import shutil
-import time
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import zoo
-from serving import create_app
 from tests.tiny import TINY
 from tests.zoo.cli.test_cli import invoke
-from zoo.export.saved_model import INT8
+from zoo.export.conversion import convert
+from zoo.export.int8_graphs import find_quantizable, quantize_graph
+from zoo.export.int8_weights import quantize_weights
+from zoo.layers.gpt2 import TokenAndPositionEmbedding
+from zoo.runtime.backend import ArraySpec, Function
+from zoo.runtime.onnx_engine import Session
 
 FIGURES = {
     "gpt2": lambda model, inputs: [p for r in model.score(inputs) for p in r["log_probs"]],
@@ -20,7 +24,7 @@ FIGURES = {
 }
 
 
-@pytest.mark.parametrize("family", ["gpt2", pytest.param("turngpt", marks=pytest.mark.slow), "vib"])
+@pytest.mark.parametrize("family", ["gpt2", "turngpt", "vib"])
 def test_answers_are_rounded_but_close_and_do_not_depend_on_the_batch(family, trained):
     exact, tiny = trained(family), TINY[family]
     rounded = exact.on("int8")
@@ -55,30 +59,63 @@ def test_every_route_takes_the_setting_and_defaults_to_float32(trained):
     assert invoke(*arguments).stdout != invoke(*arguments, "--set", "runtime=int8").stdout
 
 
-def test_the_server_builds_it_for_a_folder_and_needs_it_in_a_bare_export(trained, tmp_path):
-    model, inputs = trained("vib"), TINY["vib"].inputs[:1]
-    leave = shutil.ignore_patterns("int8")
-    folder = shutil.copytree(model.folder.path, tmp_path / "folder", ignore=leave)
-    shutil.copytree(model.export_path, tmp_path / "bare/1", ignore=leave)
-    invoke("export", folder, "--to", tmp_path / "whole", "--quantize", "int8")
-    assert (tmp_path / "whole/1" / INT8 / "cores.tflite").read_bytes()[4:8] == b"TFL3"
-    app = create_app([folder, tmp_path / "bare", tmp_path / "whole"], runtime="int8")
-    client = app.test_client()
-    while any(each.state == "loading" for each in app.extensions["registry"].models.values()):
-        time.sleep(0.1)
-    app.extensions["registry"].closed.set()
-    replies = {
-        name: client.post(f"/api/{name}/classify", json={"inputs": inputs})
-        for name in ("folder", "bare", "whole")
-    }
-    assert "--quantize int8" in replies.pop("bare").text
-    for reply in replies.values():
-        assert reply.json["results"] == model.predict(inputs, runtime="int8")
-
-
-def test_a_family_without_cores_says_so():
-    for arguments in (["predict", "好", "--set", "runtime=int8"], ["export", "--quantize", "int8"]):
-        result = invoke(arguments[0], "segmenter-zh", *arguments[1:])
-        assert "float32 only" in result.stderr
-    with pytest.raises(zoo.ZooError, match="'float32' or 'int8'"):
+def test_a_family_without_int8_says_so(tmp_path):
+    export = ["export", "--format", "onnx", "--quantize", "int8", "--to", tmp_path / "out"]
+    for command, *arguments in (["predict", "好", "--set", "runtime=int8"], export):
+        assert "float32 only" in invoke(command, "segmenter-zh", *arguments).stderr
+    with pytest.raises(zoo.ZooError, match="'int8' or 'savedmodel'"):
         zoo.load("gpt2-imdb", runtime="int4")
+
+
+def in_int8(run, weights, size):
+    """Return a function of [rows, size] inputs in int8, and the kinds of its quantised weights."""
+    function = Function(lambda inputs: run(inputs["x"]), {"x": ArraySpec("float32", (None, size))})
+    model = convert("test", function, weights)
+    kinds = find_quantizable([model])
+    arrays = {w.path: w.numpy() for w in weights if w.path in str(model.graph.initializer)}
+    graph = quantize_graph(model, kinds).SerializeToString()
+    session = Session(graph, quantize_weights(arrays, kinds), threads=1)
+    return lambda x: session({"x": x}), kinds
+
+
+def test_a_row_has_its_own_scale_and_other_uses_of_a_weight_keep_it_in_float32():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(33, 8)).astype(np.float32) * (np.arange(8) > 0)
+    kernel, summed, head = (keras.Variable(values, name=n) for n in ("base_a", "base_b", "head"))
+
+    def run(x):
+        exact = tf.matmul(x, summed) + tf.reduce_sum(summed, 0) + tf.matmul(x, head)
+        return {"rounded": tf.matmul(x, kernel), "exact": exact}
+
+    call, kinds = in_int8(run, [kernel, summed, head], 33)
+    assert kinds == {"base_a": "kernel"}
+    x = random.normal(size=(4, 33)) * [[1e-4], [1], [1e4], [0]]
+    for row, found in zip(x, call(x)["rounded"], strict=True):
+        assert np.linalg.norm(found - row @ values) <= 0.03 * np.linalg.norm(row @ values)
+        np.testing.assert_array_equal(call(row[None])["rounded"][0], found)
+    assert call(x[:0])["rounded"].shape == (0, 8)
+
+
+def test_a_tied_table_copes_with_outliers_like_those_of_gpt2():
+    random = np.random.default_rng(0)
+    table, hidden = random.normal(size=(300, 32)), random.normal(size=(5, 32))
+    table[:, 3], hidden[:, 3] = 0.01 * table[:, 3] - 2, 200
+    embedding = TokenAndPositionEmbedding(300, 1, 32, 0.0, name="base_embedding")
+    embedding(np.zeros((1, 1), np.int32))
+    embedding.tokens.assign(table)
+
+    def run(x):
+        return {"logits": embedding.logits(x), "vectors": embedding.embed_tokens([[7, 299]])}
+
+    call, kinds = in_int8(run, embedding.weights, 32)
+    assert kinds == {"base_embedding/tokens": "table"}
+    np.testing.assert_allclose(call(hidden)["logits"], hidden @ table.T, atol=0.3)
+    np.testing.assert_allclose(call(hidden)["vectors"], table[None, [7, 299]], atol=0.03)
+
+
+@pytest.mark.parametrize(("kind", "axis"), [("kernel", 0), ("table", 1)])
+def test_two_neighbouring_products_fit_16_bits_as_a_cpu_without_vnni_needs(kind, axis):
+    weight = np.random.default_rng(0).uniform(-1, 1, (64, 64)).astype(np.float32)
+    rounded = np.moveaxis(quantize_weights({"w": weight}, {"w": kind})["w/int8"], axis, 0)
+    sums = 255 * (rounded[::2].astype(int) + rounded[1::2])
+    assert 2**14 < np.abs(sums).max() < 2**15

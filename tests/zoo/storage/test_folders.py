@@ -11,35 +11,14 @@ import zoo
 from tests.bare import bare_runs
 from tests.test_contract import assert_same
 from tests.tiny import BERT, CHECKPOINT, DATA
-from zoo.export import saved_model
 from zoo.io.files import write_atomically
 from zoo.storage.card import escape
 from zoo.storage.folder import SHIPPED, open_folder, shipped_names
-from zoo.storage.weights import write_arrays
 
 
 @pytest.fixture
 def copy(segmenter, tmp_path):
     return shutil.copytree(segmenter.folder.path, tmp_path / "copy")
-
-
-def test_a_matching_export_is_reused_and_new_weights_get_a_new_one(copy):
-    assert saved_model.current_export(open_folder(copy)) == copy / "1"
-    weights = dict(open_folder(copy).weights())
-    weights["tags/bias"] = weights["tags/bias"] + [0, 0, 0, 1000]  # every character is an S
-    write_arrays(copy / "weights.safetensors", weights)
-    model = zoo.load(copy)
-    assert model.export_path == copy / "2"
-    assert model.predict(["咖啡豆"])[0]["words"] == ["咖", "啡", "豆"]
-
-
-def test_changed_code_makes_an_export_stale(copy, tmp_path, monkeypatch):
-    code = shutil.copytree(saved_model.PACKAGE, tmp_path / "code")
-    monkeypatch.setattr(saved_model, "PACKAGE", code)
-    stamp = (copy / "1" / saved_model.FINGERPRINT).read_text()
-    assert saved_model.fingerprint(open_folder(copy)) == stamp
-    (code / "models/segmenter/rules.py").write_text("")
-    assert saved_model.fingerprint(open_folder(copy)) != stamp
 
 
 @pytest.mark.parametrize(
@@ -80,10 +59,14 @@ def test_a_released_run_still_answers_the_same_and_resumes(folder, tmp_path):
     assert after[:-1] == before
 
 
-def test_a_damaged_export_is_named(copy):
-    (copy / "1/saved_model.pb").write_bytes(b"cut")
-    with pytest.raises(zoo.ZooError, match=r"damaged.*Delete it"):
-        zoo.load(copy)
+@pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
+def test_a_damaged_export_is_named(segmenter, runtime, tmp_path):
+    version = segmenter.export_path.name
+    copy = shutil.copytree(segmenter.folder.path, tmp_path / "copy")
+    for path in (copy / version / "saved_model.pb", *copy.glob("onnx/*.onnx")):
+        path.write_bytes(b"cut")
+    with pytest.raises(zoo.ZooError, match=r"damaged.*Delete"):
+        zoo.load(copy, runtime=runtime).predict(["好"])
 
 
 def test_opening_a_folder_runs_no_python_from_it(copy, monkeypatch):

@@ -5,24 +5,25 @@ import shutil
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from tokenizers import processors
 
 import zoo
 from tests.tiny import BERT, CHECKPOINT, DATA
 from tests.zoo.tokenizers.variants import GENERIC, GPT2, VARIANTS, checkpoint, whole
 from training.tasks.gpt2 import TASK
-from zoo.models.gpt2.signatures import LanguageModel
 from zoo.models.turngpt import words
 from zoo.models.vib.encoders import open_base
 from zoo.models.vib.preprocessor import Preprocessor
+from zoo.runtime.onnx_engine import OnnxBackend
+from zoo.runtime.tensorflow_engine import TensorFlowBackend
 from zoo.storage.folder import open_folder
-from zoo.tokenizers.bpe import BytePairTokenizer
 from zoo.tokenizers.settings import TOKENIZER_SETTINGS
 
 RECORDED = json.loads((DATA / "tokenizer_settings_cases.json").read_bytes())
 TEXTS, EVERYTHING = RECORDED["texts"], "gpt2 with everything"
 START, END = GPT2 + 5, GPT2 + 6  # of that variant
+NUMPY = OnnxBackend(None, threads=1)
+BACKENDS = {"numpy": lambda: NUMPY, "tensorflow": TensorFlowBackend}
 
 
 def variant(folder, key):
@@ -30,26 +31,25 @@ def variant(folder, key):
     return checkpoint(folder, name, **files)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("key", VARIANTS)
-def test_the_ids_are_those_of_transformers(key, tmp_path):
-    preprocessor, expected = (
-        Preprocessor(open_base(str(variant(tmp_path, key)))[0], 200),
-        RECORDED["variants"][key],
-    )
-    framed = preprocessor(tf.constant(TEXTS))
-    ids = tf.ragged.boolean_mask(framed["tokens"], framed["mask"]).to_list()
+def test_the_ids_are_those_of_transformers(key, backend, tmp_path):
+    preprocessor = Preprocessor(open_base(str(variant(tmp_path, key)))[0], 200, BACKENDS[backend]())
+    texts, expected = preprocessor.ops.constant(TEXTS, "string"), RECORDED["variants"][key]
+    tokens, mask = (np.asarray(preprocessor(texts)[name]) for name in ("tokens", "mask"))
+    ids = [row[real].tolist() for row, real in zip(tokens, mask, strict=True)]
     if "pair" in expected:
-        assert (
-            preprocessor(*tf.constant(TEXTS)[:2, None])["tokens"][0].numpy().tolist()
-            == expected["pair"]
-        )
+        pair = preprocessor(texts[:1], texts[1:2])["tokens"]
+        assert np.asarray(pair)[0].tolist() == expected["pair"]
     else:  # as an encoder, GPT-2 gets its end token too
         assert [row.pop() for row in ids] == [preprocessor.tokenizer.end] * len(TEXTS)
     assert ids == expected["ids"]
 
 
-def test_the_export_answers_as_transformers_does(tmp_path):
-    model, expected = zoo.load(variant(tmp_path, EVERYTHING)), RECORDED["variants"][EVERYTHING]
+@pytest.mark.parametrize("runtime", ["float32", pytest.param("savedmodel", marks=pytest.mark.slow)])
+def test_the_model_answers_as_transformers_does(runtime, tmp_path):
+    model = zoo.load(variant(tmp_path, EVERYTHING), runtime=runtime)
+    expected = RECORDED["variants"][EVERYTHING]
     assert [r["texts"][0] for r in model.generate(TEXTS, max_new_tokens=12)] == expected["texts"]
     scored = model.score(TEXTS)
     assert ["".join(result["tokens"]) for result in scored] == TEXTS
@@ -64,7 +64,7 @@ def test_training_frames_documents_and_dialogs_with_the_checkpoints_own_tokens(t
     spec = open_folder(variant(tmp_path, EVERYTHING)).spec
     ids = TASK().batches(["<tag>", "<tag>"], spec, True).column("ids")
     assert ids[:-1].tolist() == [START, GPT2, END] * 2
-    encoded = words.encode(BytePairTokenizer(spec.assets), tf.constant(["hi"]))
+    encoded = words.encode(NUMPY.ops, NUMPY.tokenizer("bpe", spec.assets), np.array(["hi"], object))
     assert encoded.ids[0, 0] == START
 
 
@@ -122,11 +122,11 @@ REFUSED = {
 def test_any_other_setting_is_refused_by_name(message, tmp_path):
     name, files = REFUSED[message]
     with pytest.raises(zoo.ZooError, match=message):
-        Preprocessor(open_base(str(checkpoint(tmp_path, name, **files)))[0], 64)
+        Preprocessor(open_base(str(checkpoint(tmp_path, name, **files)))[0], 64, NUMPY)
 
 
 @pytest.mark.parametrize("given", [{"min_length": 9}, {"do_sample": True, "num_beams": 2}])
 def test_a_generation_setting_that_is_not_implemented_is_refused_by_name(given, tmp_path):
     folder = open_folder(checkpoint(tmp_path, "tiny-gpt2", generation_config=given))
     with pytest.raises(zoo.ZooError, match=f"sets {', '.join(given)}"):
-        LanguageModel(folder.spec.config, folder.spec.assets, folder.network())
+        folder.spec.signatures(NUMPY)

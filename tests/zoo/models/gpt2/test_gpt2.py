@@ -13,9 +13,10 @@ import zoo
 from tests.tiny import CHECKPOINT, TINY
 from training.engine.objective import Batch
 from training.tasks.gpt2 import TASK
-from zoo.export.signatures import task_inputs
 from zoo.models.gpt2 import FAMILY
 from zoo.models.gpt2.signatures import LanguageModel
+from zoo.runtime.onnx_engine import OnnxBackend
+from zoo.runtime.signatures import task_inputs
 from zoo.storage.pretrained.gpt2 import spec_from_base
 from zoo.storage.weights import get_weights
 
@@ -88,8 +89,7 @@ def test_a_long_text_is_scored_through_a_sliding_window(model, stock, window, st
 def test_the_cache_holds_only_the_tokens_in_use(model):
     frame = task_inputs([TEXT], FAMILY.tasks["generate"].options())
     for name in ("encode", "prefill", "select", "step"):
-        part = model.signatures[name]
-        frame |= part(**{key: frame[key] for key in part.structured_input_signature[1]})
+        frame |= model.signatures[name](**frame)
     assert frame["state_keys0"].shape[-2] == len(BPE.encode(TEXT).ids) + 1
 
 
@@ -156,7 +156,7 @@ def test_a_model_has_its_own_defaults_and_bans():
     sampling = spec(generation={"do_sample": True, "top_k": 5}).task().options
     assert sampling.parse({"do_sample": False, "num_beams": 2}).num_beams == 2
     assert spec(pretrained=False, context_length=32).task().options().max_new_tokens == 16
-    banned = LanguageModel(made.config, made.assets, made.network()).banned
+    banned = LanguageModel(made.config, made.assets, OnnxBackend(None, 1)).banned
     assert banned == [i for i in range(END) if "is" in BPE.decode([i])] != []
 
 
