@@ -1,6 +1,7 @@
 """`zoo export --format onnx`, and the page that describes its graphs."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,6 @@ import training
 import zoo
 from tests.tiny import CHECKPOINT, ROOT, TINY
 from tests.zoo.cli.test_cli import invoke
-from zoo.export.onnx_graphs import current_graphs
 from zoo.family import FAMILIES
 from zoo.storage.folder import open_folder, shipped_names
 
@@ -66,7 +66,10 @@ def test_onnx_runtime_alone_opens_the_graphs(exported, runtime):
 
 @pytest.mark.hub
 def test_an_int8_export_is_about_a_quarter_of_the_size_and_has_its_notices(tmp_path):
-    folders = export("vib-sentiment", tmp_path / "a"), export("vib-sentiment", tmp_path / "b", "--quantize", "int8")
+    folders = (
+        export("vib-sentiment", tmp_path / "a"),
+        export("vib-sentiment", tmp_path / "b", "--quantize", "int8"),
+    )
     large, small = (sum(path.stat().st_size for path in each.iterdir()) for each in folders)
     assert small < 0.3 * large
     assert "E5-small-v2" in (folders[1] / "THIRD_PARTY_NOTICES.txt").read_text(encoding="utf-8")
@@ -112,3 +115,25 @@ def test_an_export_of_a_later_format_is_refused(exported, tmp_path):
     (copy / "model.json").write_text(json.dumps({**manifest, "onnx_format_version": 99}))
     with pytest.raises(zoo.ZooError, match="Upgrade Text Zoo"):
         zoo.load(copy)
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_the_docs_list_each_graphs_inputs_and_outputs(name):
+    folder, page = open_folder(name), (ROOT / "docs/onnx.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"^### (.+)\n([^#]*(?:#\S[^#]*)*)", page, re.MULTILINE))
+
+    def rows(heading):
+        found = re.findall(r"^\| `(\w+)` \|(.*?)\|(.*?)\|", sections[heading], re.MULTILINE)
+        return {graph: cells for graph, *cells in found}
+
+    own, shared = rows(folder.spec.family.name), rows("Every generator")
+    paths = {path.stem: path for path in folder.path.glob("onnx/*.onnx") if "int8" not in path.name}
+    assert own.keys() == paths.keys() - shared.keys()
+    for stem, path in paths.items():
+        graph = onnx.load(path, load_external_data=False).graph
+        for cell, values in zip((own | shared)[stem], (graph.input, graph.output), strict=True):
+            types = {re.sub(r"\d+$", "N", each.name): each.type.tensor_type for each in values}
+            assert set(re.findall(r"`(\w+)`", cell)) == types.keys(), stem
+            for key, dtype, shape in re.findall(r"`(\w+)` (\w+)\[(.*?)\]", cell):
+                assert dtype.upper() == onnx.TensorProto.DataType.Name(types[key].elem_type), key
+                assert len(re.findall("[^,]+", shape)) == len(types[key].shape.dim), key

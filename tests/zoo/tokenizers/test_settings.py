@@ -65,7 +65,7 @@ def test_training_frames_documents_and_dialogs_with_the_checkpoints_own_tokens(t
     ids = TASK().batches(["<tag>", "<tag>"], spec, True).column("ids")
     assert ids[:-1].tolist() == [START, GPT2, END] * 2
     encoded = words.encode(NUMPY.ops, NUMPY.tokenizer("bpe", spec.assets), np.array(["hi"], object))
-    assert encoded.ids[0, 0] == START
+    assert encoded.ids.values[0] == START
 
 
 def test_a_bare_checkpoint_is_wrapped_anew_if_its_cached_folder_lacks_its_settings(tmp_path):

@@ -39,7 +39,6 @@ def test_the_export_is_hardly_larger_than_the_weights(model):
     assert size <= 1.1 * 4 * 81_912_576
 
 
-@pytest.mark.slow
 def test_int8_keeps_the_real_models_perplexity(model):
     """Its last norm has outliers that a tiny model lacks."""
     texts = (EXAMPLES / "gpt2.txt").read_text(encoding="utf-8").splitlines()
