@@ -17,7 +17,7 @@ _CLUSTERS = [
     "L*(?:V+|vV*|t)T*|L+|T+",
     "RR",
     "P(?:[exk]*zP)+",
-    "C(?:[xkz]*k[xkz]*C)+",
+    "k[xkz]*C",
 ]
 
 _LETTER = f"A-Za-z{ch.LETTER}"
