@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # In the files' own order, the two processes seldom wait for the same tiny model.
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install serve test test-all lint docs lock
+.PHONY: install serve test test-all lint docs graphs lock
 
 install: $(VENV)/.installed
 
@@ -30,6 +30,9 @@ lint: install
 
 docs: install
 	$(BIN)/python -m training.reference > docs/settings.md
+
+graphs: install
+	$(BIN)/python -m training.recipes.graphs
 
 # Needs uv. The lock holds versions only, for every supported Python and platform.
 lock:

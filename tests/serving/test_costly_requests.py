@@ -235,11 +235,11 @@ def test_long_prompts_are_divided_among_calls_and_not_refused(zoo_app, trained, 
     def run(*args):
         return generate(*args, CallLimits(sequences=64, tokens=70))
 
+    whole = generate(model.signatures, prompts, options, CallLimits(sequences=64, tokens=10**6))
     monkeypatch.setitem(tasks, "generate", replace(tasks["generate"], run=run, batch_tokens=70))
     before_each_call(monkeypatch, lambda name, x: name == "encode" or rows.append(len(x["text"])))
     body = {"inputs": prompts, "options": {"max_new_tokens": 20}}
     _, text = post(zoo_app, ("/api/tiny-gpt2/generate", body))
-    whole = generate(model.signatures, prompts, options, CallLimits(sequences=64, tokens=10**6))
     assert_same(json.loads(text)["results"], whole)
     assert rows == [2, 2, 2]
 
