@@ -165,9 +165,9 @@ def export(model: str, format_name: str, to: Path | None, quantize: Runtime | No
         return
     if to is None:
         raise click.UsageError(f"--format {format_name} needs --to, with a new or empty folder.")
-    import_tensorflow_quietly()
     if format_name == "onnx":
         onnx_export.export(folder, to, quantize or "float32")
     else:
+        import_tensorflow_quietly()
         foreign.export(folder, format_name, to)
     click.echo(to)

@@ -21,7 +21,7 @@ def part_shapes(kind: Kind, shape: Sequence[int]) -> dict[str, tuple[int, ...]]:
 
 def quantize_weights(weights: Weights, kinds: Mapping[str, Kind]) -> dict[str, np.ndarray]:
     """Replace each weight that has a kind by its parts, which are named "path/part"."""
-    result = {}
+    result: dict[str, np.ndarray] = {}
     for path, array in weights.items():
         if path in kinds:
             parts = _quantize_kernel(array) if kinds[path] == "kernel" else _quantize_table(array)
