@@ -1,17 +1,21 @@
 """Putting pretrained vectors into an embedding."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-import keras
 import numpy as np
 
 from training.data.readers.vectors import read_vectors
 from zoo.errors import ZooError
 from zoo.settings import Config
+
+if TYPE_CHECKING:
+    import keras
 
 log = logging.getLogger(__name__)
 

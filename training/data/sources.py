@@ -2,16 +2,16 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
-import tensorflow as tf
 
 from training.data.folders import files_in
 from zoo.errors import ZooError
+from zoo.inputs import is_dataframe
 from zoo.io.cells import to_python
 from zoo.io.columns import find_column
 from zoo.io.tfds import PREFIX, read_tfds
@@ -110,9 +110,12 @@ def _as_list(data: Data) -> list[Any]:
     """Return `data` as a list of paths, table rows or examples."""
     if isinstance(data, str | os.PathLike):
         return [data]
-    if isinstance(data, pd.DataFrame | Mapping):  # a mapping has columns by name
+    if is_dataframe(data) or isinstance(data, Mapping):  # a mapping has columns by name
+        import pandas as pd
+
         return list(pd.DataFrame(data).to_dict("records"))
-    if isinstance(data, tf.data.Dataset):
+    tf = sys.modules.get("tensorflow")  # without it, the data cannot be a tf.data.Dataset
+    if tf and isinstance(data, tf.data.Dataset):
         if data.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise ZooError("The tf.data.Dataset never ends. Pass it without .repeat().")
         return list(map(to_python, data.as_numpy_iterator()))

@@ -3,8 +3,6 @@
 import math
 
 import numpy as np
-from scipy import special
-from sklearn.linear_model import LogisticRegression
 
 CALIBRATION_BINS = 15
 
@@ -25,6 +23,8 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 def logit(probabilities: np.ndarray) -> np.ndarray:
     """Invert the sigmoid, keeping the result finite at 0 and 1."""
+    from scipy import special
+
     return special.logit(np.clip(probabilities, 1e-30, 1 - 1e-7))
 
 
@@ -34,6 +34,8 @@ def fit_platt(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     Platt's softened targets keep the scale finite where the classes do not overlap. Each row
     enters the regression twice, as a positive and as a negative, weighted by its target.
     """
+    from sklearn.linear_model import LogisticRegression
+
     positives, negatives = labels.sum(), (~labels).sum()
     targets = np.where(labels, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     regression = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(

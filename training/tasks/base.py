@@ -1,18 +1,17 @@
 """`TrainingTask`, the class through which a family tells the runner how it learns."""
 
+from __future__ import annotations
+
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
-import keras
 from typing_extensions import TypeVar
 
-from training.data.pipelines import Batches
 from training.data.sources import Data, random_split, read_examples
-from training.engine.objective import Objective
 from training.evaluation.report import Explanation, Report
 from zoo.family import FAMILIES, Family, ModelSpec
 from zoo.io.columns import by_position
@@ -23,11 +22,17 @@ from zoo.storage.manifest import MetricValue
 from zoo.storage.weights import Weights
 from zoo.tokenizers.settings import TOKENIZER_SETTINGS
 
+if TYPE_CHECKING:
+    import keras
+
+    from training.data.pipelines import Batches
+    from training.engine.objective import Objective
+
 # A saved run records a hash of each example's repr. So the repr must show all that the example
 # holds, and renaming an example's class or fields would stop saved runs from resuming.
 Example = TypeVar("Example", bound=Hashable, default=Any)
 ConfigT = TypeVar("ConfigT", bound=Config, default=Any)
-BatchesT = TypeVar("BatchesT", bound=Batches, default=Any)
+BatchesT = TypeVar("BatchesT", bound="Batches", default=Any)
 T = TypeVar("T")
 
 

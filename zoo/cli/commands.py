@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.table import Table
 
 from zoo.cli.prediction import PredictionWriter
 from zoo.cli.terminal import (
@@ -32,6 +30,9 @@ from zoo.storage.folder import open_folder, shipped_names
 @click.command("list")
 def list_models() -> None:
     """List the shipped models."""
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table("model", "tasks", "headline", "size", "data's terms", box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for folder in map(open_folder, shipped_names()):

@@ -80,3 +80,11 @@ except zoo.ZooError as error:
 """
     run_in_lite(code, TINY["segmenter"].data, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_it_evaluates_a_model_whose_metrics_need_no_other_library(segmenter, tmp_path):
+    code = """
+values = json.loads(invoke("evaluate", *sys.argv[2:], "--json").stdout)
+assert values["f1"] > 0.99
+"""
+    run_in_lite(code, segmenter.folder.path, TINY["segmenter"].data, cwd=tmp_path)

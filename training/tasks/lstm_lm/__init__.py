@@ -1,27 +1,24 @@
 """Training and scoring the LSTM language model."""
 
+from __future__ import annotations
+
 import array
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 
 from training.data.embeddings import PretrainedVectors
-from training.data.pipelines import BpttBatches
 from training.data.readers.documents import document_from_item
 from training.data.readers.passages import Passage, lines_of, read_passages, text_passage
 from training.data.sources import convert_items
-from training.engine.objective import Objective
 from training.evaluation.metrics import perplexity
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
-from training.tasks.lstm_lm.objective import NextToken, start_at_unigrams
-from training.tasks.lstm_lm.vocabulary import encode, learn_assets
 from zoo.family import ModelSpec
 from zoo.io.chunks import chunked
 from zoo.model import Predictor
@@ -32,6 +29,12 @@ from zoo.models.lstm_lm.tokens import read_vocabulary
 from zoo.notes import format_counts
 from zoo.settings import TableOptions, default
 
+if TYPE_CHECKING:
+    import keras
+
+    from training.data.pipelines import BpttBatches
+    from training.engine.objective import Objective
+
 Spec = ModelSpec[LanguageModelConfig]
 
 SCORE_CHARACTERS = 2_000_000  # the state and the cache start afresh after this many
@@ -41,7 +44,7 @@ class EvaluationOptions(CacheOptions, TableOptions):
     text_column: str | None = default("text_column", None, LanguageModelConfig)
 
 
-class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, BpttBatches]):
+class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, "BpttBatches"]):
     """An example is a passage of consecutive lines."""
 
     unit = "line"
@@ -73,6 +76,8 @@ class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, BpttBatches])
         return filter(str.strip, lines_of(passages))
 
     def create_spec(self, passages: Sequence[Passage], config: LanguageModelConfig) -> Spec:
+        from training.tasks.lstm_lm.vocabulary import learn_assets
+
         assets = learn_assets(passages, config, redact=True)
         if config.vectors:
             # Vectors such as GloVe's are lower case, and then serve the capitalised words too.
@@ -83,11 +88,16 @@ class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, BpttBatches])
         return ModelSpec(FAMILY, config, assets)
 
     def legacy_spec(self, spec: Spec, passages: Sequence[Passage], source: Spec | None) -> Spec:
+        from training.tasks.lstm_lm.vocabulary import learn_assets
+
         if source:
             return spec
         return replace(spec, assets=learn_assets(passages, spec.config, redact=False))
 
     def batches(self, passages: Sequence[Passage], spec: Spec, training: bool) -> BpttBatches:
+        from training.data.pipelines import BpttBatches
+        from training.tasks.lstm_lm.vocabulary import encode
+
         config = spec.config
         # Grows in place, so the corpus is never held as anything but its ids, once.
         ids = array.array("H" if len(read_vocabulary(spec.assets).tokens) <= 2**16 else "I")
@@ -100,6 +110,8 @@ class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, BpttBatches])
     def initialize(
         self, network: keras.Model, spec: Spec, passages: Sequence[Passage], batches: BpttBatches
     ) -> None:
+        from training.tasks.lstm_lm.objective import start_at_unigrams
+
         if self.vectors:
             tokens = read_vocabulary(spec.assets).tokens
             keys = [token if token in self.vectors.vectors else token.lower() for token in tokens]
@@ -109,6 +121,8 @@ class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, BpttBatches])
     def objective(
         self, network: keras.Model, config: LanguageModelConfig, batches: BpttBatches
     ) -> Objective:
+        from training.tasks.lstm_lm.objective import NextToken
+
         return NextToken(network, config, batches)
 
     def metric(self, config: LanguageModelConfig) -> str:

@@ -1,27 +1,23 @@
 """Training and scoring the segmenter."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
-
-import keras
+from typing import TYPE_CHECKING, Any
 
 from training.data.embeddings import PretrainedVectors
-from training.data.pipelines import BucketedBatches
 from training.data.readers.segmented import (
     Sentence,
     read_segmented,
     sentences_from_items,
 )
-from training.engine.objective import Objective
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask
 from training.tasks.segmenter import scoring
-from training.tasks.segmenter.objective import Tagging, tagged_batches
 from training.tasks.segmenter.training_words import add_training_words
-from training.tasks.segmenter.vocabulary import learn_assets
 from zoo.family import ModelSpec
 from zoo.model import Predictor
 from zoo.models.segmenter import FAMILY
@@ -29,10 +25,16 @@ from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.vocabulary import FIRST_BIGRAM, FIRST_CHAR, Vocabulary
 from zoo.notes import format_counts
 
+if TYPE_CHECKING:
+    import keras
+
+    from training.data.pipelines import BucketedBatches
+    from training.engine.objective import Objective
+
 Spec = ModelSpec[SegmenterConfig]
 
 
-class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, BucketedBatches]):
+class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
     """An example is a sentence, as a tuple of its words."""
 
     unit = "sentence"
@@ -61,6 +63,8 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, BucketedBatches]):
         return map("".join, sentences)
 
     def create_spec(self, sentences: Sequence[Sentence], config: SegmenterConfig) -> Spec:
+        from training.tasks.segmenter.vocabulary import learn_assets
+
         assets, self.vectors = learn_assets(sentences, config)
         for name, vectors in self.vectors.items():
             config = vectors.with_size(config, f"{name}_dim")
@@ -73,11 +77,15 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, BucketedBatches]):
         return replace(source, config=config, assets=assets)
 
     def legacy_spec(self, spec: Spec, sentences: Sequence[Sentence], source: Spec | None) -> Spec:
+        from training.tasks.segmenter.vocabulary import learn_assets
+
         learnt = source.assets if source else learn_assets(sentences, spec.config)[0]
         assets = add_training_words(learnt, chain.from_iterable(sentences), redact=False)
         return replace(spec, assets=assets)
 
     def batches(self, sentences: Sequence[Sentence], spec: Spec, training: bool) -> BucketedBatches:
+        from training.tasks.segmenter.objective import tagged_batches
+
         return tagged_batches(sentences, spec, training)
 
     def initialize(
@@ -95,6 +103,8 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, BucketedBatches]):
     def objective(
         self, network: keras.Model, config: SegmenterConfig, batches: BucketedBatches
     ) -> Objective:
+        from training.tasks.segmenter.objective import Tagging
+
         return Tagging(network, config)
 
     def metric(self, config: SegmenterConfig) -> str:

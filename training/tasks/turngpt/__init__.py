@@ -1,36 +1,38 @@
 """Training, scoring and explaining TurnGPT."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from training.data.readers.dialogs import dialogs_from_items, read_dialogs
-from training.engine.objective import Objective
 from training.evaluation.report import Explanation, Report
 from training.tasks.base import TrainingTask, pick_samples
-from training.tasks.turngpt import explain, scoring
-from training.tasks.turngpt.objective import TurnLosses, Windows, window_batches
+from training.tasks.turngpt import scoring
 from zoo.errors import ZooError
 from zoo.family import ModelSpec
 from zoo.model import Model, Predictor
 from zoo.models.turngpt import FAMILY
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import TurnLayers
 from zoo.notes import format_counts
 from zoo.storage.manifest import MetricValue
 from zoo.storage.pretrained.gpt2 import check_length, spec_from_base
-from zoo.tokenizers.bpe import BytePairTokenizer
+
+if TYPE_CHECKING:
+    import keras
+
+    from training.engine.objective import Objective
+    from training.tasks.turngpt.objective import Windows
 
 Spec = ModelSpec[TurnConfig]
 
 
-class TurnTask(TrainingTask[Dialog, TurnConfig, Windows]):
+class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
     """An example is a dialog, as a tuple of its turns."""
 
     unit = "dialog"
@@ -71,12 +73,19 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, Windows]):
         return spec_from_base(FAMILY, config, "window")
 
     def batches(self, dialogs: Sequence[Dialog], spec: Spec, training: bool) -> Windows:
+        from training.tasks.turngpt.objective import window_batches
+
         return window_batches(dialogs, spec, training)
 
     def initialize(
         self, network: keras.Model, spec: Spec, dialogs: Sequence[Dialog], batches: Windows
     ) -> None:
         """Start <ts> at the mean of the punctuation marks, and both heads at their base rates."""
+        import tensorflow as tf
+
+        from zoo.models.turngpt.network import TurnLayers
+        from zoo.tokenizers.bpe import BytePairTokenizer
+
         layers = TurnLayers(network)
         marks = tf.gather(BytePairTokenizer(spec.assets).byte_ids, list(b"?!.,"))
         embedding = layers.embedding
@@ -87,6 +96,8 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, Windows]):
         layers.heads.bias.assign(np.log(rates / (1 - rates)))
 
     def objective(self, network: keras.Model, config: TurnConfig, batches: Windows) -> Objective:
+        from training.tasks.turngpt.objective import TurnLosses
+
         return TurnLosses(network, config, batches)
 
     def metric(self, config: TurnConfig) -> str:
@@ -115,9 +126,13 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, Windows]):
         return rows
 
     def explain_input(self, model: Model, dialog: Dialog) -> Explanation:
+        from training.tasks.turngpt import explain
+
         return explain.explain_dialog(model, dialog)
 
     def explain_data(self, model: Model, dialogs: Sequence[Dialog]) -> Explanation:
+        from training.tasks.turngpt import explain
+
         return explain.explain_data(model, dialogs)
 
 

@@ -1,24 +1,26 @@
 """Measuring and calibrating turn-shift probabilities, word by word."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-import keras
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.special import expit
 from sklearn.metrics import recall_score, roc_auc_score
 
 from training.evaluation import metrics
 from training.evaluation.report import Report
-from training.tasks.turngpt.objective import tokens_of
 from zoo.errors import ZooError
 from zoo.family import Result
 from zoo.model import Predictor
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.models.turngpt.network import TurnLayers
 from zoo.settings import Settings, TableOptions, default
 from zoo.storage.manifest import MetricValue
-from zoo.tokenizers.bpe import BytePairTokenizer
+
+if TYPE_CHECKING:
+    import keras
 
 
 class EvaluationOptions(TableOptions):
@@ -66,6 +68,10 @@ def calibrate(
     network: keras.Model, model: Predictor, dialogs: Sequence[Dialog]
 ) -> dict[str, MetricValue]:
     """Fit both heads' calibration and the threshold to `dialogs`, and give the figures there."""
+    from training.tasks.turngpt.objective import tokens_of
+    from zoo.models.turngpt.network import TurnLayers
+    from zoo.tokenizers.bpe import BytePairTokenizer
+
     layer = TurnLayers(network).calibration
     layer.values.assign(layer.NEUTRAL)
     results = model.predict(dialogs)

@@ -1,14 +1,14 @@
 """Training the information-bottleneck classifier."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 
-from training.data.pipelines import BucketedBatches
 from training.data.readers.labelled import (
     Labelled,
     label_key,
@@ -17,17 +17,10 @@ from training.data.readers.labelled import (
     read_class_folders,
     read_labelled,
 )
-from training.engine.objective import Objective
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
 from training.tasks.vib import scoring
 from training.tasks.vib.labels import is_regression, learn_labels, stratified_split, targets
-from training.tasks.vib.objective import (
-    ClassifierLosses,
-    labelled_batches,
-    precompute_features,
-    standardize,
-)
 from zoo.errors import ZooError
 from zoo.family import Assets, ModelSpec
 from zoo.model import Predictor
@@ -38,6 +31,12 @@ from zoo.models.vib.labels import Labels, read_labels
 from zoo.notes import format_counts, suppress_notes
 from zoo.storage.manifest import Base
 from zoo.storage.weights import Weights
+
+if TYPE_CHECKING:
+    import keras
+
+    from training.data.pipelines import BucketedBatches
+    from training.engine.objective import Objective
 
 Spec = ModelSpec[VibConfig]
 
@@ -66,7 +65,7 @@ def _spec(
     return ModelSpec(FAMILY, config.model_copy(update=decided), {**assets, **labels.asset()}, base)
 
 
-class ClassifierTask(TrainingTask[Labelled, VibConfig, BucketedBatches]):
+class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     """An example is a text, or a pair of texts, with its label."""
 
     evaluation_options = scoring.EvaluationOptions
@@ -144,11 +143,15 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, BucketedBatches]):
         return {k: w @ moved if k.startswith("output/") else w for k, w in weights.items()}
 
     def batches(self, examples: Sequence[Labelled], spec: Spec, training: bool) -> BucketedBatches:
+        from training.tasks.vib.objective import labelled_batches
+
         return labelled_batches(examples, spec, training)
 
     def precompute(
         self, network: keras.Model, config: VibConfig, batches: BucketedBatches
     ) -> BucketedBatches:
+        from training.tasks.vib.objective import precompute_features
+
         return precompute_features(network, config, batches)
 
     def initialize(
@@ -158,11 +161,15 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, BucketedBatches]):
         examples: Sequence[Labelled],
         batches: BucketedBatches,
     ) -> None:
+        from training.tasks.vib.objective import standardize
+
         standardize(network, spec.config, batches)
 
     def objective(
         self, network: keras.Model, config: VibConfig, batches: BucketedBatches
     ) -> Objective:
+        from training.tasks.vib.objective import ClassifierLosses
+
         return ClassifierLosses(network, config, batches)
 
     def metric(self, config: VibConfig) -> str:

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from training.callbacks.plots import fonts_for, png
 from training.data.readers.labelled import Labelled
 from training.evaluation.metrics import calibration_error
 from training.evaluation.report import Report
@@ -73,6 +71,10 @@ def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str
 
 
 def draw_confusion(wanted: np.ndarray, given: np.ndarray, classes: Sequence[str]) -> bytes:
+    from matplotlib.figure import Figure
+
+    from training.callbacks.plots import fonts_for, png
+
     met = pd.Series(np.r_[wanted, given]).value_counts().index
     shown = sorted(met[:DRAWN_CLASSES])
     counts = confusion_matrix(wanted, given, labels=shown)

@@ -1,20 +1,18 @@
 """Training and scoring the encoder-decoder."""
 
+from __future__ import annotations
+
 import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.data.readers.pairs import Pair, pair_from_item, read_pairs
 from training.data.sources import convert_items
-from training.engine.objective import Batch, Loss, Objective, masked_mean
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
 from zoo.family import ModelSpec
@@ -23,9 +21,15 @@ from zoo.models.seq2seq import FAMILY
 from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
 from zoo.notes import format_counts
-from zoo.runtime.tensorflow_engine import TensorFlowBackend
 from zoo.settings import Settings, TableOptions, default
 from zoo.storage.assets import pack
+
+if TYPE_CHECKING:
+    import keras
+    import tensorflow as tf
+
+    from training.data.pipelines import BucketedBatches
+    from training.engine.objective import Objective
 
 CHUNK = 64  # pairs encoded or scored at a time
 PRIVATE_USE = 0xF0000  # characters that no vocabulary has
@@ -50,22 +54,6 @@ def with_unknown_letters(pairs: Sequence[Pair], config: Seq2SeqConfig) -> list[P
     return copies
 
 
-def _to_inputs_targets_weights(batch: Columns) -> Element:
-    inputs = {name: batch[name] for name in ("source", "source_mask", "previous")}
-    return inputs, batch["target"], as_weights(batch["target_mask"])
-
-
-class TeacherForcing(Objective):
-    """The cross-entropy of each target character, given the source and the true earlier ones."""
-
-    terms = ("characters",)
-
-    def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        logits = self.network(batch.inputs, training=training)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
-        return {"characters": masked_mean(losses, batch.weights > 0)}
-
-
 class EvaluationOptions(TableOptions):
     """The options of `zoo evaluate` for the encoder-decoder."""
 
@@ -73,7 +61,7 @@ class EvaluationOptions(TableOptions):
     target_column: str | None = default("target_column", None, Seq2SeqConfig)
 
 
-class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
+class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
     """Trains the encoder-decoder. An example is a source with its target."""
 
     unit = "pair"
@@ -107,6 +95,12 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
     def batches(
         self, pairs: Sequence[Pair], spec: ModelSpec[Seq2SeqConfig], training: bool
     ) -> BucketedBatches:
+        import tensorflow as tf
+
+        from training.data.pipelines import BucketedBatches, Sequences
+        from training.tasks.seq2seq.objective import to_inputs_targets_weights
+        from zoo.runtime.tensorflow_engine import TensorFlowBackend
+
         config = spec.config
         if training and config.copying:
             pairs = [*pairs, *with_unknown_letters(pairs, config)]
@@ -136,12 +130,14 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, BucketedBatches]):
         # Each width is a quarter more than the last, so at most a fifth of a batch is padding.
         widths = [round(8 * 1.25**i) for i in range(math.ceil(math.log(MAX_TARGET / 8, 1.25)) + 1)]
         return BucketedBatches(
-            sequences, _to_inputs_targets_weights, widths, config.batch_size, config.seed
+            sequences, to_inputs_targets_weights, widths, config.batch_size, config.seed
         )
 
     def objective(
         self, network: keras.Model, config: Seq2SeqConfig, batches: BucketedBatches
     ) -> Objective:
+        from training.tasks.seq2seq.objective import TeacherForcing
+
         return TeacherForcing(network, config)
 
     def metric(self, config: Seq2SeqConfig) -> str:

@@ -1,26 +1,22 @@
 """Fine-tuning and scoring GPT-2."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.data.readers.documents import document_from_item, read_documents, split_documents
 from training.data.sources import convert_items
-from training.engine import softmax
-from training.engine.objective import Batch, Loss, Objective, masked_mean
 from training.evaluation.metrics import perplexity
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
 from zoo.errors import ZooError
 from zoo.family import ModelSpec
 from zoo.io.chunks import chunked
-from zoo.layers.gpt2 import Backbone
 from zoo.model import Predictor
 from zoo.models.gpt2 import FAMILY
 from zoo.models.gpt2.config import GPT2Config
@@ -28,7 +24,13 @@ from zoo.models.gpt2.tasks import WindowOptions
 from zoo.notes import format_counts
 from zoo.settings import TableOptions, default
 from zoo.storage.pretrained.gpt2 import check_length, read_architecture, spec_from_base
-from zoo.tokenizers.bpe import BytePairTokenizer
+
+if TYPE_CHECKING:
+    import keras
+    import tensorflow as tf
+
+    from training.data.pipelines import BucketedBatches
+    from training.engine.objective import Objective
 
 CHUNK_CHARACTERS = 200_000
 
@@ -47,44 +49,6 @@ def block_cuts(opens_document: np.ndarray, size: int) -> np.ndarray:
     return np.array([*cuts, len(opens_document)])
 
 
-def _to_inputs_targets_weights(batch: Columns) -> Element:
-    ids, mask = batch["ids"], batch["mask"][:, 1:]
-    return tf.where(mask, ids[:, :-1], 0), ids[:, 1:], as_weights(mask)
-
-
-class NextToken(Objective):
-    """The next-token cross-entropy, with a sampled softmax in training if the settings ask."""
-
-    terms = ("tokens",)
-
-    def __init__(self, network: keras.Model, settings: GPT2Config, blocks: BucketedBatches) -> None:
-        super().__init__(network, settings, accumulation_steps=settings.accumulation_steps)
-        self.seeds = keras.random.SeedGenerator()
-        size = network.output.shape[-1]
-        counts = softmax.count_tokens(blocks.column("ids")[1:], size)
-        self.chances = softmax.inclusion_probabilities(counts, settings.softmax_samples)
-
-    def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        backbone = Backbone(self.network.layers)
-        embedding = backbone.embedding
-        hidden = backbone.forward(embedding(batch.inputs), training=training).states[-1]
-        hidden = tf.reshape(backbone.norm(hidden), [-1, backbone.size])
-        targets = tf.reshape(batch.targets, [-1])
-        if training and self.chances.min() < 1:
-            losses = softmax.sampled_losses(
-                hidden,
-                targets,
-                embedding.table,
-                tf.zeros(len(self.chances)),
-                self.chances,
-                keras.random.uniform((), seed=self.seeds),
-                with_batch=True,
-            )
-        else:
-            losses = softmax.exact_losses(embedding.logits(hidden), targets)
-        return {"tokens": masked_mean(losses, tf.reshape(batch.weights > 0, [-1]))}
-
-
 class EvaluationOptions(WindowOptions, TableOptions):
     """The options of `zoo evaluate` for GPT-2."""
 
@@ -94,7 +58,7 @@ class EvaluationOptions(WindowOptions, TableOptions):
     text_column: str | None = default("text_column", None, GPT2Config)
 
 
-class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
+class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
     """Fine-tunes GPT-2. An example is a document's text."""
 
     unit = "document"
@@ -138,6 +102,12 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
         self, texts: Sequence[str], spec: ModelSpec[GPT2Config], training: bool
     ) -> BucketedBatches:
         """Join the documents, each between a start and an end token, and batch them in blocks."""
+        import tensorflow as tf
+
+        from training.data.pipelines import BucketedBatches, Sequences
+        from training.tasks.gpt2.objective import to_inputs_targets_weights
+        from zoo.tokenizers.bpe import BytePairTokenizer
+
         config = spec.config
         tokenizer = BytePairTokenizer(spec.assets)
         # If the start and end tokens are the same, only one goes between two documents.
@@ -154,12 +124,14 @@ class GPT2Task(TrainingTask[str, GPT2Config, BucketedBatches]):
         blocks = Sequences({"ids": ids}, cuts[:-1], cuts[1:] + 1)  # with the last token's target
         rows = config.batch_size * (config.accumulation_steps if training else 1)
         return BucketedBatches(
-            {"mask": blocks}, _to_inputs_targets_weights, [config.block_size + 1], rows, config.seed
+            {"mask": blocks}, to_inputs_targets_weights, [config.block_size + 1], rows, config.seed
         )
 
     def objective(
         self, network: keras.Model, config: GPT2Config, blocks: BucketedBatches
     ) -> Objective:
+        from training.tasks.gpt2.objective import NextToken
+
         return NextToken(network, config, blocks)
 
     def metric(self, config: GPT2Config) -> str:
