@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import regex
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import zoo
@@ -65,7 +65,8 @@ def test_words_spans_and_tags_spell_the_users_text(segmenter, texts):
         assert [list(m.span()) for m in re.finditer("BI*E|S", tags)] == result["spans"]
 
 
-@given(st.text(st.sampled_from(re.sub("[a1.,@/]", "", AWKWARD)), max_size=40))
+@given(text=st.text(st.sampled_from(re.sub("[a1.,@/]", "", AWKWARD)), max_size=40))
+@example(text="咖\u094dक क\u094dक\u094dक")
 def test_a_network_that_cuts_everywhere_gives_grapheme_clusters(cutter, text):
     assert words(cutter, text) == [c for part in text.split() for c in regex.findall(r"\X", part)]
 
