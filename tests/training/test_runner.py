@@ -36,6 +36,8 @@ SETTINGS = {
     "l2": 1e-5,
     "fold_traditional": False,
 }
+# A finished run is still evaluated, on ONNX Runtime.
+without_saved_model = mock.patch.object(runner, "matching_exports", lambda folder: [])
 
 
 def fit(out, train=DATA, **changes):
@@ -91,6 +93,7 @@ def progress(path):
     return saved["step"], len(saved["history"])
 
 
+@without_saved_model
 def test_a_run_that_meets_every_mishap_equals_an_unbroken_one(run, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         fit(tmp_path, callbacks=[CtrlC(step=0)])
@@ -259,6 +262,7 @@ def test_a_diverging_run_stops_with_a_message(tmp_path):
         fit(tmp_path, epochs=1, resume=True)
 
 
+@without_saved_model
 def test_training_from_a_model_starts_at_its_weights_and_keeps_its_credits(segmenter, tmp_path):
     source = segmenter.folder.path
     with pytest.raises(zoo.ZooError, match="units=16"):

@@ -12,7 +12,7 @@ import training
 import zoo
 from tests import tiny
 from tests.bare import bare_runs
-from tests.training.test_runner import DATA, SETTINGS, snapshot
+from tests.training.test_runner import DATA, SETTINGS, snapshot, without_saved_model
 from tests.zoo.cli.test_cli import invoke
 from training.tuning.spaces import Range, plan, read_space, resume_plan
 from zoo.family import FAMILIES, get_family
@@ -120,6 +120,7 @@ def test_a_mistake_in_any_trial_shows_before_the_first(arguments, message, tmp_p
     assert not (tmp_path / "out").exists()
 
 
+@without_saved_model
 def test_a_search_resumes_outlives_a_diverging_trial_and_keeps_the_best(tmp_path):
     settings = {k: v for k, v in SETTINGS.items() if k != "learning_rate"}
     settings |= {"optimizer": "sgd", "clip_norm": None, "epochs": 2, "recurrent_dropout": 0}

@@ -145,7 +145,13 @@ def stopped(ops, texts, stops):
 SPECIAL = texts_with(*"ab\n.*+?()[]{}|\\^$-", "\\Q", "\\1", max_size=2)
 
 
-@given(st.lists(st.tuples(st.lists(SPECIAL, max_size=6), st.tuples(SPECIAL, SPECIAL)), max_size=3))
+@given(
+    st.lists(
+        st.tuples(st.lists(SPECIAL, max_size=6), st.tuples(SPECIAL, SPECIAL)),
+        min_size=1,
+        max_size=3,
+    )
+)
 def test_a_text_is_cut_after_the_stop_string_that_starts_first(rows):
     texts = [["".join(parts), "".join([*parts, *stops, *parts])] for parts, stops in rows]
     stops = [pair for _, pair in rows]

@@ -30,7 +30,7 @@ _REWRITES = [
 
 def normalise(ops: Ops, text: Array) -> Array:
     """Lower-case the text and remove accents and punctuation, except apostrophes inside words."""
-    text = ops.regex_replace(text, r"\x00", " ")  # where tf.strings.lower would stop
+    text = ops.regex_replace(text, r"\x00", " ")  # it counts as a space beside an apostrophe too
     text = ops.lower(ops.normalize(ops.regex_replace(text, f"[{APOSTROPHES}]", "'"), "NFKD"))
     for pattern, rewrite in _REWRITES:
         text = ops.regex_replace(text, pattern, rewrite)
