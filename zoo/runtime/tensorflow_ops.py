@@ -167,8 +167,9 @@ def text_length(texts: tf.Tensor) -> tf.Tensor:
 
 
 def lower(texts: tf.Tensor) -> tf.Tensor:
-    parts = tf.strings.split(texts, "\0")  # where tf.strings.lower would stop
-    return tf.strings.reduce_join(tf.strings.lower(parts, "utf-8"), -1, separator="\0")
+    parts = tf.strings.split(texts, "\0")  # tf.strings.lower stops at a NUL
+    joined = tf.strings.reduce_join(tf.strings.lower(parts, "utf-8") + "\0", -1)
+    return regex_replace(joined, r"\x00$", "")
 
 
 def normalize(texts: tf.Tensor, form: str) -> tf.Tensor:
