@@ -39,7 +39,7 @@ def training_step(model: keras.Model, hidden_states: Callable[[Any], Any], table
     """Return a function that takes one optimiser step on a fixed batch, and gives its loss."""
     size, shape = Architecture().vocabulary, (CONFIG.batch_size, CONFIG.block_size + 1)
     ids = np.random.default_rng(0).integers(size, size=shape, dtype=np.int32)
-    chances = softmax.inclusion_probabilities(
+    inclusion_probs = softmax.inclusion_probabilities(
         softmax.count_tokens(ids.ravel(), size), CONFIG.softmax_samples
     )
     optimizer, weights = keras.optimizers.Adam(1e-4), model.trainable_weights
@@ -50,7 +50,13 @@ def training_step(model: keras.Model, hidden_states: Callable[[Any], Any], table
         with tf.GradientTape() as tape:
             hidden = tf.reshape(tf.cast(hidden_states(previous), tf.float32), [-1, table.shape[1]])
             losses = softmax.sampled_losses(
-                hidden, targets, tf.identity(table), tf.zeros(size), chances, 0.5, with_batch=True
+                hidden,
+                targets,
+                tf.identity(table),
+                tf.zeros(size),
+                inclusion_probs,
+                0.5,
+                with_batch=True,
             )
             loss = tf.reduce_mean(losses)
         optimizer.apply(tape.gradient(loss, weights), weights)

@@ -15,7 +15,7 @@ import tensorflow as tf
 from scipy.special import expit
 
 from training.recipes.turngpt_en import TESTS, read
-from training.tasks.turngpt.scoring import figures, last_words
+from training.tasks.turngpt.scoring import shift_metrics, turn_end_labels
 from zoo.layers.lstm import LSTM
 from zoo.models.turngpt.words import normalise
 from zoo.runtime import tensorflow_ops
@@ -45,7 +45,7 @@ def words_of(data: Path, corpus: str, split: str) -> Words:
     )
     turns = [line.split() for text in texts.numpy() for line in text.decode().split("\n")]
     words = np.array([word for turn in turns for word in turn], object)
-    return Words(words, last_words([len(turn) for turn in turns]))
+    return Words(words, turn_end_labels([len(turn) for turn in turns]))
 
 
 def bigrams(train: Words) -> Predict:
@@ -111,11 +111,11 @@ def main(data: Path) -> None:
         for label, predict in (("word bigrams", bigrams(train)), ("LSTM", shared)):
             guesses = predict(valid)
             on_valid = {
-                threshold: figures(guesses, valid.ends, threshold)["balanced_accuracy"] or 0
+                threshold: shift_metrics(guesses, valid.ends, threshold)["balanced_accuracy"] or 0
                 for threshold in np.arange(0.02, 0.2, 0.01)
             }
             best = max(on_valid, key=on_valid.__getitem__)
-            on_test = figures(predict(test), test.ends, best)["balanced_accuracy"]
+            on_test = shift_metrics(predict(test), test.ends, best)["balanced_accuracy"]
             print(f"{name:<12} {label:<13} validation {on_valid[best]:.3f}  test {on_test:.3f}")
 
 

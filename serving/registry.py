@@ -47,6 +47,7 @@ class ServedModel:
     """
 
     def __init__(self, source: ModelOrName, queue_size: int, runtime: Runtime | None) -> None:
+        """Take a loaded model as it is. For a name or folder, read only its description."""
         self.batcher, self.runtime = DynamicBatcher(queue_size), runtime
         self.error = ""  # why it could not load
         self.other_versions: dict[int, str] = {}  # each one's error, or "" if it had none

@@ -215,7 +215,7 @@ def _record_or_check_identity(
 
 
 def finish(data: TrainingData, path: Path) -> zoo.Model:
-    """Export the model in `path`, and put the export's validation figures in its card."""
+    """Export the model in `path`, and put the export's validation metrics in its card."""
     task, model = data.task, zoo.load(path)
     matching_exports(model.folder)  # a finished run is ready for TensorFlow Serving
     report = task.evaluate(model, data.validation, task.evaluation_options())

@@ -38,6 +38,7 @@ class LearningRateSchedule(RunCallback):
     rate: float | None = None
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Set the optimiser's learning rate if the schedule's rate has changed."""
         run = self.run
         rate = learning_rate(
             run.config, step=run.step, steps_per_epoch=run.steps_per_epoch, plateaus=run.plateaus
@@ -46,17 +47,19 @@ class LearningRateSchedule(RunCallback):
             self.model.optimizer.learning_rate = self.rate = rate
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Raise `Diverged` if the training loss is not finite."""
         if not math.isfinite(logs["loss"]):
             raise Diverged(f"The loss became {logs['loss']}", self.run.step)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Raise `Diverged` if the validation loss is not finite, and log the learning rate."""
         if not math.isfinite(logs["val_loss"]):
             raise Diverged(f"The validation loss became {logs['val_loss']}", self.run.step)
         logs["learning_rate"] = float(self.model.optimizer.learning_rate.numpy())
 
 
 class Validation(RunCallback):
-    """Adds the task's own validation figures to each epoch's logs."""
+    """Adds the task's own validation metrics to each epoch's logs."""
 
     def __init__(
         self, run: Run, task: TrainingTask, model: Predictor, examples: Sequence[Any]
@@ -65,6 +68,7 @@ class Validation(RunCallback):
         self.task, self.predictor, self.examples = task, model, examples
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Add the run's metric to `logs`, from the loss or else by validating on the chief."""
         if self.run.metric in logs:  # the objective has already computed it
             return
         if (value := self.task.metric_from_loss(logs["val_loss"])) is not None:
@@ -93,6 +97,7 @@ class Checkpoints(RunCallback):
         self.saved_at = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Save the model if it is the best, and the state to resume from if the epoch is whole."""
         run = self.run
         row: Row = {"epoch": epoch + 1, **{name: float(value) for name, value in logs.items()}}
         if run.beats_best(row):
@@ -153,6 +158,7 @@ class GracefulStop(RunCallback):
             raise KeyboardInterrupt
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Save a mid-epoch checkpoint if one is due or the run stops, and raise on interruption."""
         if self._sync_stop_flags() and self.run.mid_epoch:
             self.checkpoints.save()
             if self.interrupted:  # stop now, because validation would take time
@@ -161,6 +167,7 @@ class GracefulStop(RunCallback):
                 self._raise_interrupt()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Agree with the other workers whether to stop, and raise if one was interrupted."""
         self._sync_stop_flags()
         if self.interrupted:
             self._raise_interrupt()

@@ -63,6 +63,7 @@ class TensorBoard(RunCallback):
         self.log_settings, self.samples = log_settings, samples
 
     def on_train_begin(self, logs: Any = None) -> None:
+        """Open the summary writers and, for a new run, write its settings."""
         self.train, self.validation = (
             tf.summary.create_file_writer(str(self.log_settings.path / name))
             for name in ("train", "validation")
@@ -76,18 +77,20 @@ class TensorBoard(RunCallback):
             rows = ([name, escape(str(value))] for name, value in settings.items())
             with self.train.as_default(0):
                 tf.summary.text("settings", table(["setting", "value"], rows))
-            # HParams finds a run's figures in the folders below the one with its settings.
+            # HParams finds a run's metrics in the folders below the one with its settings.
             scalars = {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
             with summaries_in(self.log_settings.path):
                 hparams.hparams(self.log_settings.shown or scalars, trial_id=self.run.path.name)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Write the learning rate and the running loss every `LOG_EVERY_STEPS` steps."""
         if self.run.step % LOG_EVERY_STEPS == 0:
             with self.train.as_default(self.run.step):
                 tf.summary.scalar("learning_rate", self.model.optimizer.learning_rate.numpy())
                 tf.summary.scalar("running_loss", logs["loss"])
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Write a complete epoch's logs, the best metric so far and sample predictions."""
         if self.run.mid_epoch:
             return
         for name, value in logs.items():
@@ -102,6 +105,7 @@ class TensorBoard(RunCallback):
         self.validation.flush()
 
     def on_train_end(self, logs: Any = None) -> None:
+        """Close the summary writers."""
         self.train.close()
         self.validation.close()
 
@@ -110,6 +114,7 @@ class CSVLog(RunCallback):
     """Rewrites log.csv and curves.png after each complete epoch."""
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Rewrite both files, unless the run has paused in the middle of the epoch."""
         if not self.run.mid_epoch:
             write_history(self.run)
 
@@ -153,6 +158,7 @@ class ProgressBar(RunCallback):
         return timedelta(seconds=round(max(seconds, 0)))
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Update the bar with the epoch, the loss and the time left."""
         text = (
             f"Epoch {len(self.run.history) + 1}/{self.run.config.epochs}  "
             f"loss {float(logs['loss']):.4f}  {self._time_left()} left"
@@ -160,7 +166,8 @@ class ProgressBar(RunCallback):
         self.bar.update(self.task, completed=self.run.step, description=text)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Log a complete epoch's losses and metric, and the time left."""
         if not self.run.mid_epoch:
-            figures = "  ".join(f"{k} {logs[k]:.4f}" for k in ("loss", "val_loss", self.run.metric))
+            summary = "  ".join(f"{k} {logs[k]:.4f}" for k in ("loss", "val_loss", self.run.metric))
             left = "" if self.run.finished else f"  {self._time_left()} left"
-            log.info("Epoch %d/%d  %s%s", epoch + 1, self.run.config.epochs, figures, left)
+            log.info("Epoch %d/%d  %s%s", epoch + 1, self.run.config.epochs, summary, left)

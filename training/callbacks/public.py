@@ -29,7 +29,7 @@ class _ExamplesCallback(keras.callbacks.Callback):
 
 
 class TaskMetrics(_ExamplesCallback):
-    """Adds the figures of `zoo evaluate` on `data` to each epoch's logs, such as `val_f1`.
+    """Adds the metrics of `zoo evaluate` on `data` to each epoch's logs, such as `val_f1`.
 
     List it before the callbacks that read them. For TurnGPT it also fits the calibration and the
     threshold to `data`.
@@ -45,6 +45,7 @@ class TaskMetrics(_ExamplesCallback):
     """
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Validate on `data`, and add the metrics to `logs` with the prefix "val_"."""
         logs.update(
             validation_logs(self.task.validate(self.network, self.predictor, self.examples))
         )
@@ -70,6 +71,7 @@ class SamplePredictions(_ExamplesCallback):
         self.log_dir = Path(log_dir).expanduser()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Write the predictions as a text summary, with the epoch as its step."""
         with summaries_in(self.log_dir / "validation"):
             write_samples(self.task.samples(self.predictor, self.examples), epoch)
 
@@ -90,6 +92,7 @@ class Curves(keras.callbacks.Callback):
         self.rows: dict[int, dict[str, float]] = {}
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Record this epoch's logs, and redraw the PNG file."""
         self.rows[epoch] = {"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self.path, draw_curves(pd.DataFrame(self.rows.values())))

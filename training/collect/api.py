@@ -32,6 +32,7 @@ class Wiki:
     """
 
     def __init__(self, address: str, *, delay: float, contact: str | None) -> None:
+        """Request the site's API address, namespaces and extensions, or raise a `ZooError`."""
         self.delay, self.contact = delay, contact
         self.ready_at = 0.0
         self.session = requests.Session()

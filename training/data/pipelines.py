@@ -133,6 +133,7 @@ class BucketedBatches(Batches):
         )
 
     def plan(self, pass_number: int | None) -> list[np.ndarray]:
+        """Return each batch's example indices. All the examples in a batch share a bucket."""
         random = np.random.default_rng([self.seed, pass_number or 0])
         order = np.arange if pass_number is None else random.permutation
         plan = []
@@ -142,6 +143,7 @@ class BucketedBatches(Batches):
         return [plan[index] for index in order(len(plan))]
 
     def gather(self, indices: tf.Tensor) -> Element:
+        """Pad the examples at `indices` to the smallest width that fits, and `arrange` them."""
         batch = {name: tf.gather(column, indices) for name, column in self.values.items()}
         widths = tf.constant(self.widths, tf.int64)
         for mask_name, sequences in self.sequences.items():
@@ -176,11 +178,13 @@ class BpttBatches(Batches):
         return np.asarray(self._ids)
 
     def plan(self, pass_number: int | None) -> list[np.ndarray]:
+        """Return each batch's [offset of the pass, first position within the streams]."""
         random = np.random.default_rng([self.seed, pass_number or 0])
         offset = 0 if pass_number is None else random.integers(len(self._ids))
         return [np.array([offset, step * self.length]) for step in range(self.steps)]
 
     def gather(self, indices: tf.Tensor) -> Element:
+        """Return the previous tokens, the targets and the weights, each [batch_size, steps]."""
         offset, start, total = indices[0], indices[1], len(self._ids)
         stream_positions = tf.range(start, tf.minimum(start + self.length, self._stream_length))
         positions = (

@@ -90,6 +90,7 @@ class Objective(keras.Model):
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
+        """The running means of the losses, followed by the family's own `scores`."""
         return [*self.means.values(), *self.scores]
 
     def set_up(self) -> None:

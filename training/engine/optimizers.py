@@ -23,6 +23,7 @@ class FusedAdamW(keras.optimizers.Optimizer):
         self.beta_1, self.matrix_decay = beta_1, matrix_decay
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
+        """Create a momentum and a velocity for each variable."""
         super().build(variables)
         self.moments = {
             id(variable.value): [
@@ -33,6 +34,7 @@ class FusedAdamW(keras.optimizers.Optimizer):
         }
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
+        """Apply weight decay if `variable` is a matrix, and then one Adam update."""
         momentum, velocity = self.moments[id(variable)]
         step, rate = tf.cast(self.iterations + 1, tf.float32), tf.cast(learning_rate, tf.float32)
         if self.matrix_decay and variable.shape.rank >= 2:

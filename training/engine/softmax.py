@@ -34,13 +34,15 @@ def inclusion_probabilities(counts: np.ndarray, samples: int) -> np.ndarray:
     return by_rank[np.argsort(np.argsort(-counts, kind="stable"))]
 
 
-def sample_tokens(chances: np.ndarray, offset: tf.Tensor) -> tf.Tensor:
-    """Draw distinct token ids by systematic sampling, as many as `chances` add up to.
+def sample_tokens(inclusion_probs: np.ndarray, offset: tf.Tensor) -> tf.Tensor:
+    """Draw distinct token ids by systematic sampling, as many as `inclusion_probs` add up to.
 
     `offset` is a random scalar in [0, 1).
     """
-    points = tf.range(round(chances.sum()), dtype=tf.float64) + tf.cast(offset, tf.float64)
-    return tf.minimum(tf.searchsorted(np.cumsum(chances), points, side="right"), len(chances) - 1)
+    points = tf.range(round(inclusion_probs.sum()), dtype=tf.float64) + tf.cast(offset, tf.float64)
+    return tf.minimum(
+        tf.searchsorted(np.cumsum(inclusion_probs), points, side="right"), len(inclusion_probs) - 1
+    )
 
 
 def sampled_losses(
@@ -48,7 +50,7 @@ def sampled_losses(
     targets: tf.Tensor,
     table: tf.Tensor,
     bias: tf.Tensor,
-    chances: np.ndarray,
+    inclusion_probs: np.ndarray,
     offset: tf.Tensor,
     *,
     with_batch: bool = False,
@@ -56,16 +58,18 @@ def sampled_losses(
     """Return [n] cross-entropies, using an unbiased estimate of the softmax's denominator.
 
     `hidden` is [n, size], `targets` [n], `table` [vocabulary, size] and `bias` [vocabulary].
-    `chances` and `offset` are as for `sample_tokens`.
+    `inclusion_probs` and `offset` are as for `sample_tokens`.
 
-    A sampled token is weighted by 1 / its chance. The target always counts, and exactly once.
-    `with_batch` does the same for all the batch's targets, because a model that copies from its
-    context scores them highly, however rare they are.
+    A sampled token is weighted by 1 / its inclusion probability. The target always counts, and
+    exactly once. `with_batch` does the same for all the batch's targets, because a model that
+    copies from its context scores them highly, however rare they are.
     """
-    sample = sample_tokens(chances, offset)
-    correction = tf.gather(np.log(np.maximum(chances, 1e-30)).astype(np.float32), sample)
+    sample = sample_tokens(inclusion_probs, offset)
+    correction = tf.gather(np.log(np.maximum(inclusion_probs, 1e-30)).astype(np.float32), sample)
     if with_batch:
-        uses = tf.math.unsorted_segment_sum(tf.ones_like(hidden[:, 0]), targets, len(chances))
+        uses = tf.math.unsorted_segment_sum(
+            tf.ones_like(hidden[:, 0]), targets, len(inclusion_probs)
+        )
         correction = tf.where(tf.gather(uses, sample) > 0, 1e30, correction)
         correction = tf.concat([correction, tf.math.log(tf.gather(uses, targets))], 0)
         sample = tf.concat([sample, targets], 0)

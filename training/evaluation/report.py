@@ -27,7 +27,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Explanation:
-    """The figures and PNG pictures of one analysis by `zoo explain`."""
+    """The values and PNG plots of one analysis by `zoo explain`."""
 
     values: dict[str, Any]
     pictures: dict[str, bytes]  # by file name

@@ -45,7 +45,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     unit = "example"  # what the data report calls each of `texts`
     fine_tuning_defaults: Mapping[str, Any] = {}  # settings whose defaults differ under --from
     evaluation_options: type[Settings] = TableOptions
-    evaluation_method: str  # how `evaluate` takes its figures, for the model card
+    evaluation_method: str  # how `evaluate` computes its metrics, for the model card
     higher_is_better = True  # whether a higher value of `metric` is better
 
     # From files to examples

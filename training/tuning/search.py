@@ -222,13 +222,13 @@ class Search:
             if not (run.finished and run.best):
                 self.unfinished = name
                 return
-            figures = {"best_epoch": run.best["epoch"], run.metric: run.best[run.metric]}
-            # A figure that follows from the loss is per token, and so depends on the vocabulary.
+            metrics = {"best_epoch": run.best["epoch"], run.metric: run.best[run.metric]}
+            # A metric that follows from the loss is per token, and so depends on the vocabulary.
             tokens = (
                 sorted(spec.assets.items()) if data.task.metric_from_loss(0) is not None else []
             )
             scale = digest([data.digests["validation data"], *tokens])
-            self.results[name] = {"rank": run.rank(run.best), "figures": figures, "scale": scale}
+            self.results[name] = {"rank": run.rank(run.best), "figures": metrics, "scale": scale}
             log.info("Trial %d: %s %s.", int(name), run.metric, format_value(run.best[run.metric]))
         self._save_results()
         shutil.rmtree(trial_path / run_directory.CHECKPOINTS)
@@ -252,11 +252,11 @@ class Search:
         """Write the trials' settings and results to search.json and trials.csv."""
         content = {"trials": self.configs, "digests": self.digests, "results": self.results}
         run_directory.write_record(self.path / SEARCH, content)
-        figures = {name: result.get("figures", {}) for name, result in self.results.items()}
-        keys = list({key: None for each in figures.values() for key in each})
+        metrics = {name: result.get("figures", {}) for name, result in self.results.items()}
+        keys = list({key: None for each in metrics.values() for key in each})
         with table_writer(self.path / TABLE, ",", ".") as write:
             write(["trial", *self.names, *keys])
-            for name, each in figures.items():
+            for name, each in metrics.items():
                 values = (_format_setting(self.configs[name][key]) for key in self.names)
                 write([name, *values, *(each.get(key, "diverged") for key in keys)])
 

@@ -78,9 +78,10 @@ def read_table(
     has_header: bool = True,
     lines: Iterable[str] | None = None,
 ) -> Table:
-    """Read a table of training data, without its empty rows and repeated headers.
+    """Read a CSV, TSV, workbook or JSON table, without its empty rows and repeated headers.
 
-    `lines` are the file's, if it has been read already: a pipe gives them only once.
+    `names` are the column names that the caller looks for, which help to recognise the header.
+    `lines` are the file's lines, if it has been read already: a pipe gives them only once.
     """
     if file_suffix(path) not in SHEET_KINDS:
         lines = _reusable_lines(path, encoding) if lines is None else lines

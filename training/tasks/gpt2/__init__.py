@@ -35,18 +35,18 @@ if TYPE_CHECKING:
 CHUNK_CHARACTERS = 200_000
 
 
-def block_cuts(opens_document: np.ndarray, size: int) -> np.ndarray:
+def block_boundaries(is_document_start: np.ndarray, size: int) -> np.ndarray:
     """Return the boundaries that cut a token stream into blocks of at most `size` tokens.
 
-    `opens_document` is true at each document's first position. A block ends early if a document
-    opens in its last quarter. Scoring and an empty prompt put a document's start at position 0, and
-    a model that never met one there takes it for the middle of a text.
+    `is_document_start` is true at each document's first position. A block ends early if a document
+    starts in its last quarter. Scoring and an empty prompt put a document's start at position 0,
+    and a model that never saw one there treats it as the middle of a text.
     """
-    cuts = [0]
-    while (end := cuts[-1] + size) < len(opens_document):
-        back = np.flatnonzero(opens_document[end - size // 4 : end + 1][::-1])
-        cuts.append(end - back[0] if len(back) else end)
-    return np.array([*cuts, len(opens_document)])
+    boundaries = [0]
+    while (end := boundaries[-1] + size) < len(is_document_start):
+        back = np.flatnonzero(is_document_start[end - size // 4 : end + 1][::-1])
+        boundaries.append(end - back[0] if len(back) else end)
+    return np.array([*boundaries, len(is_document_start)])
 
 
 class EvaluationOptions(WindowOptions, TableOptions):
@@ -70,12 +70,15 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
     higher_is_better = False
 
     def read_file(self, path: Path, encoding: str, config: GPT2Config) -> list[str]:
+        """Read a file's documents, divided as the `documents` setting says."""
         return read_documents(path, encoding, config.documents, config.text_column, config.header)
 
     def read_items(self, items: Sequence[Any], config: GPT2Config) -> list[str]:
+        """Take one document from each item."""
         return convert_items(items, lambda item: document_from_item(item, config.text_column))
 
     def split(self, texts: Sequence[str], config: GPT2Config) -> tuple[list[str], list[str]]:
+        """Divide the documents into training and validation data."""
         return split_documents(texts, config)
 
     def check(
@@ -85,6 +88,7 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
         config: GPT2Config,
         source: ModelSpec | None,
     ) -> None:
+        """Refuse `tuning=frozen`, and a `block_size` over the --from model's context length."""
         if config.tuning == "frozen":
             raise ZooError(
                 "With tuning=frozen, this family has nothing to train. Use lora or full."
@@ -93,9 +97,11 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
             check_length(config, source.assets, "block_size")
 
     def describe(self, texts: Sequence[str]) -> str:
+        """Count the documents and their words."""
         return format_counts(document=len(texts), word=sum(len(text.split()) for text in texts))
 
     def create_spec(self, texts: Sequence[str], config: GPT2Config) -> ModelSpec[GPT2Config]:
+        """Take the tokenizer and the architecture from the pretrained base."""
         return spec_from_base(FAMILY, config, "block_size")
 
     def batches(
@@ -120,8 +126,10 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
 
         chunks = (encode(tf.constant(chunk)).numpy() for chunk in chunked(texts, CHUNK_CHARACTERS))
         ids = np.concatenate([np.array([tokenizer.start], np.int32), *chunks])
-        cuts = block_cuts(ids[:-1] == tokenizer.start, config.block_size)
-        blocks = Sequences({"ids": ids}, cuts[:-1], cuts[1:] + 1)  # with the last token's target
+        boundaries = block_boundaries(ids[:-1] == tokenizer.start, config.block_size)
+        blocks = Sequences(
+            {"ids": ids}, boundaries[:-1], boundaries[1:] + 1
+        )  # with the last token's target
         rows = config.batch_size * (config.accumulation_steps if training else 1)
         return BucketedBatches(
             {"mask": blocks}, to_inputs_targets_weights, [config.block_size + 1], rows, config.seed
@@ -130,14 +138,17 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
     def objective(
         self, network: keras.Model, config: GPT2Config, blocks: BucketedBatches
     ) -> Objective:
+        """Wrap the network with the next-token loss."""
         from training.tasks.gpt2.objective import NextToken
 
         return NextToken(network, config, blocks)
 
     def metric(self, config: GPT2Config) -> str:
+        """Pick the best epoch by perplexity."""
         return "perplexity"
 
     def evaluate(self, model: Predictor, texts: Sequence[str], options: WindowOptions) -> Report:
+        """Report the perplexity over all tokens of the documents."""
         total, tokens = 0.0, 0
         for chunk in chunked(texts, CHUNK_CHARACTERS):
             for result in model.predict(
@@ -152,9 +163,11 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
         )
 
     def metric_from_loss(self, loss: float) -> float:
+        """Convert the mean cross-entropy to perplexity."""
         return perplexity(loss)
 
     def samples(self, model: Predictor, texts: Sequence[str]) -> list[dict[str, str]]:
+        """Generate a continuation of the first six words of a few documents."""
         config = model.spec.config
         max_tokens = read_architecture(config, model.spec.assets).context_length // 2
         # A token has at least a byte, so these fit however small the context is.

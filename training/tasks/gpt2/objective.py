@@ -11,6 +11,10 @@ from zoo.models.gpt2.config import GPT2Config
 
 
 def to_inputs_targets_weights(batch: Columns) -> Element:
+    """Turn blocks of ids [rows, steps + 1] into inputs, next tokens and loss weights.
+
+    Each is [rows, steps]. Padding has a weight of 0.
+    """
     ids, mask = batch["ids"], batch["mask"][:, 1:]
     return tf.where(mask, ids[:, :-1], 0), ids[:, 1:], as_weights(mask)
 
@@ -25,21 +29,22 @@ class NextToken(Objective):
         self.seeds = keras.random.SeedGenerator()
         size = network.output.shape[-1]
         counts = softmax.count_tokens(blocks.column("ids")[1:], size)
-        self.chances = softmax.inclusion_probabilities(counts, settings.softmax_samples)
+        self.inclusion_probs = softmax.inclusion_probabilities(counts, settings.softmax_samples)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        """Return the mean cross-entropy of the tokens that are not padding."""
         backbone = Backbone(self.network.layers)
         embedding = backbone.embedding
         hidden = backbone.forward(embedding(batch.inputs), training=training).states[-1]
         hidden = tf.reshape(backbone.norm(hidden), [-1, backbone.size])
         targets = tf.reshape(batch.targets, [-1])
-        if training and self.chances.min() < 1:
+        if training and self.inclusion_probs.min() < 1:
             losses = softmax.sampled_losses(
                 hidden,
                 targets,
                 embedding.table,
-                tf.zeros(len(self.chances)),
-                self.chances,
+                tf.zeros(len(self.inclusion_probs)),
+                self.inclusion_probs,
                 keras.random.uniform((), seed=self.seeds),
                 with_batch=True,
             )

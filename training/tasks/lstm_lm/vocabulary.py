@@ -34,16 +34,16 @@ def learn_assets(passages: Sequence[Passage], config: LanguageModelConfig, redac
     """Learn the vocabulary. With `redact`, it holds no address, URL or long number."""
     assets = {}
     if config.uses_pieces:
-        assets[t.PIECE_MODEL], vocabulary = _pieces(passages, config, redact)
+        assets[t.PIECE_MODEL], vocabulary = _piece_vocabulary(passages, config, redact)
     else:
-        vocabulary = _words(passages, config, redact)
+        vocabulary = _word_vocabulary(passages, config, redact)
     assets[t.VOCABULARY] = pack(vocabulary._asdict())
     log.info("The vocabulary has %s tokens.", f"{len(vocabulary.tokens):,}")
     return assets
 
 
 def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
-    """The passages' token ids, a chunk at a time."""
+    """Yield the passages' token ids as flat arrays, one for each chunk of lines."""
     tokenizer = t.Tokenizer(assets, TensorFlowBackend())
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
@@ -54,7 +54,10 @@ def encode(passages: Sequence[Passage], assets: Assets) -> Iterator[np.ndarray]:
         yield ids(tf.constant(chunk)).numpy()
 
 
-def _words(passages: Sequence[Passage], config: LanguageModelConfig, redact: bool) -> t.Vocabulary:
+def _word_vocabulary(
+    passages: Sequence[Passage], config: LanguageModelConfig, redact: bool
+) -> t.Vocabulary:
+    """Keep the most frequent words. Punctuation is split off unless the corpus is tokenised."""
     counts: Counter[str] = Counter()
     for line in lines_of(passages):
         counts.update(line.split())
@@ -65,40 +68,46 @@ def _words(passages: Sequence[Passage], config: LanguageModelConfig, redact: boo
     if tokenised:
         log.info("The corpus is already tokenised, so its words are taken as they are.")
     else:
-        parts = t.split_words(
+        split_words = t.split_words(
             tensorflow_ops, tf.constant(list(counts), tf.string), lambda w: w == t.UNKNOWN_TOKEN
         )
         raw, counts = counts, Counter()
-        for words, count in zip(parts.to_list(), raw.values(), strict=True):
+        for words, count in zip(split_words.to_list(), raw.values(), strict=True):
             for word in words:
                 counts[word.decode()] += count
     # Some words must be unknown in training, or the model would learn that none ever is.
-    least = config.min_count or (1 if t.UNKNOWN_TOKEN in counts else 2)
+    min_count = config.min_count or (1 if t.UNKNOWN_TOKEN in counts else 2)
     special = [t.END_TOKEN, t.UNKNOWN_TOKEN]
-    words = [word for word, n in counts.most_common() if n >= least and word not in special]
+    words = [word for word, n in counts.most_common() if n >= min_count and word not in special]
     kept = words[: config.max_vocab_size - len(special)]
-    share = 1 - sum(counts[word] for word in kept) / max(counts.total() + sensitive, 1)
-    log.info("%.1f%% of the training words are <unk>. With tokenizer=pieces, none is.", 100 * share)
+    unknown_share = 1 - sum(counts[word] for word in kept) / max(counts.total() + sensitive, 1)
+    log.info(
+        "%.1f%% of the training words are <unk>. With tokenizer=pieces, none is.",
+        100 * unknown_share,
+    )
     if not kept:
-        raise ZooError(f"No word occurs {least} times. Add text, or set tokenizer=pieces.")
+        raise ZooError(f"No word occurs {min_count} times. Add text, or set tokenizer=pieces.")
     return t.Vocabulary([*special, *kept], unknown=1, unwritable=[1])
 
 
-def _pieces(
+def _piece_vocabulary(
     passages: Sequence[Passage], config: LanguageModelConfig, redact: bool
 ) -> tuple[bytes, t.Vocabulary]:
-    given = isinstance(config.tokenizer, Path)
+    """Train or read a SentencePiece model, and return its bytes with its vocabulary."""
+    is_file = isinstance(config.tokenizer, Path)
     try:
-        if given:
+        if is_file:
             model = Path(config.tokenizer).read_bytes()
         else:
             model = _train_pieces(passages, config, redact)
         pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         pieces.id_to_piece(0)
     except (OSError, RuntimeError, IndexError) as error:
-        advice = "Give words, pieces or a SentencePiece .model" if given else "Try more vocab_size"
+        advice = (
+            "Give words, pieces or a SentencePiece .model" if is_file else "Try more vocab_size"
+        )
         raise ZooError(f"tokenizer={config.tokenizer} failed: {error}. {advice}.") from None
-    if given and redact:
+    if is_file and redact:
         model = _without_sources(model)
     names = [pieces.id_to_piece(i) for i in range(len(pieces))]
     unwritable = [i + 1 for i in range(len(pieces)) if pieces.is_control(i) or pieces.is_unknown(i)]
@@ -137,7 +146,7 @@ def _train_pieces(passages: Sequence[Passage], config: LanguageModelConfig, reda
         sentence_iterator=map(_split_sensitive, lines) if redact else lines,
         model_writer=model,
         model_type="bpe",
-        vocab_size=config.max_vocab_size - 1,  # END is ours
+        vocab_size=config.max_vocab_size - 1,  # the end token is added separately
         hard_vocab_limit=False,
         character_coverage=1.0,
         max_sentence_length=2**30,

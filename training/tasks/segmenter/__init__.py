@@ -35,7 +35,7 @@ Spec = ModelSpec[SegmenterConfig]
 
 
 class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
-    """An example is a sentence, as a tuple of its words."""
+    """Trains the word segmenter. An example is a sentence, as a tuple of its words."""
 
     unit = "sentence"
     fine_tuning_defaults = {"epochs": 4}
@@ -47,22 +47,27 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
     vectors: Mapping[str, PretrainedVectors] = {}  # read by `create_spec`, for `initialize`
 
     def read_file(self, path: Path, encoding: str, config: SegmenterConfig) -> list[Sentence]:
+        """Read a file's segmented sentences, in the format that `corpus_format` names."""
         return read_segmented(
             path, encoding, config.corpus_format, config.text_column, config.header
         )
 
     def read_items(self, items: Sequence[Any], config: SegmenterConfig) -> list[Sentence]:
+        """Convert the items to segmented sentences."""
         return sentences_from_items(items, config.corpus_format, config.text_column)
 
     def describe(self, sentences: Sequence[Sentence]) -> str:
+        """Count the sentences, words and characters."""
         words = sum(map(len, sentences))
         chars = sum(len(word) for sentence in sentences for word in sentence)
         return format_counts(sentence=len(sentences), word=words, character=chars)
 
     def texts(self, sentences: Sequence[Sentence]) -> Iterable[str]:
+        """Yield each sentence without its word boundaries."""
         return map("".join, sentences)
 
     def create_spec(self, sentences: Sequence[Sentence], config: SegmenterConfig) -> Spec:
+        """Learn the vocabulary, read any pretrained vectors, and record the corpus's words."""
         from training.tasks.segmenter.vocabulary import learn_assets
 
         assets, self.vectors = learn_assets(sentences, config)
@@ -73,10 +78,12 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
     def extend_spec(
         self, sentences: Sequence[Sentence], config: SegmenterConfig, source: Spec
     ) -> Spec:
+        """Keep the vocabulary of `source`, and add this corpus's words to its training words."""
         assets = add_training_words(source.assets, chain.from_iterable(sentences), redact=True)
         return replace(source, config=config, assets=assets)
 
     def legacy_spec(self, spec: Spec, sentences: Sequence[Sentence], source: Spec | None) -> Spec:
+        """Record the training words without redaction, as release 0.3.0 did."""
         from training.tasks.segmenter.vocabulary import learn_assets
 
         learnt = source.assets if source else learn_assets(sentences, spec.config)[0]
@@ -84,6 +91,7 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
         return replace(spec, assets=assets)
 
     def batches(self, sentences: Sequence[Sentence], spec: Spec, training: bool) -> BucketedBatches:
+        """Batch the characters' features and tags, with augmented sentences if `training`."""
         from training.tasks.segmenter.objective import tagged_batches
 
         return tagged_batches(sentences, spec, training)
@@ -95,6 +103,7 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
         sentences: Sequence[Sentence],
         batches: BucketedBatches,
     ) -> None:
+        """Copy any pretrained vectors into the character and bigram embeddings."""
         known = Vocabulary.from_assets(spec.assets)
         rows = {"char": (known.chars, FIRST_CHAR), "bigram": (known.bigrams, FIRST_BIGRAM)}
         for name, vectors in self.vectors.items():
@@ -103,17 +112,21 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
     def objective(
         self, network: keras.Model, config: SegmenterConfig, batches: BucketedBatches
     ) -> Objective:
+        """Wrap the network with the tagging loss."""
         from training.tasks.segmenter.objective import Tagging
 
         return Tagging(network, config)
 
     def metric(self, config: SegmenterConfig) -> str:
+        """Pick the best epoch by word F1."""
         return "f1"
 
     def evaluate(self, model: Predictor, sentences: Sequence[Sentence], options: Any) -> Report:
+        """Segment the sentences, and report word F1, precision, recall and OOV recall."""
         return scoring.evaluate(model, sentences, options)
 
     def samples(self, model: Predictor, sentences: Sequence[Sentence]) -> list[dict[str, str]]:
+        """Return the gold and the predicted segmentation of a few sentences."""
         return scoring.samples(model, sentences)
 
 

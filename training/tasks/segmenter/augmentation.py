@@ -1,4 +1,4 @@
-"""Extra sentences with the numbers, Latin words and symbols that a news corpus has few of."""
+"""Augmentation that inserts numbers, Latin words and symbols, which are rare in a news corpus."""
 
 import random
 import string
@@ -17,21 +17,24 @@ SYMBOLS = string.punctuation + "、。…—《》【】℃°☆→😀"
 def augmented(
     sentences: Sequence[Sentence], assets: Assets, share: float, seed: int
 ) -> list[Sentence]:
-    """Copies of `share` of the sentences, with such tokens put between their words."""
+    """Return copies of random sentences, with numbers, Latin words and symbols between words.
+
+    `share` is the number of copies as a fraction of the number of sentences.
+    """
     fold = str.maketrans(dict(v.Vocabulary.from_assets(assets).fold))
     # A token is never put where it might belong to its neighbour, as a number before 年 does.
-    joins = pairs_within_words(assets) | {"aa", "a0", "0a", "00"}
-    chance = random.Random(seed)
+    word_internal_pairs = pairs_within_words(assets) | {"aa", "a0", "0a", "00"}
+    rng = random.Random(seed)
     copies = []
-    for sentence in chance.choices(sentences, k=int(share * len(sentences))):
+    for sentence in rng.choices(sentences, k=int(share * len(sentences))):
         copy = [sentence[0]]
         for before, word in pairwise(sentence):
-            if chance.random() < INSERTIONS_PER_WORD:
-                token = chance.choice(
-                    [chance.choice(SYMBOLS), "a" * chance.randint(2, 9), "0" * chance.randint(1, 4)]
+            if rng.random() < INSERTIONS_PER_WORD:
+                token = rng.choice(
+                    [rng.choice(SYMBOLS), "a" * rng.randint(2, 9), "0" * rng.randint(1, 4)]
                 )
-                seams = (before[-1] + token[0] + word[0]).translate(fold)
-                if joins.isdisjoint(map("".join, pairwise(seams))):
+                junction = (before[-1] + token[0] + word[0]).translate(fold)
+                if word_internal_pairs.isdisjoint(map("".join, pairwise(junction))):
                     copy.append(token)
             copy.append(word)
         copies.append(tuple(copy))

@@ -21,13 +21,19 @@ from zoo.runtime import numpy_ops
 ENCODE_SENTENCES = 2_000  # at a time, which bounds the working memory
 
 
-def _tags(sentence: Sentence) -> str:
+def _bies_tags(sentence: Sentence) -> str:
+    """Tag each character: B, I or E for a word's beginning, inside or end, or S if it is alone."""
     return "".join("S" if len(word) == 1 else f"B{'I' * (len(word) - 2)}E" for word in sentence)
 
 
 def tagged_batches(
     sentences: Sequence[Sentence], spec: ModelSpec[SegmenterConfig], training: bool
 ) -> BucketedBatches:
+    """Cut the sentences into windows of at most `window` characters, and batch them by length.
+
+    A batch holds the characters' features, their tag ids [rows, steps] and the loss weights [rows,
+    steps]. With `training`, augmented sentences are added first.
+    """
     config = spec.config
     if training:
         sentences = [
@@ -38,29 +44,37 @@ def tagged_batches(
     to_ids = str.maketrans({tag: index for index, tag in enumerate(TAGS)})
     chunks = []
     for first in range(0, len(sentences), ENCODE_SENTENCES):
-        some = sentences[first : first + ENCODE_SENTENCES]
-        points = code_points("".join("".join(sentence) + " " for sentence in some))
-        tags = code_points("".join(_tags(sentence) + "S" for sentence in some).translate(to_ids))
+        chunk = sentences[first : first + ENCODE_SENTENCES]
+        points = code_points("".join("".join(sentence) + " " for sentence in chunk))
+        tags = code_points(
+            "".join(_bies_tags(sentence) + "S" for sentence in chunk).translate(to_ids)
+        )
         inputs = features(points)
-        if "words" in inputs:  # three quarters of all, and each below BANDS * PARTS_OF_SPEECH
+        # Word features are three quarters of the data, and each is below BANDS * PARTS_OF_SPEECH.
+        if "words" in inputs:
             inputs["words"] = inputs["words"].astype(np.int16)
         chunks.append({**inputs, "tags": tags, "space": points == ord(" ")})
     columns = {name: np.concatenate([c.pop(name) for c in chunks]) for name in list(chunks[0])}
-    parts = windows(numpy_ops, columns.pop("space"), size=config.window, margin=0)
-    sequences = Sequences(columns, parts.start, parts.end)
+    spans = windows(numpy_ops, columns.pop("space"), size=config.window, margin=0)
+    sequences = Sequences(columns, spans.start, spans.end)
     widths = [config.window * eighths // 8 for eighths in (2, 4, 5, 6, 7, 8)]
-    return BucketedBatches({"mask": sequences}, _arrange, widths, config.batch_size, config.seed)
+    return BucketedBatches(
+        {"mask": sequences}, _to_inputs_targets_weights, widths, config.batch_size, config.seed
+    )
 
 
-def _arrange(batch: Columns) -> Element:
+def _to_inputs_targets_weights(batch: Columns) -> Element:
     inputs = {name: column for name, column in batch.items() if name != "tags"}
     return inputs, batch["tags"], as_weights(batch["mask"])
 
 
 class Tagging(Objective):
+    """The cross-entropy of each character's B, I, E or S tag."""
+
     terms = ("tags",)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        """Return the mean cross-entropy of the characters that are not padding."""
         logits = self.network(batch.inputs, training=training)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
         return {"tags": masked_mean(losses, batch.weights > 0)}

@@ -16,6 +16,8 @@ from zoo.storage.manifest import MetricValue
 
 
 class EvaluationOptions(UserWords, TableOptions):
+    """The options of `zoo evaluate` for the segmenter."""
+
     text_column: str | None = default("text_column", None, SegmenterConfig)
     corpus_format: CorpusFormat = default("corpus_format", "auto", SegmenterConfig)
     errors: bool = setting(False, "List each stretch that was segmented wrongly.")
@@ -25,6 +27,7 @@ class EvaluationOptions(UserWords, TableOptions):
 
 
 def evaluate(model: Predictor, sentences: Sequence[Sentence], options: EvaluationOptions) -> Report:
+    """Segment the sentences' text with `model`, and score the result against their words."""
     if options.known_words:
         known = {entry.word for entry in read_dictionary(options.known_words)}
     else:
@@ -35,50 +38,63 @@ def evaluate(model: Predictor, sentences: Sequence[Sentence], options: Evaluatio
 
 
 def score(
-    sentences: Sequence[Sentence], answers: Sequence[Sequence[str]], known: set[str], errors: bool
+    sentences: Sequence[Sentence],
+    predictions: Sequence[Sequence[str]],
+    known: set[str],
+    errors: bool,
 ) -> Report:
-    """The bakeoff's figures: a word is right if both its ends are, and no boundary is inside."""
-    gold = predicted = right = new = new_right = 0
+    """Compute the bakeoff's metrics for `predictions` against the gold `sentences`.
+
+    A word is correct if both its ends are predicted, and no boundary is predicted inside it. A word
+    that is not in `known` is out of vocabulary (OOV). With `errors`, the report also lists each
+    stretch that was segmented wrongly.
+    """
+    gold = predicted = correct = oov = oov_correct = 0
     details = []
-    for number, (sentence, answer) in enumerate(zip(sentences, answers, strict=True), 1):
-        spans = set(pairwise(_cuts(answer)))
+    for number, (sentence, prediction) in enumerate(zip(sentences, predictions, strict=True), 1):
+        spans = set(pairwise(_boundaries(prediction)))
         gold += len(sentence)
-        predicted += len(answer)
-        for word, span in zip(sentence, pairwise(_cuts(sentence)), strict=True):
-            right += span in spans
-            new += word not in known
-            new_right += span in spans and word not in known
+        predicted += len(prediction)
+        for word, span in zip(sentence, pairwise(_boundaries(sentence)), strict=True):
+            correct += span in spans
+            oov += word not in known
+            oov_correct += span in spans and word not in known
         if errors:
-            details += [{"sentence": number, **error} for error in _errors(sentence, answer)]
+            details += [{"sentence": number, **error} for error in _errors(sentence, prediction)]
     values: dict[str, MetricValue] = {
-        "f1": 2 * right / (gold + predicted),
-        "precision": right / predicted,
-        "recall": right / gold,
-        "oov_recall": new_right / new if new else None,
-        "oov_rate": new / gold,
+        "f1": 2 * correct / (gold + predicted),
+        "precision": correct / predicted,
+        "recall": correct / gold,
+        "oov_recall": oov_correct / oov if oov else None,
+        "oov_rate": oov / gold,
         "words": gold,
     }
     return Report(values, details)
 
 
-def _cuts(words: Sequence[str]) -> list[int]:
+def _boundaries(words: Sequence[str]) -> list[int]:
     return list(accumulate(map(len, words), initial=0))
 
 
-def _errors(sentence: Sentence, answer: Sequence[str]) -> Iterator[dict[str, str]]:
-    """Both readings of each stretch, between two agreed boundaries, in which they differ."""
-    index = {cut: j for j, cut in enumerate(_cuts(answer))}
-    agreed = [(i, index[cut]) for i, cut in enumerate(_cuts(sentence)) if cut in index]
+def _errors(sentence: Sentence, prediction: Sequence[str]) -> Iterator[dict[str, str]]:
+    """Yield the gold and the predicted words wherever they differ between two shared boundaries."""
+    index = {boundary: j for j, boundary in enumerate(_boundaries(prediction))}
+    agreed = [
+        (i, index[boundary])
+        for i, boundary in enumerate(_boundaries(sentence))
+        if boundary in index
+    ]
     for (i, j), (next_i, next_j) in pairwise(agreed):
         if (next_i - i, next_j - j) != (1, 1):
             yield {
                 "gold": " ".join(sentence[i:next_i]),
-                "predicted": " ".join(answer[j:next_j]),
+                "predicted": " ".join(prediction[j:next_j]),
                 "context": "".join(sentence[max(0, i - 3) : next_i + 3]),
             }
 
 
 def samples(model: Predictor, sentences: Sequence[Sentence]) -> list[dict[str, str]]:
+    """Return the gold and the predicted segmentation of the first 40 words of a few sentences."""
     gold = [sentence[:40] for sentence in pick_samples(sentences)]
     results = model.predict(["".join(sentence) for sentence in gold])
     return [

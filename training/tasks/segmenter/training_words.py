@@ -1,8 +1,9 @@
-"""The record of a corpus's words, which out-of-vocabulary figures and augmentation use.
+"""The record of a corpus's words, which out-of-vocabulary metrics and augmentation use.
 
-A sensitive word is not listed. It leaves its folded character pairs, which have 0 for every digit
-and a for every Latin letter, and the first few digits of its hash. About one in a thousand other
-words has the same digits, so they tell seen from unseen words but cannot be turned back into one.
+A sensitive word is not listed. The record holds only its folded character pairs, which have 0 for
+every digit and a for every Latin letter, and the first few digits of its hash. About one in a
+thousand other words has the same digits, so they tell seen from unseen words but cannot be turned
+back into one.
 """
 
 import hashlib
@@ -19,7 +20,10 @@ WORDS_PER_FALSE_MATCH = 1000
 
 
 def add_training_words(assets: Assets, words: Iterable[str], *, redact: bool) -> Assets:
-    """Return `assets` with `words` added to those that it already records."""
+    """Return `assets` with `words` added to the training words that it already records.
+
+    With `redact`, a sensitive word is recorded only as a hash prefix and folded character pairs.
+    """
     listed = {*words, *(unpack(assets, v.TRAINING_WORDS) if v.TRAINING_WORDS in assets else ())}
     sensitive = set(filter(is_sensitive, listed)) if redact else set()
     changed = {v.TRAINING_WORDS: pack(sorted(listed - sensitive))}
@@ -44,7 +48,7 @@ def seen_in_training(assets: Assets, words: Iterable[str]) -> set[str]:
 
 
 def pairs_within_words(assets: Assets) -> set[str]:
-    """Return each two folded characters that are neighbours in a training word."""
+    """Return every pair of folded characters that are adjacent in a training word."""
     return {*_folded_pairs(assets, unpack(assets, v.TRAINING_WORDS)), *_redacted(assets)["pairs"]}
 
 

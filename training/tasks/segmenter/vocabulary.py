@@ -23,7 +23,7 @@ from zoo.storage.assets import pack
 
 log = logging.getLogger(__name__)
 
-LONGEST_LISTED = 10  # under the windows' margin, so that a window's core sees every match
+MAX_WORD_LENGTH = 10  # under the windows' margin, so that a window's core sees every match
 
 # Hong Kong and Taiwan's punctuation, and look-alikes, as mainland text writes them.
 _LOOK_ALIKES = dict(zip("「」『』｢｣‧•・○─━⋯", "“”‘’“”···〇——…", strict=True))
@@ -75,10 +75,14 @@ def learn_assets(
 
 @functools.cache
 def fold_table(*, traditional: bool) -> dict[str, str]:
-    """One character to one: by width, digits to 0, Latin letters to a, and script if asked."""
+    """Return the mapping that normalises ("folds") characters, one character to one.
+
+    It removes differences of width, maps digits to 0 and Latin letters to a, and unifies look-alike
+    punctuation. With `traditional`, it also maps traditional characters to simplified ones.
+    """
     converters = [opencc.OpenCC(name) for name in ("tw2s", "hk2s")] if traditional else []
 
-    def once(char: str) -> str:
+    def fold_char(char: str) -> str:
         plain = unicodedata.normalize("NFKC", char)
         char = plain if len(plain) == 1 and not plain.isspace() else char
         if char.isdecimal():
@@ -92,28 +96,29 @@ def fold_table(*, traditional: bool) -> dict[str, str]:
         return _LOOK_ALIKES.get(char, char)
 
     chars = (char for char in map(chr, range(0x32400)) if char.isprintable())
-    folds = {char: folded for char in chars if (folded := once(char)) != char}
+    folds = {char: folded for char in chars if (folded := fold_char(char)) != char}
     return {char: folds.get(folded, folded) for char, folded in folds.items()}
 
 
 def _word_groups(source: Path | str, fold: Fold) -> list[v.WordGroup]:
+    """Read a word list, and group its folded words by frequency band and part of speech."""
     # Only jieba's list is used. Importing the package would be slow, and noisy.
     jieba = importlib.metadata.distribution("jieba").locate_file("jieba/dict.txt")
     entries = list(read_dictionary(Path(str(jieba if source == "jieba" else source))))
-    usable = [e for e in entries if len(e.word) <= LONGEST_LISTED and len(e.word.split()) == 1]
+    usable = [e for e in entries if len(e.word) <= MAX_WORD_LENGTH and len(e.word.split()) == 1]
     if not usable:
         raise ZooError(f"{source} lists no words. Write one a line.")
     if left_out := len(entries) - len(usable):
         log.info(
             "Left out of the word list: %d entries with a space or over %d characters.",
             left_out,
-            LONGEST_LISTED,
+            MAX_WORD_LENGTH,
         )
     counts = Counter(entry.part_of_speech for entry in usable if entry.part_of_speech)
     classes = {name: i for i, (name, _) in enumerate(counts.most_common(v.PARTS_OF_SPEECH - 1), 1)}
     # In rising frequency, so that of the words that fold together the most frequent stays.
     keys = {
-        fold(entry.word): (_band(entry.frequency), classes.get(entry.part_of_speech, 0))
+        fold(entry.word): (_frequency_band(entry.frequency), classes.get(entry.part_of_speech, 0))
         for entry in sorted(usable, key=lambda entry: entry.frequency or 0)
     }
     groups = defaultdict(list)
@@ -122,6 +127,6 @@ def _word_groups(source: Path | str, fold: Fold) -> list[v.WordGroup]:
     return [v.WordGroup(*key, words) for key, words in sorted(groups.items())]
 
 
-def _band(frequency: float | None) -> int:
-    """1 for up to 3 occurrences, then one more with each factor of 3."""
+def _frequency_band(frequency: float | None) -> int:
+    """Return 1 for up to 3 occurrences, and one more for each further factor of 3."""
     return min(v.BANDS - 1, max(1, math.ceil(math.log(frequency or 1, 3) - 1e-9)))

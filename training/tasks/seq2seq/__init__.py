@@ -75,19 +75,24 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
     higher_is_better = False
 
     def read_file(self, path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
+        """Read a file's pairs of source and target."""
         return read_pairs(path, encoding, config)
 
     def read_items(self, items: Sequence[Any], config: Seq2SeqConfig) -> list[Pair]:
+        """Take one source and its target from each item."""
         return convert_items(items, lambda item: pair_from_item(item, config))
 
     def describe(self, pairs: Sequence[Pair]) -> str:
+        """Count the pairs and their target characters."""
         characters = sum(len(pair.target) for pair in pairs)
         return f"{format_counts(pair=len(pairs))}, with {characters:,} target characters"
 
     def texts(self, pairs: Sequence[Pair]) -> Iterable[str]:
+        """Yield each pair's source and target, joined by a space."""
         return map(" ".join, pairs)
 
     def create_spec(self, pairs: Sequence[Pair], config: Seq2SeqConfig) -> ModelSpec[Seq2SeqConfig]:
+        """Take the `max_chars` most frequent characters as the vocabulary."""
         counts = Counter(char for pair in pairs for char in pair.source + pair.target)
         chars = [char for char, _ in counts.most_common(config.max_chars)]
         return ModelSpec(FAMILY, config, {CHARACTERS: pack(chars)})
@@ -95,6 +100,7 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
     def batches(
         self, pairs: Sequence[Pair], spec: ModelSpec[Seq2SeqConfig], training: bool
     ) -> BucketedBatches:
+        """Encode the pairs and batch them by length, with augmented pairs to train copying."""
         import tensorflow as tf
 
         from training.data.pipelines import BucketedBatches, Sequences
@@ -136,14 +142,17 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
     def objective(
         self, network: keras.Model, config: Seq2SeqConfig, batches: BucketedBatches
     ) -> Objective:
+        """Wrap the network with the teacher-forced loss."""
         from training.tasks.seq2seq.objective import TeacherForcing
 
         return TeacherForcing(network, config)
 
     def metric(self, config: Seq2SeqConfig) -> str:
+        """Pick the best epoch by bits per character."""
         return "bits_per_char"
 
     def evaluate(self, model: Predictor, pairs: Sequence[Pair], options: Settings) -> Report:
+        """Report the targets' bits per character, given their sources."""
         totals: Counter[str] = Counter()
         by_length = sorted(pairs, key=lambda pair: len(pair.target))
         for first in range(0, len(pairs), CHUNK):
@@ -162,9 +171,11 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
         )
 
     def metric_from_loss(self, loss: float) -> float:
+        """Convert the mean cross-entropy from nats to bits."""
         return loss / math.log(2)
 
     def samples(self, model: Predictor, pairs: Sequence[Pair]) -> list[dict[str, str]]:
+        """Return a few pairs, each with the text that the model generates from its source."""
         sampled = pick_samples(pairs)
         results = model.predict([pair.source for pair in sampled], max_new_tokens=200)
         return [

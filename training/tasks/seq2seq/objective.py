@@ -7,6 +7,7 @@ from training.engine.objective import Batch, Loss, Objective, masked_mean
 
 
 def to_inputs_targets_weights(batch: Columns) -> Element:
+    """Split a batch into the network's inputs, and the target ids and weights [rows, steps]."""
     inputs = {name: batch[name] for name in ("source", "source_mask", "previous")}
     return inputs, batch["target"], as_weights(batch["target_mask"])
 
@@ -17,6 +18,7 @@ class TeacherForcing(Objective):
     terms = ("characters",)
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
+        """Return the mean cross-entropy of the target tokens that are not padding."""
         logits = self.network(batch.inputs, training=training)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
         return {"characters": masked_mean(losses, batch.weights > 0)}

@@ -33,7 +33,7 @@ Spec = ModelSpec[TurnConfig]
 
 
 class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
-    """An example is a dialog, as a tuple of its turns."""
+    """Trains TurnGPT. An example is a dialog, as a tuple of its turns."""
 
     unit = "dialog"
     evaluation_options = scoring.EvaluationOptions
@@ -45,9 +45,11 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
     )
 
     def read_file(self, path: Path, encoding: str, config: TurnConfig) -> list[Dialog]:
+        """Read a file's dialogs."""
         return read_dialogs(path, encoding, config)
 
     def read_items(self, items: Sequence[Any], config: TurnConfig) -> list[Dialog]:
+        """Convert the items to dialogs."""
         return dialogs_from_items(items, config)
 
     def check(
@@ -57,22 +59,27 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         config: TurnConfig,
         source: Spec | None,
     ) -> None:
+        """Require a validation turn of several words, and a window that fits the --from model."""
         if not any(re.search(r"\w\W+\w", turn) for dialog in validation for turn in dialog):
             raise ZooError("Validation needs a turn of more than one word. Give more dialogs.")
         if source:
             check_length(config, source.assets, "window")
 
     def describe(self, dialogs: Sequence[Dialog]) -> str:
+        """Count the dialogs, turns and characters."""
         turns = [turn for dialog in dialogs for turn in dialog]
         return format_counts(dialog=len(dialogs), turn=len(turns), character=sum(map(len, turns)))
 
     def texts(self, dialogs: Sequence[Dialog]) -> Iterable[str]:
+        """Yield each dialog's turns, joined by spaces."""
         return map(" ".join, dialogs)
 
     def create_spec(self, dialogs: Sequence[Dialog], config: TurnConfig) -> Spec:
+        """Take the tokenizer and the architecture from the pretrained base."""
         return spec_from_base(FAMILY, config, "window")
 
     def batches(self, dialogs: Sequence[Dialog], spec: Spec, training: bool) -> Windows:
+        """Cut the dialogs into overlapping windows of tokens, and batch them by length."""
         from training.tasks.turngpt.objective import window_batches
 
         return window_batches(dialogs, spec, training)
@@ -80,7 +87,7 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
     def initialize(
         self, network: keras.Model, spec: Spec, dialogs: Sequence[Dialog], batches: Windows
     ) -> None:
-        """Start <ts> at the mean of the punctuation marks, and both heads at their base rates."""
+        """Set <ts> to the mean embedding of "?!.,", and the heads' biases to their base rates."""
         import tensorflow as tf
 
         from zoo.models.turngpt.network import TurnLayers
@@ -96,23 +103,27 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         layers.heads.bias.assign(np.log(rates / (1 - rates)))
 
     def objective(self, network: keras.Model, config: TurnConfig, batches: Windows) -> Objective:
+        """Wrap the network with the language, shift and projection losses."""
         from training.tasks.turngpt.objective import TurnLosses
 
         return TurnLosses(network, config, batches)
 
     def metric(self, config: TurnConfig) -> str:
+        """Pick the best epoch by balanced accuracy."""
         return "balanced_accuracy"
 
     def evaluate(self, model: Predictor, dialogs: Sequence[Dialog], options: Any) -> Report:
+        """Report how well the shift probabilities find the last word of each turn."""
         return scoring.evaluate(model, dialogs, options)
 
     def validate(
         self, network: keras.Model, model: Predictor, dialogs: Sequence[Dialog]
     ) -> dict[str, MetricValue]:
+        """Fit the network's calibration and threshold to `dialogs`, and return the metrics."""
         return scoring.calibrate(network, model, dialogs)
 
     def samples(self, model: Predictor, dialogs: Sequence[Dialog]) -> list[dict[str, str]]:
-        """Openings of dialogs, with the probability after each word that passes the threshold."""
+        """Return the first turns of a few dialogs, with each probability over the threshold."""
         rows = []
         for result in model.predict([dialog[:3] for dialog in pick_samples(dialogs)]):
             ends = set(np.cumsum(result["turn_lengths"]))
@@ -126,11 +137,13 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         return rows
 
     def explain_input(self, model: Model, dialog: Dialog) -> Explanation:
+        """Analyse one dialog's shift probabilities, attribution and projected turn end."""
         from training.tasks.turngpt import explain
 
         return explain.explain_dialog(model, dialog)
 
     def explain_data(self, model: Model, dialogs: Sequence[Dialog]) -> Explanation:
+        """Measure how the metrics change with the number of earlier turns as context."""
         from training.tasks.turngpt import explain
 
         return explain.explain_data(model, dialogs)

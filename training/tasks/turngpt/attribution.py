@@ -1,4 +1,4 @@
-"""What the shift probability after a dialog's last word rests on: attention and gradients."""
+"""Attributing a dialog's last shift probability to its turns, by attention and gradients."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,12 @@ TOKENS_PER_PASS = 1024
 
 
 class Attribution(NamedTuple):
-    """Each list has a value for each turn in the window, oldest first."""
+    """Each turn's share of the last token's attention, and its integrated gradients.
+
+    Each list has a value for each turn in the window, oldest first. `probability` is the shift
+    probability after the last word, and `baseline_probability` is the same with every word replaced
+    by the mean embedding. `steps` is the number of integration points.
+    """
 
     attention: list[float]
     gradients: list[float]
@@ -29,59 +34,71 @@ class Attribution(NamedTuple):
 
     @property
     def gap(self) -> float:
-        """What the integrated gradients lack of the change that they should add up to."""
+        """The change in probability from the baseline, minus the integrated gradients' sum."""
         return self.probability - self.baseline_probability - sum(self.gradients)
 
     @property
     def complete(self) -> bool:
+        """Whether the integrated gradients add up to the change, within `TOLERANCE`."""
         change = abs(self.probability - self.baseline_probability)
         return abs(self.gap) <= TOLERANCE * max(change, 0.05)
 
 
 def attribute(model: Model, dialog: Dialog) -> Attribution:
+    """Attribute the shift probability after the dialog's last word to the turns in the window.
+
+    The number of integration points rises through `STEP_COUNTS` until the result is `complete`.
+    """
     config = model.spec.config
-    parts, tokenizer = TurnLayers(model.network), BytePairTokenizer(model.spec.assets)
+    layers, tokenizer = TurnLayers(model.network), BytePairTokenizer(model.spec.assets)
     encoded = words.encode(tensorflow_ops, tokenizer, tf.constant(["\n".join(dialog)]))
     ids, speakers = (x.to_tensor()[:, -config.window :] for x in encoded[:2])
     tokens = ids.numpy()[0]
     is_ts = tokens == tokenizer.size
     turn = np.cumsum(is_ts) - is_ts
-    # GPT-2 parks unused attention on its first token, which is left out of both analyses.
+    # GPT-2 puts unused attention on its first token, so both analyses leave that token out.
     counted = np.arange(len(tokens)) > 0
 
-    embedded = parts.embedding(ids, speakers)
-    reading = parts.backbone.forward(embedded)
-    attention = np.mean([layer[0, :, -1] for layer in reading.attention], axis=(0, 1)) * counted
+    embedded = layers.embedding(ids, speakers)
+    backbone_output = layers.backbone.forward(embedded)
+    attention = (
+        np.mean([layer[0, :, -1] for layer in backbone_output.attention], axis=(0, 1)) * counted
+    )
 
     # The baseline keeps the turns, speakers and positions, and has the mean embedding for words.
-    table = parts.embedding.tied.table
+    table = layers.embedding.tied.table
     words_only = tf.gather(table, np.minimum(tokens, tokenizer.size - 1)) - tf.reduce_mean(table, 0)
-    change = words_only * (counted & ~is_ts)[:, None].astype(np.float32)
+    difference = words_only * (counted & ~is_ts)[:, None].astype(np.float32)
 
     @tf.function(input_signature=[tf.TensorSpec([None])])
-    def along(points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """At points from the baseline (0) to the dialog (1): the output, and each token's slope."""
-        x = embedded + (points[:, None, None] - 1) * change
+    def output_and_gradients(points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the probability [points] and each token's derivative [points, tokens].
+
+        `points` lie on the line from the baseline (0) to the dialog (1).
+        """
+        x = embedded + (points[:, None, None] - 1) * difference
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(x)
-            hidden = parts.backbone.forward(x, last_only=True).states[-1]
-            output = parts.probabilities(hidden)[:, 0, SHIFT]
-        return output, tf.reduce_sum(tape.gradient(output, x) * change, 2)
+            hidden = layers.backbone.forward(x, last_only=True).states[-1]
+            output = layers.probabilities(hidden)[:, 0, SHIFT]
+        return output, tf.reduce_sum(tape.gradient(output, x) * difference, 2)
 
-    baseline, probability = along(tf.constant([0.0, 1.0]))[0].numpy().tolist()
+    baseline, probability = output_and_gradients(tf.constant([0.0, 1.0]))[0].numpy().tolist()
     for steps in STEP_COUNTS:
         points, weights = np.polynomial.legendre.leggauss(steps)
         passes = np.array_split(
             (points + 1) / 2, min(-(-steps * len(tokens) // TOKENS_PER_PASS), steps)
         )
-        slopes = np.concatenate([along(tf.constant(part, tf.float32))[1] for part in passes])
-        found = Attribution(
+        gradients = np.concatenate(
+            [output_and_gradients(tf.constant(chunk, tf.float32))[1] for chunk in passes]
+        )
+        attribution = Attribution(
             (np.bincount(turn, attention) / attention.sum()).tolist(),
-            np.bincount(turn, weights / 2 @ slopes).tolist(),
+            np.bincount(turn, weights / 2 @ gradients).tolist(),
             probability,
             baseline,
             steps,
         )
-        if found.complete:
+        if attribution.complete:
             break
-    return found
+    return attribution

@@ -1,4 +1,4 @@
-"""The analyses of Ekstedt and Skantze (2020), as figures and pictures."""
+"""The analyses of Ekstedt and Skantze (2020), as numbers and plots."""
 
 import logging
 import random
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from training.callbacks.plots import png
 from training.evaluation.report import Explanation
 from training.tasks.turngpt.attribution import Attribution, attribute
-from training.tasks.turngpt.scoring import figures, last_words
+from training.tasks.turngpt.scoring import shift_metrics, turn_end_labels
 from zoo.errors import ZooError
 from zoo.family import Result
 from zoo.model import Model
@@ -22,81 +22,100 @@ log = logging.getLogger(__name__)
 EARLIER_TURNS = 4
 SAMPLED_TURNS = 300
 WORDS_PER_ROW = 40
-MOST_WORDS = 400
+MAX_WORDS = 400
 
 
 def explain_dialog(model: Model, dialog: Dialog) -> Explanation:
+    """Compute and plot a dialog's shift probabilities, attribution and words left in the turn."""
     (turns,) = model.predict([dialog])
-    if not 0 < len(turns["words"]) <= MOST_WORDS:
+    if not 0 < len(turns["words"]) <= MAX_WORDS:
         raise ZooError(
-            f"The dialog has {len(turns['words'])} words, and a picture holds 1 to {MOST_WORDS}."
+            f"The dialog has {len(turns['words'])} words, and a picture holds 1 to {MAX_WORDS}."
         )
     (projection,) = model.predict([dialog], "project", num_return_sequences=64)
-    found = attribute(model, dialog)
-    if not found.complete:
-        log.warning("The integrated gradients miss their sum by %.4f: doubt them.", found.gap)
+    attribution = attribute(model, dialog)
+    if not attribution.complete:
+        log.warning("The integrated gradients miss their sum by %.4f: doubt them.", attribution.gap)
     values = {
         **turns,
         **projection,
-        "attention": found.attention,
-        "integrated_gradients": found.gradients,
-        "explained_probability": found.probability,
-        "baseline_probability": found.baseline_probability,
-        "integration_steps": found.steps,
-        "completeness_gap": found.gap,
+        "attention": attribution.attention,
+        "integrated_gradients": attribution.gradients,
+        "explained_probability": attribution.probability,
+        "baseline_probability": attribution.baseline_probability,
+        "integration_steps": attribution.steps,
+        "completeness_gap": attribution.gap,
     }
     pictures = {
         "shifts.png": _draw_shifts(turns),
-        "attribution.png": _draw_attribution(found),
+        "attribution.png": _draw_attribution(attribution),
         "projection.png": _draw_projection(projection["words_left"]),
     }
     return Explanation(values, pictures)
 
 
 def explain_data(model: Model, dialogs: Sequence[Dialog]) -> Explanation:
-    """The same turns are scored at each length of context, so only the context differs."""
-    places = [(d, i) for d in dialogs for i in range(EARLIER_TURNS, len(d))]
-    if not places:
+    """Score a sample of turns with 0 to `EARLIER_TURNS` earlier turns as context, and plot it.
+
+    The same turns are scored at each length of context, so only the context differs.
+    """
+    candidates = [(d, i) for d in dialogs for i in range(EARLIER_TURNS, len(d))]
+    if not candidates:
         raise ZooError(f"No dialog has a turn with {EARLIER_TURNS} turns before it.")
-    chosen = random.Random(0).sample(places, min(len(places), SAMPLED_TURNS))
-    log.info("Scoring %d of the %d turns that have enough before them.", len(chosen), len(places))
+    chosen = random.Random(0).sample(candidates, min(len(candidates), SAMPLED_TURNS))
+    log.info(
+        "Scoring %d of the %d turns that have enough before them.", len(chosen), len(candidates)
+    )
     rows = []
     for earlier in range(EARLIER_TURNS + 1):
         results = model.predict([dialog[i - earlier : i + 1] for dialog, i in chosen])
-        own = [result["shift_probs"][-result["turn_lengths"][-1] :] for result in results]
-        labels = last_words([len(turn) for turn in own])
-        measured = figures(np.concatenate(own), labels, results[0]["threshold"])
+        last_turn_probs = [
+            result["shift_probs"][-result["turn_lengths"][-1] :] for result in results
+        ]
+        labels = turn_end_labels([len(turn) for turn in last_turn_probs])
+        measured = shift_metrics(np.concatenate(last_turn_probs), labels, results[0]["threshold"])
         rows.append({"earlier_turns": earlier, **measured})
     return Explanation({"context": rows}, {"context.png": _draw_context(rows)})
 
 
 def _draw_shifts(result: Result) -> bytes:
+    """Return a PNG of each word's shift and shift-soon probabilities, with the threshold."""
     count = len(result["words"])
     rows, width = -(-count // WORDS_PER_ROW), min(count, WORDS_PER_ROW)
     figure = Figure(figsize=(max(1 + 0.28 * width, 7), 0.4 + 2.6 * rows), layout="constrained")
     turn = np.repeat(np.arange(len(result["turn_lengths"])), result["turn_lengths"])
     for row, axes in enumerate(figure.subplots(rows, squeeze=False)[:, 0]):
         shown = slice(row * WORDS_PER_ROW, (row + 1) * WORDS_PER_ROW)
-        places = np.arange(count)[shown]
+        positions = np.arange(count)[shown]
         for speaker, name in enumerate(("first speaker", "second speaker")):
-            own = turn[shown] % 2 == speaker
-            heights = np.array(result["shift_probs"][shown])[own]
-            axes.bar(places[own], heights, color=f"C{speaker}", label=name if own.any() else None)
-        axes.plot(places, result["shift_soon"][shown], ".:", color="grey", label="shift soon")
+            is_speaker = turn[shown] % 2 == speaker
+            heights = np.array(result["shift_probs"][shown])[is_speaker]
+            axes.bar(
+                positions[is_speaker],
+                heights,
+                color=f"C{speaker}",
+                label=name if is_speaker.any() else None,
+            )
+        axes.plot(positions, result["shift_soon"][shown], ".:", color="grey", label="shift soon")
         axes.axhline(result["threshold"], color="black", linewidth=0.8, label="threshold")
-        axes.set_xticks(places, [w[:20] for w in result["words"][shown]], rotation=60, ha="right")
-        axes.set(xlim=(places[0] - 0.6, places[0] + width - 0.4), ylim=(0, 1), ylabel="shift")
+        axes.set_xticks(
+            positions, [w[:20] for w in result["words"][shown]], rotation=60, ha="right"
+        )
+        axes.set(xlim=(positions[0] - 0.6, positions[0] + width - 0.4), ylim=(0, 1), ylabel="shift")
         if row == 0:
             figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return png(figure)
 
 
-def _draw_attribution(found: Attribution) -> bytes:
+def _draw_attribution(attribution: Attribution) -> bytes:
     figure = Figure(figsize=(9, 3.2), layout="constrained")
-    total, change = sum(found.gradients), found.probability - found.baseline_probability
+    total, change = (
+        sum(attribution.gradients),
+        attribution.probability - attribution.baseline_probability,
+    )
     panels = {
-        "Attention from the last word": found.attention,
-        f"Integrated gradients: sum {total:.3f}, change {change:.3f}": found.gradients,
+        "Attention from the last word": attribution.attention,
+        f"Integrated gradients: sum {total:.3f}, change {change:.3f}": attribution.gradients,
     }
     for axes, (title, values) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         axes.bar(range(1 - len(values), 1), values)
@@ -117,6 +136,7 @@ def _draw_projection(words_left: dict[str, float]) -> bytes:
 
 
 def _draw_context(rows: Sequence[dict[str, Any]]) -> bytes:
+    """Return a PNG of balanced accuracy against the number of earlier turns."""
     figure = Figure(figsize=(6, 3), layout="constrained")
     axes = figure.subplots()
     axes.plot([row["balanced_accuracy"] for row in rows], "o-")

@@ -21,10 +21,15 @@ from zoo.tokenizers.bpe import BytePairTokenizer
 CHUNK_CHARACTERS = 200_000
 
 
-def tokens_of(
+def encode_dialogs(
     dialogs: Sequence[Dialog], tokenizer: BytePairTokenizer, horizon: int
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """All the dialogs' tokens in one run, each with its targets, and each dialog's length."""
+    """Return the dialogs' concatenated tokens as columns, and each dialog's number of tokens.
+
+    Each column is [tokens]. "tokens" and "speakers" are the inputs, "word_ends" marks each word's
+    last token, "target" is the next token, and "soon" says whether <ts> is among the next `horizon`
+    tokens.
+    """
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
     def encode(text: tf.Tensor) -> list[tf.Tensor]:
@@ -33,17 +38,17 @@ def tokens_of(
 
     chunks: Iterator[list[str]] = chunked(map("\n".join, dialogs), CHUNK_CHARACTERS)
     encoded = zip(*(encode(tf.constant(chunk)) for chunk in chunks), strict=True)
-    ids, speakers, word_ends, lengths = (np.concatenate(parts) for parts in encoded)
+    ids, speakers, word_ends, lengths = (np.concatenate(arrays) for arrays in encoded)
     targets = np.roll(ids, -1)
     targets[np.cumsum(lengths) - 1] = tokenizer.size  # the last turn has ended too
-    shifts, places = np.flatnonzero(targets == tokenizer.size), np.arange(len(ids))
-    soon = shifts[np.searchsorted(shifts, places)] - places < horizon
+    shifts, positions = np.flatnonzero(targets == tokenizer.size), np.arange(len(ids))
+    soon = shifts[np.searchsorted(shifts, positions)] - positions < horizon
     columns = {"speakers": speakers, "word_ends": word_ends, "target": targets, "soon": soon}
     return {"tokens": ids, **columns}, lengths
 
 
 class Windows(BucketedBatches):
-    """Batches of dialogs' windows."""
+    """Batches of token windows, with the mask of the tokens that the language loss ranges over."""
 
     writable: np.ndarray  # for each token, whether normalised text can hold it
 
@@ -51,10 +56,14 @@ class Windows(BucketedBatches):
 def window_batches(
     dialogs: Sequence[Dialog], spec: ModelSpec[TurnConfig], training: bool
 ) -> Windows:
-    """Windows overlap by the tokens that each leaves out, so every token is learnt once."""
+    """Cut the dialogs into windows of at most `window` tokens, and batch them by length.
+
+    Every window after a dialog's first has no loss on its first `skip_tokens` tokens. Windows
+    overlap by that many, so every token counts in the loss once.
+    """
     config = spec.config
     tokenizer, window, skip = BytePairTokenizer(spec.assets), config.window, config.skip_tokens
-    columns, lengths = tokens_of(dialogs, tokenizer, config.projection_tokens)
+    columns, lengths = encode_dialogs(dialogs, tokenizer, config.projection_tokens)
     starts, ends, skipped = np.array(
         [
             (first + offset, first + min(offset + window, length), skip if offset else 0)
@@ -63,7 +72,7 @@ def window_batches(
         ]
     ).T
 
-    def arrange(batch: Columns) -> Element:
+    def to_inputs_targets_weights(batch: Columns) -> Element:
         mask = batch["mask"] & (tf.range(tf.shape(batch["mask"])[1]) >= batch["skipped"][:, None])
         shifts = batch["target"] == tokenizer.size
         targets = {
@@ -71,18 +80,18 @@ def window_batches(
             "shift": as_weights(shifts)[..., None],
             "shift_soon": as_weights(batch["soon"])[..., None],
         }
-        counted = {
+        loss_masks = {
             "word_logits": mask & ~shifts,
             "shift": mask & batch["word_ends"],
             "shift_soon": mask,
         }
         inputs = {name: batch[name] for name in ("tokens", "speakers")}
-        return inputs, targets, {name: as_weights(each) for name, each in counted.items()}
+        return inputs, targets, {name: as_weights(each) for name, each in loss_masks.items()}
 
     windows = Windows(
         {"mask": Sequences(columns, starts, ends)},
-        arrange,
-        sorted({-(-window * part // 16) for part in range(1, 17)}),
+        to_inputs_targets_weights,
+        sorted({-(-window * sixteenths // 16) for sixteenths in range(1, 17)}),
         config.batch_size * (config.accumulation_steps if training else 1),
         config.seed,
         {"skipped": skipped.astype(np.int32)},
@@ -93,6 +102,13 @@ def window_batches(
 
 
 class TurnLosses(Objective):
+    """TurnGPT's three losses.
+
+    "language" is the cross-entropy of the next token, which may be <ts>. "shift" is the binary
+    cross-entropy of a turn shift after each word. "projection" is that of a shift within the next
+    `projection_tokens` tokens.
+    """
+
     terms = ("language", "shift", "projection")
     settings: TurnConfig
 
@@ -102,47 +118,51 @@ class TurnLosses(Objective):
         self.writable = windows.writable
         targets = windows.column("target")
         counts = softmax.count_tokens(targets, len(self.writable) + 1)[:-1]
-        self.chances = np.zeros(len(counts))
-        self.chances[self.writable] = softmax.inclusion_probabilities(
+        self.inclusion_probs = np.zeros(len(counts))
+        self.inclusion_probs[self.writable] = softmax.inclusion_probabilities(
             counts[self.writable], settings.softmax_samples
         )
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        config, parts, speakers = self.settings, TurnLayers(self.network), batch.inputs["speakers"]
+        """Return the three losses. In training, each row's speakers are swapped at random."""
+        config, layers, speakers = self.settings, TurnLayers(self.network), batch.inputs["speakers"]
         if training:  # an agent may send any stretch of a dialog, so who is first means nothing
             rows = tf.maximum(batch.rows, 0)
             count = tf.reduce_max(rows) + 1
             swaps = tf.random.stateless_uniform([count, 1], self.step_key(), 0, 2, tf.int32)
             speakers += tf.gather(swaps, rows)
-        embedded = parts.embedding(batch.inputs["tokens"], speakers)
-        hidden = parts.backbone.forward(embedded, training=training).states[-1]
+        embedded = layers.embedding(batch.inputs["tokens"], speakers)
+        hidden = layers.backbone.forward(embedded, training=training).states[-1]
         mask, shifts = batch.weights["shift_soon"] > 0, batch.targets["shift"][:, :, 0] > 0
 
         labels = tf.concat([batch.targets["shift"], batch.targets["shift_soon"]], 2)
-        heads = tf.nn.sigmoid_cross_entropy_with_logits(labels, parts.logits(hidden))
+        heads = tf.nn.sigmoid_cross_entropy_with_logits(labels, layers.logits(hidden))
         shift, soon = heads[:, :, SHIFT], heads[:, :, SOON]
         # A word's probability is that of no shift, times its own among the words.
-        word = self._word_losses(parts, hidden, batch.targets["word_logits"], training)
+        word = self._word_losses(layers, hidden, batch.targets["word_logits"], training)
         language = tf.where(shifts, config.ts_weight * shift, config.token_weight * (shift + word))
-        direct = masked_mean(shift, batch.weights["shift"] > 0)
+        word_end_loss = masked_mean(shift, batch.weights["shift"] > 0)
         return {
             "language": masked_mean(language, mask),
-            "shift": direct._replace(weight=config.shift_weight),
+            "shift": word_end_loss._replace(weight=config.shift_weight),
             "projection": masked_mean(soon, mask)._replace(weight=config.projection_weight),
         }
 
     def _word_losses(
-        self, parts: TurnLayers, hidden: tf.Tensor, targets: tf.Tensor, training: bool
+        self, layers: TurnLayers, hidden: tf.Tensor, targets: tf.Tensor, training: bool
     ) -> tf.Tensor:
-        """Among the tokens that normalised text can hold."""
-        embedding, flat = parts.backbone.embedding, tf.reshape(targets, [-1])
-        hidden = tf.reshape(parts.backbone.norm(hidden), [-1, parts.backbone.size])
-        # Finite, because padding has a target too.
+        """Return the cross-entropy [rows, steps] of `targets`, given `hidden` [rows, steps, size].
+
+        The softmax covers only the tokens that normalised text can hold.
+        """
+        embedding, flat = layers.backbone.embedding, tf.reshape(targets, [-1])
+        hidden = tf.reshape(layers.backbone.norm(hidden), [-1, layers.backbone.size])
+        # The bias is finite, because padding has a target too.
         bias = tf.constant(np.where(self.writable, 0, -1e4), tf.float32)
-        if training and self.chances[self.writable].min() < 1:
+        if training and self.inclusion_probs[self.writable].min() < 1:
             offset = keras.random.uniform((), seed=self.seeds)
             losses = softmax.sampled_losses(
-                hidden, flat, embedding.table, bias, self.chances, offset, with_batch=True
+                hidden, flat, embedding.table, bias, self.inclusion_probs, offset, with_batch=True
             )
         else:
             losses = softmax.exact_losses(embedding.logits(hidden) + bias, flat)

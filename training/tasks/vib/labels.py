@@ -1,4 +1,4 @@
-"""From the labels in the data to what a model predicts, and a split that keeps their shares."""
+"""Deriving a model's classes or numeric scale from the labels, and a stratified split."""
 
 import logging
 import re
@@ -19,14 +19,18 @@ MAX_CLASSES = 10_000
 
 
 def is_regression(examples: Sequence[Labelled], config: VibConfig) -> bool:
-    """Mostly numbers, and not all whole. A stray "n/a" is then an error, and not a class."""
+    """Return the `regression` setting if it is given, and otherwise infer it from the labels.
+
+    It is true if most labels are numbers and not all of those are whole. A stray "n/a" then causes
+    an error, and does not turn the numbers into classes.
+    """
     if config.regression is not None:
         return config.regression
     values = [value for example in examples if (value := parse_number(example.label)) is not None]
     return 2 * len(values) > len(examples) and not all(value.is_integer() for value in values)
 
 
-def _values(examples: Sequence[Labelled]) -> np.ndarray:
+def _numeric_labels(examples: Sequence[Labelled]) -> np.ndarray:
     for example in examples:
         if parse_number(example.label) is None:
             raise ZooError(
@@ -43,9 +47,13 @@ def _values(examples: Sequence[Labelled]) -> np.ndarray:
 
 
 def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels | None) -> Labels:
-    """`known` are those of the model to start from. Its classes stay if the data shares any."""
+    """Return the sorted classes or, for `regression`, the labels' mean and standard deviation.
+
+    `known` are the labels of the --from model. Its classes are kept if the data shares any of them,
+    and its mean and deviation are kept if the data has a similar scale.
+    """
     if regression:
-        values = _values(examples)
+        values = _numeric_labels(examples)
         if not values.std():
             raise ZooError(f"Every label is {examples[0].label}: there is nothing to learn.")
         log.info("The labels are numbers to predict. regression=false would make them classes.")
@@ -72,52 +80,57 @@ def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels |
 
 
 def targets(examples: Sequence[Labelled], labels: Labels) -> np.ndarray:
-    """Each example's class by its index, or its value."""
+    """Return each example's class index or, for regression, its unscaled value."""
     if not labels.classes:
-        return _values(examples)
-    index = {label_key(name): place for place, name in enumerate(labels.classes)}
+        return _numeric_labels(examples)
+    index = {label_key(name): i for i, name in enumerate(labels.classes)}
     if unseen := sorted({e.label for e in examples if label_key(e.label) not in index}):
         raise ZooError(
-            f"The model has never seen the labels {_some(unseen)}. It knows "
-            f"{_some(labels.classes)}. To rename the data's, set label_map, such as "
+            f"The model has never seen the labels {_quote_first_ten(unseen)}. It knows "
+            f"{_quote_first_ten(labels.classes)}. To rename the data's, set label_map, such as "
             """'label_map={"0": "neg"}'."""
         )
     return np.array([index[label_key(example.label)] for example in examples], np.int32)
 
 
-def _some(names: Sequence[str]) -> str:
+def _quote_first_ten(names: Sequence[str]) -> str:
     return quote_names(names[:10]) + (", …" if len(names) > 10 else "")
 
 
 def stratified_split(
     examples: Sequence[Labelled], config: VibConfig
 ) -> tuple[list[Labelled], list[Labelled]]:
-    """Every n-th text in order of label. Copies of a text stay together, and every class trains."""
+    """Return training and validation examples, holding out every n-th text in order of label.
+
+    Duplicates of a text all go to the same split, and every class keeps a training example.
+    """
     regression = is_regression(examples, config)
-    keys = _values(examples).tolist() if regression else [label_key(e.label) for e in examples]
+    keys = (
+        _numeric_labels(examples).tolist() if regression else [label_key(e.label) for e in examples]
+    )
     groups: dict[tuple[str, str | None], list[float | str]] = {}
     for example, key in zip(examples, keys, strict=True):
         groups.setdefault(example[:2], []).append(key)
-    random, texts = np.random.default_rng(config.seed), list(groups)
-    order = sorted((texts[i] for i in random.permutation(len(texts))), key=lambda t: groups[t][0])
-    left, validation = Counter(keys), set()
+    rng, texts = np.random.default_rng(config.seed), list(groups)
+    order = sorted((texts[i] for i in rng.permutation(len(texts))), key=lambda t: groups[t][0])
+    remaining, validation = Counter(keys), set()
     # If one label alone has a fraction, training needs it to come to the same conclusion.
-    fraction = next((e[:2] for e in examples if (parse_number(e.label) or 0) % 1), None)
+    fractional_text = next((e[:2] for e in examples if (parse_number(e.label) or 0) % 1), None)
     # A correlation needs two points.
-    share, due = max(config.valid_share, (1 + regression) / len(order)), random.random()
+    share, due = max(config.valid_share, (1 + regression) / len(order)), rng.random()
     for text in order:
         due += share
         taken = Counter(groups[text])
         if regression:
-            spare = text != fraction
+            can_hold_out = text != fractional_text
         else:
-            spare = all(left[key] > count for key, count in taken.items())
-        if due >= 1 and spare:
+            can_hold_out = all(remaining[key] > count for key, count in taken.items())
+        if due >= 1 and can_hold_out:
             validation.add(text)
-            left.subtract(taken)
+            remaining.subtract(taken)
             due -= 1
         due = min(due, 1)
-    if not regression and len(left) == len(order):
+    if not regression and len(remaining) == len(order):
         raise ZooError(
             "No label occurs twice, so no class can be learnt. Check label_column or, if the "
             "labels are amounts, set regression=true."

@@ -31,20 +31,30 @@ SAMPLE_ROWS = 64
 def labelled_batches(
     examples: Sequence[Labelled], spec: ModelSpec[VibConfig], training: bool
 ) -> BucketedBatches:
+    """Tokenise the examples, and batch them by length.
+
+    A batch holds the encoder's inputs [rows, steps], the targets [rows] and weights of 1. A target
+    is a class index, or a standardised value. `training` only changes the wording of the log.
+    """
     config = spec.config
     labels, preprocessor = (
         read_labels(spec.assets),
         Preprocessor(spec.assets, config.max_length, TensorFlowBackend()),
     )
-    wanted = targets(examples, labels)
+    target_values = targets(examples, labels)
     if not labels.classes:
-        wanted = ((wanted - labels.mean) / labels.deviation).astype(np.float32)
+        target_values = ((target_values - labels.mean) / labels.deviation).astype(np.float32)
 
     def encode(chunk: Sequence[Labelled]) -> tuple[np.ndarray, ...]:
         texts = list(zip(*chunk, strict=True))[: 2 if config.pairs else 1]
-        framed = {k: v.numpy() for k, v in preprocessor(*map(tf.constant, texts)).items()}
-        mask = framed["mask"]
-        return framed["tokens"][mask], framed["segments"][mask], mask.sum(1), framed["tokens_cut"]
+        encoded = {k: v.numpy() for k, v in preprocessor(*map(tf.constant, texts)).items()}
+        mask = encoded["mask"]
+        return (
+            encoded["tokens"][mask],
+            encoded["segments"][mask],
+            mask.sum(1),
+            encoded["tokens_cut"],
+        )
 
     chunks = (examples[i : i + CHUNK_ROWS] for i in range(0, len(examples), CHUNK_ROWS))
     tokens, segments, lengths, cut = map(np.concatenate, zip(*map(encode, chunks), strict=True))
@@ -57,16 +67,21 @@ def labelled_batches(
         )
     ends = np.cumsum(lengths)
     sequences = Sequences({"tokens": tokens, "segments": segments}, ends - lengths, ends)
-    widths = _widths(lengths, config)
+    widths = _bucket_widths(lengths, config)
     names = input_names(spec.assets)
 
-    def arrange(batch: Columns) -> Element:
+    def to_inputs_targets_weights(batch: Columns) -> Element:
         longest = tf.reduce_max(tf.math.count_nonzero(batch["mask"], 1))
         return _with_targets({name: batch[name][:, :longest] for name in names}, batch)
 
-    values = {"target": wanted}
+    values = {"target": target_values}
     return BucketedBatches(
-        {"mask": sequences}, arrange, widths, config.batch_size, config.seed, values
+        {"mask": sequences},
+        to_inputs_targets_weights,
+        widths,
+        config.batch_size,
+        config.seed,
+        values,
     )
 
 
@@ -74,8 +89,11 @@ def _with_targets(inputs: Columns, batch: Columns) -> Element:
     return inputs, batch["target"], tf.ones_like(batch["target"], tf.float32)
 
 
-def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
-    """Only attention pays for padding, so texts are kept apart only where many are much longer."""
+def _bucket_widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
+    """Return the maximum length of each bucket.
+
+    Only attention is slowed by padding, so a bucket is split only where many texts are much longer.
+    """
     widths = [0]
     for width in (64, 128, 256):
         within = np.count_nonzero((lengths > widths[-1]) & (lengths <= width))
@@ -84,17 +102,17 @@ def _widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
     return [*widths[1:], config.max_length]
 
 
-def _features(parts: ClassifierLayers, inputs: Columns, training: bool) -> tf.Tensor:
-    return inputs["features"] if "features" in inputs else parts.features(inputs, training)
+def _features(layers: ClassifierLayers, inputs: Columns, training: bool) -> tf.Tensor:
+    return inputs["features"] if "features" in inputs else layers.features(inputs, training)
 
 
 def _encode_rows(network: keras.Model, batches: BucketedBatches, rows: np.ndarray) -> np.ndarray:
     """Return the pooled features of the examples at `rows`."""
-    parts = ClassifierLayers.of(network)
+    layers = ClassifierLayers.of(network)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False)
     def encode(indices: tf.Tensor) -> tf.Tensor:
-        return parts.features(batches.gather(indices)[0])
+        return layers.features(batches.gather(indices)[0])
 
     chunks = np.array_split(rows, -(-len(rows) // batches.batch_size))
     return np.concatenate([encode(chunk) for chunk in chunks])
@@ -132,62 +150,77 @@ def standardize(network: keras.Model, config: VibConfig, batches: BucketedBatche
 
 
 class Correlation(keras.metrics.Metric):
-    """Pearson's, over all batches. Keras's own is a mean of each batch's."""
+    """Pearson's correlation over all batches. Keras's own metric averages each batch's."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.sums = self.add_variable((3, 3), "zeros", "float64", name="sums")
 
-    def update_state(self, wanted: tf.Tensor, outputs: tf.Tensor, weights: Any = 1.0) -> None:
-        columns = tf.cast(tf.stack([tf.ones_like(wanted), wanted, outputs[:, 0]], 1), tf.float64)
+    def update_state(self, y_true: tf.Tensor, outputs: tf.Tensor, weights: Any = 1.0) -> None:
+        """Add the targets [rows] and `outputs` [rows, 1] to the running sums of products."""
+        columns = tf.cast(tf.stack([tf.ones_like(y_true), y_true, outputs[:, 0]], 1), tf.float64)
         weighted = tf.transpose(columns) * tf.cast(weights, tf.float64)
         self.sums.assign_add(weighted @ columns)
 
     def result(self) -> tf.Tensor:
+        """Return the correlation so far, or 0 if either side is constant."""
         sums = tf.convert_to_tensor(self.sums)
         scatter = sums[0, 0] * sums[1:, 1:] - sums[1:, :1] * sums[:1, 1:]
-        both = scatter[0, 0] * scatter[1, 1]
-        return tf.where(both > 1e-12, scatter[0, 1] / tf.sqrt(both), 0)
+        variance_product = scatter[0, 0] * scatter[1, 1]
+        return tf.where(variance_product > 1e-12, scatter[0, 1] / tf.sqrt(variance_product), 0)
 
 
 def kl_weight(config: VibConfig, epoch: Any) -> Any:
+    """Return the KL term's weight: `beta`, or min(1, epoch * beta) with linear annealing.
+
+    `epoch` counts from 1.
+    """
     return tf.minimum(1.0, epoch * config.beta) if config.annealing == "linear" else config.beta
 
 
 class ClassifierLosses(Objective):
+    """The cross-entropy or the squared error, plus the bottleneck's KL term if `head` is "vib"."""
+
     settings: VibConfig
 
-    def __init__(self, network: keras.Model, settings: VibConfig, batched: BucketedBatches) -> None:
+    def __init__(
+        self, network: keras.Model, settings: VibConfig, training_batches: BucketedBatches
+    ) -> None:
         self.terms = ("task_loss", "kl") if settings.head == "vib" else ("task_loss",)
         super().__init__(network, settings)
-        self.steps = pipelines.steps_per_epoch(batched, settings)
+        self.steps = pipelines.steps_per_epoch(training_batches, settings)
         if settings.regression:
             self.scores = [Correlation(name="pearson")]
         else:
             self.scores = [keras.metrics.SparseCategoricalAccuracy(name="accuracy")]
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        config, parts, wanted = self.settings, ClassifierLayers.of(self.network), batch.targets
+        """Return the losses, and update the accuracy or the correlation.
+
+        In training, the task loss is averaged over `sample_size` samples from the bottleneck. The
+        metric and the validation loss use the bottleneck's mean.
+        """
+        config, layers, y_true = self.settings, ClassifierLayers.of(self.network), batch.targets
         # Validation comes after its epoch's last step.
         step = tf.maximum(tf.cast(self.optimizer.iterations, tf.int32) - (not training), 0)
         epoch = tf.cast(step // self.steps + 1, tf.float32)
-        x, rows = _features(parts, batch.inputs, training), tf.cast(tf.size(wanted), tf.float32)
-        terms, draws = {}, None
-        for layer in parts.head:
+        x, rows = _features(layers, batch.inputs, training), tf.cast(tf.size(y_true), tf.float32)
+        terms, samples = {}, None
+        for layer in layers.head:
             if isinstance(layer, InformationBottleneck):
                 x, deviation = layer.posterior(x)
                 kl = tf.reduce_mean(layer.kl(x, deviation))
                 terms["kl"] = Loss(kl, rows, kl_weight(config, epoch))
-                draws = layer.draw(x, deviation, config.sample_size) if training else None
+                samples = layer.draw(x, deviation, config.sample_size) if training else None
             else:
                 x = layer(x, training=training)
-        self.scores[0].update_state(wanted, parts.output(x), tf.cast(batch.rows >= 0, tf.float32))
-        if draws is not None:
-            x = tf.reshape(draws, [-1, config.ib_dim])
-            wanted = tf.tile(wanted, [config.sample_size])
-        outputs = parts.output(x)
+        self.scores[0].update_state(y_true, layers.output(x), tf.cast(batch.rows >= 0, tf.float32))
+        if samples is not None:
+            x = tf.reshape(samples, [-1, config.ib_dim])
+            y_true = tf.tile(y_true, [config.sample_size])
+        outputs = layers.output(x)
         if config.regression:
-            losses = tf.square(outputs[:, 0] - wanted)
+            losses = tf.square(outputs[:, 0] - y_true)
         else:
-            losses = -tf.gather(tf.nn.log_softmax(outputs), wanted, batch_dims=1)
+            losses = -tf.gather(tf.nn.log_softmax(outputs), y_true, batch_dims=1)
         return {"task_loss": Loss(tf.reduce_mean(losses), rows), **terms}

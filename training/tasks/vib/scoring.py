@@ -20,65 +20,79 @@ DRAWN_CLASSES = 60  # the commonest
 
 
 class EvaluationOptions(TableOptions):
+    """The options of `zoo evaluate` for the classifier."""
+
     text_column: str | None = default("text_column", None, VibConfig)
     pair_column: str | None = default("pair_column", None, VibConfig)
     label_column: str | None = default("label_column", None, VibConfig)
     label_map: dict[Label, Label] = default("label_map", {}, VibConfig)
 
 
-def inputs_of(examples: Sequence[Labelled]) -> list[Any]:
+def to_inputs(examples: Sequence[Labelled]) -> list[Any]:
+    """Convert the examples to inputs for `predict`: a string, or a dict for a pair of texts."""
     return [e.text if e.pair is None else {"text": e.text, "text_pair": e.pair} for e in examples]
 
 
 def evaluate(model: Predictor, examples: Sequence[Labelled], options: Settings) -> Report:
+    """Report classification or regression metrics, and how many texts were truncated."""
     labels = read_labels(model.spec.assets)
-    wanted = targets(examples, labels)
-    results = model.predict(inputs_of(examples))
+    y_true = targets(examples, labels)
+    results = model.predict(to_inputs(examples))
     counts = {"examples": len(examples), "texts_cut": sum("tokens_cut" in r for r in results)}
     if labels.classes:
-        chances = np.array([list(result["probabilities"].values()) for result in results])
-        report = score_classes(wanted, chances, labels.classes)
+        probabilities = np.array([list(result["probabilities"].values()) for result in results])
+        report = score_classes(y_true, probabilities, labels.classes)
     else:
-        report = score_values(wanted, np.array([result["value"] for result in results]))
+        report = score_values(y_true, np.array([result["value"] for result in results]))
     report.values.update(counts)
     return report
 
 
-def score_values(wanted: np.ndarray, given: np.ndarray) -> Report:
-    """A correlation with a constant is undefined."""
-    both, defined = pd.DataFrame({"a": wanted, "b": given}), np.ptp(wanted) and np.ptp(given)
+def score_values(y_true: np.ndarray, y_pred: np.ndarray) -> Report:
+    """Report the Pearson and Spearman correlations and the mean absolute error.
+
+    A correlation with a constant is undefined, so it is reported as None.
+    """
+    frame, defined = pd.DataFrame({"a": y_true, "b": y_pred}), np.ptp(y_true) and np.ptp(y_pred)
     values = {
-        k: float(both.corr(k).iloc[0, 1]) if defined else None for k in ("pearson", "spearman")
+        k: float(frame.corr(k).iloc[0, 1]) if defined else None for k in ("pearson", "spearman")
     }
-    return Report({**values, "mean_absolute_error": float(np.abs(wanted - given).mean())})
+    return Report({**values, "mean_absolute_error": float(np.abs(y_true - y_pred).mean())})
 
 
-def score_classes(wanted: np.ndarray, chances: np.ndarray, classes: Sequence[str]) -> Report:
-    given = chances.argmax(1)
-    right = given == wanted
-    met = np.union1d(wanted, given)
-    scores = precision_recall_fscore_support(wanted, given, labels=met, zero_division=0)
+def score_classes(y_true: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Report:
+    """Report accuracy, macro F1, calibration error, each class's scores and a confusion matrix.
+
+    `y_true` holds class indices [examples], and `probabilities` is [examples, classes].
+    """
+    y_pred = probabilities.argmax(1)
+    correct = y_pred == y_true
+    present = np.union1d(y_true, y_pred)
+    scores = precision_recall_fscore_support(y_true, y_pred, labels=present, zero_division=0)
     rows: list[dict[str, Any]] = [
         {"label": classes[index], "precision": p, "recall": r, "f1": f1, "examples": int(count)}
-        for index, p, r, f1, count in zip(met, *(score.tolist() for score in scores), strict=True)
+        for index, p, r, f1, count in zip(
+            present, *(score.tolist() for score in scores), strict=True
+        )
     ]
     values: dict[str, Any] = {
-        "accuracy": float(right.mean()),
+        "accuracy": float(correct.mean()),
         "macro_f1": float(np.mean([row["f1"] for row in rows])),
-        "calibration_error": calibration_error(chances.max(1), right),
+        "calibration_error": calibration_error(probabilities.max(1), correct),
     }
-    return Report(values, rows, {"confusion.png": lambda: draw_confusion(wanted, given, classes)})
+    return Report(values, rows, {"confusion.png": lambda: draw_confusion(y_true, y_pred, classes)})
 
 
-def draw_confusion(wanted: np.ndarray, given: np.ndarray, classes: Sequence[str]) -> bytes:
+def draw_confusion(y_true: np.ndarray, y_pred: np.ndarray, classes: Sequence[str]) -> bytes:
+    """Return a PNG of the confusion matrix of the `DRAWN_CLASSES` most frequent classes."""
     from matplotlib.figure import Figure
 
     from training.callbacks.plots import fonts_for, png
 
-    met = pd.Series(np.r_[wanted, given]).value_counts().index
-    shown = sorted(met[:DRAWN_CLASSES])
-    counts = confusion_matrix(wanted, given, labels=shown)
-    shares = counts / np.maximum(np.bincount(wanted, minlength=len(classes))[shown, None], 1)
+    present = pd.Series(np.r_[y_true, y_pred]).value_counts().index
+    shown = sorted(present[:DRAWN_CLASSES])
+    counts = confusion_matrix(y_true, y_pred, labels=shown)
+    shares = counts / np.maximum(np.bincount(y_true, minlength=len(classes))[shown, None], 1)
     side = 3.5 + 0.3 * len(shown)
     figure = Figure(figsize=(side + 1, side), layout="constrained")
     axes = figure.subplots()
@@ -96,6 +110,10 @@ def draw_confusion(wanted: np.ndarray, given: np.ndarray, classes: Sequence[str]
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(len(shown)), names, **plain, **slanted)
     axes.set_yticks(range(len(shown)), names, **plain)
-    part = f", in the commonest {len(shown)} of {len(met)} classes" if len(met) > len(shown) else ""
+    part = (
+        f", in the commonest {len(shown)} of {len(present)} classes"
+        if len(present) > len(shown)
+        else ""
+    )
     axes.set(xlabel="predicted", ylabel="true", title=f"{counts.sum():,} examples{part}")
     return png(figure)

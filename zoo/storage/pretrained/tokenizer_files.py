@@ -64,7 +64,12 @@ class TokenizerFiles:
             return TokenizerSettings(refusal=str(error)).assets()
 
     def values(self, setting: str) -> list[Any]:
-        """Return the values of an option or, if the name has a dot, of a part of tokenizer.json."""
+        """Return the values that the files give for `setting`, leaving out None.
+
+        A plain name is a key of tokenizer_config.json, and has at most one value. A name such as
+        "normalizer.type" is looked up in tokenizer.json, and has a value for each step of that
+        part.
+        """
         part, _, key = setting.rpartition(".")
         holders = _flatten_steps(self.whole.get(part)) if part else [self.options]
         return [holder[key] for holder in holders if holder.get(key) is not None]

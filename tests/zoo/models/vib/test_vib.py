@@ -78,8 +78,8 @@ def test_the_kls_weight_follows_the_epoch(annealing, weights):
 
 def test_long_texts_get_batches_of_their_own_only_if_they_fill_one():
     config = VibConfig(batch_size=4)
-    assert objective._widths(np.array([10] * 20 + [200] * 3), config) == [256]
-    assert objective._widths(np.array([10] * 20 + [200] * 4), config) == [64, 256]
+    assert objective._bucket_widths(np.array([10] * 20 + [200] * 3), config) == [256]
+    assert objective._bucket_widths(np.array([10] * 20 + [200] * 4), config) == [64, 256]
 
 
 def test_the_task_loss_is_the_mean_over_the_draws(monkeypatch):
