@@ -45,7 +45,6 @@ SHARED_REQUIREMENTS = [
     "lxml>=5",
     "ml-dtypes>=0.5",  # gives NumPy the bfloat16 of some checkpoints
     "numpy>=2,<2.5",  # TensorFlow 2.22 does not import under 2.6, and 2.5 is untested
-    "onnx>=1.18,<2",  # rewrites a graph for int8
     "onnxruntime>=1.22,<2",
     "openpyxl>=3.1,<4",
     "platformdirs>=4",
@@ -78,6 +77,7 @@ TRAINING_REQUIREMENTS = [
     "tensorflow>=2.22,<2.23",
     "tensorflow-datasets>=4.9.9,<5",
     "tensorflow-text>=2.22,<2.23",
+    "onnx>=1.18,<2",
     "tf2onnx>=1.17,<1.18",
 ]
 

@@ -95,8 +95,6 @@ def configure_process() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # By itself it uses oneDNN's kernels on some makes of CPU only.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    # By default, ONNX Runtime stores a device id and sends usage events to Microsoft.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # By default, a result with a list per word triggers garbage collection every 700 words.
     gc.set_threshold(100_000)
     gc.freeze()  # the collection at exit then skips the modules that are loaded by now

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zoo.errors import ZooError
+from zoo.export.homes import new_folder
 from zoo.family import Family, ForeignFormat
-from zoo.io.files import reporting_full_disk, scratch_beside
 from zoo.storage.notices import write_notices
 
 if TYPE_CHECKING:
@@ -20,22 +19,14 @@ def find_format(family: Family, name: str) -> ForeignFormat:
     if name not in family.formats:
         raise ZooError(
             f"A {family.name} model cannot be converted for {name}. "
-            f"Its export formats: {', '.join(['savedmodel', *family.formats])}."
+            f"Its export formats: {', '.join(['savedmodel', 'onnx', *family.formats])}."
         )
     return family.formats[name]
 
 
 def export(folder: ModelFolder, name: str, directory: Path) -> None:
     """Write the model in the format `name` to a new or empty `directory`, whole or not at all."""
-    chosen, target = find_format(folder.spec.family, name), directory.resolve()
-    if target.exists() and any(target.iterdir()):
-        raise ZooError(f"{directory} is not empty. Give --to a new or empty folder.")
-    converted, scratch = chosen.convert(folder.spec, folder.network()), scratch_beside(target)
-    try:
-        with reporting_full_disk(directory):
-            scratch.mkdir(parents=True)
-            chosen.save(converted, scratch)
-            write_notices(scratch, folder.spec)
-            scratch.rename(target)  # which fails if the folder has gained files meanwhile
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    chosen = find_format(folder.spec.family, name)
+    with new_folder(directory) as scratch:
+        chosen.save(chosen.convert(folder.spec, folder.network()), scratch)
+        write_notices(scratch, folder.spec)

@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 import numpy as np
-import onnxruntime
 
 from zoo.errors import ZooError
 from zoo.family import ModelSpec
 from zoo.runtime import numpy_ops
 from zoo.runtime.backend import Array, Arrays, ArraySpec, Backend, Signature
 from zoo.runtime.engine import Engine
+from zoo.runtime.onnx_import import onnxruntime
 from zoo.tokenizers import tokenizer_class
 
 MAX_DEFAULT_THREADS = 8  # beyond that, memory bandwidth is the limit

@@ -83,7 +83,9 @@ def test_threads_sets_how_many_threads_a_model_starts(trained):
     assert (started(1), started(3)) == (0, 2)
 
 
-@pytest.mark.parametrize("options", [{"threads": 0}, {"threads": 1.5}, {"threads": 1, "runtime": "savedmodel"}])
+@pytest.mark.parametrize(
+    "options", [{"threads": 0}, {"threads": 1.5}, {"threads": 1, "runtime": "savedmodel"}]
+)
 def test_threads_that_cannot_be_set_are_refused(options):
     with pytest.raises(zoo.ZooError, match="threads"):
         zoo.load("segmenter-zh", **options)
@@ -93,7 +95,9 @@ def test_loading_prints_nothing_and_imports_no_tensorflow_even_if_it_converts(se
     leave = shutil.ignore_patterns("onnx")
     copy = shutil.copytree(segmenter.folder.path, tmp_path / "copy", ignore=leave)
     env = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
-    script = "import sys, zoo; zoo.load(sys.argv[1]).predict(['好']); exit('tensorflow' in sys.modules)"
+    script = (
+        "import sys, zoo; zoo.load(sys.argv[1]).predict(['好']); exit('tensorflow' in sys.modules)"
+    )
     finished = python(script, copy, env=env)
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, "", "")
     assert (copy / "onnx").is_dir()
