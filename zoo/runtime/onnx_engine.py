@@ -91,8 +91,8 @@ class OnnxBackend(Backend):
                 except Exception as error:  # ONNX Runtime's errors have no other base in common
                     reason = str(error).partition("\n")[0][:300]
                     raise ZooError(
-                        f"The model's graph {name}.onnx is damaged, or too new for this ONNX Runtime "
-                        f"({reason}). Delete the model's onnx/ folder, or make the export again."
+                        f"The model's graph {name}.onnx is damaged, or too new for this ONNX "
+                        f"Runtime ({reason}). Delete the model's onnx/ folder, or export it again."
                     ) from None
             return self._sessions[name]
 

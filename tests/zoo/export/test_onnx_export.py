@@ -8,7 +8,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import training
@@ -16,6 +15,7 @@ import zoo
 from tests.tiny import CHECKPOINT, ROOT, TINY
 from tests.zoo.cli.test_cli import invoke
 from zoo.family import FAMILIES
+from zoo.runtime.onnx_import import onnxruntime
 from zoo.storage.folder import open_folder, shipped_names
 
 

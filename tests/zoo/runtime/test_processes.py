@@ -98,6 +98,7 @@ def test_loading_prints_nothing_and_imports_no_tensorflow_even_if_it_converts(se
     script = (
         "import sys, zoo; zoo.load(sys.argv[1]).predict(['好']); exit('tensorflow' in sys.modules)"
     )
-    finished = python(script, copy, env=env)
+    finished = python(script, copy, env={**env, "XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, "", "")
     assert (copy / "onnx").is_dir()
+    assert not (tmp_path / "cache/Microsoft").exists()  # where telemetry keeps its device id
