@@ -17,11 +17,10 @@ def penalise_repeats(
 
     The `end` token is never penalised, because a model may also use it as its start token.
     """
-    penalty = penalty[:, None]
-    lowered = tf.where(logits < 0, logits * penalty, logits / penalty)
-    return tf.where(
-        _vocabulary_mask(history, (history >= 0) & (history != end), logits), lowered, logits
-    )
+    seen = _token_indices(history, (history >= 0) & (history != end))
+    values, penalty = tf.gather_nd(logits, seen), tf.gather(penalty, seen[:, 0])
+    lowered = tf.where(values < 0, values * penalty, values / penalty)
+    return tf.tensor_scatter_nd_update(logits, seen, lowered)
 
 
 def block_ngrams(
@@ -39,14 +38,14 @@ def block_ngrams(
 
     repeats = (history >= 0) & (history != end) & (size[:, None] > 0)
     _, repeats = tf.while_loop(lambda back, _: back < longest, match_one_more, (1, repeats))
-    return tf.where(_vocabulary_mask(history, repeats, logits), NEVER, logits)
+    banned = _token_indices(history, repeats)
+    return tf.tensor_scatter_nd_update(logits, banned, tf.fill(tf.shape(banned)[:1], NEVER))
 
 
-def _vocabulary_mask(tokens: tf.Tensor, chosen: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """Return an [N, vocabulary] mask of the ids in `tokens` at which `chosen` is true."""
-    places = tf.cast(tf.where(chosen), tf.int32)
-    pairs = tf.stack([places[:, 0], tf.gather_nd(tokens, places)], 1)
-    return tf.scatter_nd(pairs, tf.ones_like(pairs[:, 0]), tf.shape(logits)) > 0
+def _token_indices(tokens: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+    """Return the [n, 2] pairs of row and id for those `tokens` at which `chosen` is true."""
+    places = tf.where(chosen)
+    return tf.stack([places[:, 0], tf.cast(tf.gather_nd(tokens, places), tf.int64)], 1)
 
 
 def truncate(logits: tf.Tensor, top_k: tf.Tensor, top_p: tf.Tensor) -> tf.Tensor:

@@ -6,9 +6,12 @@ and returns those that it adds or changes:
     encode, prefill, select, [step, select]… until every row is `done`, decode
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from zoo.decoding.options import (
     MAX_SEQUENCES_PER_CALL,
@@ -55,6 +58,11 @@ class Generator(Protocol):
 
 def part_inputs(part: str, arrays: Mapping[str, T], options: type[GenerateOptions]) -> dict[str, T]:
     """Pick the entries that one of the five parts takes."""
+    return {name: arrays[name] for name in _input_names(part, tuple(arrays), options)}
+
+
+@functools.cache
+def _input_names(part: str, names: tuple[str, ...], options: type[GenerateOptions]) -> list[str]:
     prefixes = {
         "encode": ("text",),
         "prefill": ("prompt_", *option_specs(options)),
@@ -62,7 +70,7 @@ def part_inputs(part: str, arrays: Mapping[str, T], options: type[GenerateOption
         "step": ("search_", "state_"),
         "decode": ("prompt_", "search_", "stop_strings", "num_return_sequences"),
     }[part]
-    return {name: value for name, value in arrays.items() if name.startswith(prefixes)}
+    return [name for name in names if name.startswith(prefixes)]
 
 
 def generator_signatures(
@@ -115,7 +123,7 @@ class _Steps:
     ) -> None:
         self.backend, self.ops, self.generator = backend, backend.ops, generator
         self.options, self.sequences_per_call = options, limit
-        self.banned = list(generator.banned)
+        self.banned = np.array(generator.banned, np.int32)
 
     def encode(self, arrays: Arrays) -> Arrays:
         return _add_prefix("prompt", self.generator.encode(arrays["text"]))
@@ -130,13 +138,15 @@ class _Steps:
         return {**{k: self.ops.repeat(v[:, None], slots, 1) for k, v in outputs.items()}, **search}
 
     def select(self, arrays: Arrays) -> Arrays:
-        ops, stops, prompt = self.ops, arrays["stop_strings"], _select_prefix(arrays, "prompt")
+        ops, stops = self.ops, arrays["stop_strings"]
         end, banned = ops.constant(self.generator.end, "int32"), ops.constant(self.banned, "int32")
         proposed = self.backend.call("propose", **arrays, end=end, banned=banned)
         tokens = proposed["proposed_tokens"]
         stopped = ops.cond(
             ops.reduce_any(stops != ""),
-            lambda: has_stop(ops, self.generator.decode(prompt, tokens), stops),
+            lambda: has_stop(
+                ops, self.generator.decode(_select_prefix(arrays, "prompt"), tokens), stops
+            ),
             lambda: ops.fill(ops.shape(tokens)[:2], False),
         )
         return self.backend.call("advance", **arrays, **proposed, stopped=stopped, end=end)

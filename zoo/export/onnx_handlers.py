@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
+from tf2onnx.onnx_opset.tensor import StridedSlice
 from tf2onnx.utils import make_name
 
 from zoo.layers.fusion import FusedOp
@@ -25,6 +26,8 @@ def handlers(fused: Mapping[str, FusedOp]) -> dict[str, tuple[Any, list[Any]]]:
         "PartitionedCall": fuse,
         "SelectV2": _select,
         "Reshape": _reshape,
+        "Transpose": _transpose,
+        "StridedSlice": _subscript,
         "EnsureShape": _identity,
         "Log1p": _log1p,
         "Erfc": _erfc,
@@ -49,6 +52,41 @@ def _reshape(graph: Any, node: Any, *_: Any) -> None:
     """Convert to a Reshape in which a size of 0 means 0, as it does in TensorFlow."""
     graph.insert_new_node_on_input(node, "Cast", node.input[1], input_index=1, to=TensorProto.INT64)
     node.set_attr("allowzero", 1)
+
+
+def _transpose(graph: Any, node: Any, *_: Any) -> None:
+    """Convert a transposition. One that keeps the order, as in tf.tensordot, would still copy."""
+    order = node.inputs[1].get_tensor_value()
+    graph.remove_input(node, node.input[1], 1)
+    if order == sorted(order):
+        node.type = "Identity"
+    else:
+        node.set_attr("perm", order)
+
+
+def _subscript(graph: Any, node: Any, *_: Any) -> None:
+    """Convert a subscript of only `:`, None and constant indices without tf2onnx's extra copy."""
+    masks = ("new_axis", "shrink_axis", "begin", "end")
+    new, index, no_begin, no_end = (node.get_attr_value(f"{name}_mask", 0) for name in masks)
+    constant = all(each.is_const() for each in node.inputs[1:])
+    begins, _, strides = (each.get_tensor_value() if constant else [] for each in node.inputs[1:])
+    if set(strides) != {1} or new | index | (no_begin & no_end) != 2 ** len(begins) - 1:
+        StridedSlice.version_13(graph, node)
+        return
+    result, axis, new_axes = node.input[0], 0, list[int]()
+    for place, begin in enumerate(begins):
+        if new >> place & 1:
+            new_axes.append(axis + len(new_axes))
+        elif index >> place & 1:
+            inputs = [result, _constant(graph, begin, "int64")]
+            result = graph.make_node("Gather", inputs, attr={"axis": axis}).output[0]
+        else:
+            axis += 1
+    node.attr.clear()
+    node.type = "Unsqueeze" if new_axes else "Identity"
+    graph.replace_inputs(
+        node, [result, _constant(graph, new_axes, "int64")] if new_axes else [result]
+    )
 
 
 def _identity(graph: Any, node: Any, *_: Any) -> None:

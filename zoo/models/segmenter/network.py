@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from zoo.family import Assets
+from zoo.layers.fusion import converting
 from zoo.layers.lstm import LSTM
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import SYMBOLS, code_points, shape_table
@@ -80,7 +81,7 @@ def _convolution_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
     # Add zeros as far as the convolutions see, so that padding cannot change a row's answer.
     x = Blank(name="blank")(x, mask)
     x = layers.ZeroPadding1D((0, config.convolutions), name="widen")(x)
-    x = layers.Reshape((1, -1, config.units), name="as_image")(x)
+    x = AsImage(name="as_image")(x)
     for i in range(config.convolutions):
         x = ResidualConvolution(config.units, 3, name=f"near_{i}")(x)
     x = layers.Reshape((-1, config.units), name="as_sequence")(x)
@@ -111,6 +112,20 @@ class TokenDropout(layers.Layer):
         dropped = [keras.random.uniform(tf.shape(chars), seed=self.seeds) < r for r in self.rates]
         return tf.where(dropped[0], tf.gather(self.unknown, chars), chars), tf.where(
             dropped[1], 0, bigrams
+        )
+
+
+@keras.saving.register_keras_serializable("zoo")
+class AsImage(layers.Layer):
+    """Turns [batch, length, size] into [batch, 1, length, size]."""
+
+    def call(self, x: Any) -> Any:
+        if not converting():
+            return x[:, None]
+        # After a convolution that changes nothing, ONNX Runtime keeps its blocked layout through
+        # the residual sums too.
+        return tf.nn.conv2d(
+            x[:, None], np.eye(x.shape[-1], dtype="float32")[None, None], 1, "VALID"
         )
 
 

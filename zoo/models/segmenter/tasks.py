@@ -23,8 +23,10 @@ class UserWords(Settings):
 
     @cached_property
     def forced_words(self) -> list[str]:
-        """Return the words to keep whole, from both `user_words` and `user_dict`."""
-        # As in jieba, a frequency of 0 does not ask for the word.
+        """Return the words to keep whole, from both `user_words` and `user_dict`.
+
+        As in jieba, a dictionary's entries with a frequency of 0 are left out.
+        """
         entries = read_dictionary(self.user_dict) if self.user_dict else []
         return [*self.user_words, *(entry.word for entry in entries if entry.frequency != 0)]
 
@@ -54,11 +56,13 @@ def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptio
         user_words=np.array(["\n".join(map(str.strip, options.forced_words))], object),
         search=np.array([options.mode == "search"]),
     )
-    padded, results = outputs["spans"], list[Result]()
-    for text, row, count in zip(texts, padded, (padded[:, :, 1] > 0).sum(1).tolist(), strict=True):
-        spans = _spans_to_lists(row[:count])
+    padded, results, first = outputs["spans"], list[Result](), 0
+    is_word = padded[:, :, 1] > 0
+    all_spans = _spans_to_lists(padded[is_word])
+    for text, last in zip(texts, is_word.sum(1).cumsum().tolist(), strict=True):
+        spans, first = all_spans[first:last], last
         words = [text[start:end] for start, end in spans]
-        if count > 10_000:  # one object for each distinct word: a long text repeats most
+        if len(words) > 10_000:  # one object for each distinct word: a long text repeats most
             words = list(map(dict[str, str]().setdefault, words, words))
         results.append({"words": words, "spans": spans})
     if options.tags:
