@@ -8,7 +8,7 @@ becomes one graph. Beside ONNX Runtime, the functions are converted and the rest
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,19 @@ class Backend(ABC):
     def output_specs(self, signature: Signature) -> dict[str, ArraySpec]:
         """Return the types and ranks of a signature's outputs, if the engine declares them."""
         return {}
+
+    def map(
+        self, function: Callable[[Any], Sequence[Array]], count: Any, empty: Sequence[Array]
+    ) -> list[Array]:
+        """Call `function` with each number below `count`, and concatenate what it returns.
+
+        The calls must be independent, because an engine may spread them over its threads. `empty`
+        is as in `ops.collect`.
+        """
+        return self.ops.collect(lambda i: i < count, lambda i: (i + 1, function(i)), 0, empty)
+
+    def use_one_thread(self, name: str) -> None:  # noqa: B027
+        """Advise the engine to run the function `name` on one thread, as suits `map`."""
 
     @abstractmethod
     def table(self, values: np.ndarray) -> Array:

@@ -4,7 +4,8 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -71,6 +72,7 @@ class OnnxBackend(Backend):
     def __init__(self, graphs: Graphs, threads: int | None) -> None:
         self.graphs, self.threads = graphs, threads or _default_threads()
         self._sessions: dict[str, Session] = {}
+        self._single_threaded: set[str] = set()
         self._lock = threading.Lock()
         self._running: list[str] = []  # an entry for each call in progress
         _backends.add(self)
@@ -86,8 +88,9 @@ class OnnxBackend(Backend):
         with self._lock:
             if name not in self._sessions:
                 weights = self.graphs.initializers(name)
+                threads = 1 if name in self._single_threaded else self.threads
                 try:
-                    self._sessions[name] = Session(self.graphs.graph(name), weights, self.threads)
+                    self._sessions[name] = Session(self.graphs.graph(name), weights, threads)
                 except Exception as error:  # ONNX Runtime's errors have no other base in common
                     reason = str(error).partition("\n")[0][:300]
                     raise ZooError(
@@ -112,6 +115,21 @@ class OnnxBackend(Backend):
         self, run: Callable[[Arrays], Arrays], inputs: Mapping[str, ArraySpec]
     ) -> Signature:
         return lambda **arrays: run(arrays)
+
+    def map(
+        self, function: Callable[[Any], Sequence[Array]], count: Any, empty: Sequence[Array]
+    ) -> list[Array]:
+        if min(count, self.threads) < 2:
+            return super().map(function, count, empty)
+        # The pool lasts for one call, so that a fork finds no threads of it.
+        with ThreadPoolExecutor(
+            self.threads, None, _run_options.set, (_run_options.get(),)
+        ) as pool:
+            parts = list(pool.map(function, range(count)))
+        return list(map(np.concatenate, zip(*parts, strict=True)))
+
+    def use_one_thread(self, name: str) -> None:
+        self._single_threaded.add(name)
 
     def table(self, values: np.ndarray) -> Array:
         return values

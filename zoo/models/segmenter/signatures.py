@@ -23,6 +23,7 @@ class Segmenter:
 
     def __init__(self, config: SegmenterConfig, assets: Assets, backend: Backend) -> None:
         self.backend, self.ops, self.window = backend, backend.ops, WINDOWS[config.architecture]
+        backend.use_one_thread("tag")
         tables = {name: backend.table(values) for name, values in load_tables(assets).items()}
         self.rules, self.features = Rules(self.ops, tables), Features(self.ops, tables)
 

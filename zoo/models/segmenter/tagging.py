@@ -9,7 +9,7 @@ from zoo.runtime.backend import Array, Backend
 # Convolutions take no longer on a long window, and fewer windows have fewer margins to read twice.
 WINDOWS = {"stacked": 160, "unstacked": 160, "convolutional": 640}
 MARGIN = 16  # context on each side of a window's core
-CELLS = 8192  # characters, with padding, in one call to the network
+CELLS = 4096  # characters, with padding, in one call to the network
 
 
 def boundary_probabilities(
@@ -36,20 +36,27 @@ def boundary_probabilities(
         # The longest come first, so that the windows of a group need little padding.
         plan = ops.gather(ops.stack(spans, 1), ops.argsort(spans.start - spans.end))
 
-        def next_group(first: Any) -> tuple[Any, tuple[Array, Array]]:
-            width = plan[first, 1] - plan[first, 0] + 1
-            last = first + CELLS // width
+        widths, total = plan[:, 1] - plan[:, 0] + 1, ops.size(spans.start)
+        (firsts,) = ops.collect(
+            lambda first: first < total,
+            lambda first: (first + CELLS // widths[first], [ops.fill([1], 0) + first]),
+            0,
+            [ops.fill([0], 0)],
+        )
+
+        def vote_on_group(group: Any) -> tuple[Array, Array]:
+            first = firsts[group]
+            width, last = widths[first], first + CELLS // widths[first]
             start, end, core_start, core_end = (plan[first:last, i, None] for i in range(4))
             positions = start + ops.range(width)
             mask = positions < end
             text = ops.where(mask, ops.gather(points, ops.minimum(positions, end)), ord(" "))
             core = ops.reshape((positions >= core_start) & (positions < core_end), [-1])
             kept, flat = ops.true_indices(core), ops.reshape(positions, [-1])
-            return last, (ops.gather(flat, kept), ops.gather(vote(text, mask), kept))
+            return ops.gather(flat, kept), ops.gather(vote(text, mask), kept)
 
         empty = ops.fill([0], 0), ops.fill([0, 2], 0.0)
-        total = ops.size(spans.start)
-        return ops.scatter(*ops.collect(lambda first: first < total, next_group, 0, empty), count)
+        return ops.scatter(*backend.map(vote_on_group, ops.size(firsts), empty), count)
 
     def as_one_window() -> Array:
         return vote(ops.concat([points[:-1], [ord(" ")]]), ~is_space[None])
