@@ -68,9 +68,9 @@ def _subscript(graph: Any, node: Any, *_: Any) -> None:
     """Convert a subscript of only `:`, None and constant indices without tf2onnx's extra copy."""
     masks = ("new_axis", "shrink_axis", "begin", "end")
     new, index, no_begin, no_end = (node.get_attr_value(f"{name}_mask", 0) for name in masks)
-    constant = all(each.is_const() for each in node.inputs[1:])
-    begins, _, strides = (each.get_tensor_value() if constant else [] for each in node.inputs[1:])
-    if set(strides) != {1} or new | index | (no_begin & no_end) != 2 ** len(begins) - 1:
+    begins, _, strides = (each.is_const() and each.get_tensor_value() for each in node.inputs[1:])
+    simple = new | index | (no_begin & no_end)
+    if not (begins and strides) or set(strides) != {1} or simple != 2 ** len(begins) - 1:
         StridedSlice.version_13(graph, node)
         return
     result, axis, new_axes = node.input[0], 0, list[int]()

@@ -123,7 +123,7 @@ class OnnxBackend(Backend):
             return super().map(function, count, empty)
         # The pool lasts for one call, so that a fork finds no threads of it.
         with ThreadPoolExecutor(
-            self.threads, None, _run_options.set, (_run_options.get(),)
+            self.threads, "", _run_options.set, (_run_options.get(),)
         ) as pool:
             parts = list(pool.map(function, range(count)))
         return list(map(np.concatenate, zip(*parts, strict=True)))
