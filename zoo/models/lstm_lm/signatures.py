@@ -68,8 +68,8 @@ class LanguageModel:
         return {
             "tokens": tokens,
             "log_probs": ops.where(padding_mask, log_probs, 0.0),
-            "count": count,
-            "unknown": ops.count_true(unknown, 1),
+            "count": ops.cast(count, "int64"),
+            "unknown": ops.cast(ops.count_true(unknown, 1), "int64"),
         }
 
     def _log_probs(self, ids: Array, padding_mask: Array, options: Arrays) -> Array:

@@ -46,8 +46,8 @@ class EncoderDecoder:
         target = self.characters.target(text, source, self.config.copying)
         return {
             **self.backend.call("likelihood", **source, **target),
-            "tokens": ops.count_true(target["target_mask"], 1),
-            "unknown": ops.count_true(target["target"] == UNKNOWN, 1),
+            "tokens": ops.cast(ops.count_true(target["target_mask"], 1), "int64"),
+            "unknown": ops.cast(ops.count_true(target["target"] == UNKNOWN, 1), "int64"),
         }
 
 

@@ -68,7 +68,7 @@ class TurnModel:
         last = ops.gather(probabilities[:, SHIFT], ids.row_limits() - 1)
         return {
             "words": tokenized["words"],
-            "turn_lengths": tokenized["turn_lengths"],
+            "turn_lengths": ops.cast(tokenized["turn_lengths"], "int64"),
             "shift_probs": at_words[:, :, SHIFT],
             "shift_soon": at_words[:, :, SOON],
             **self._decision(tokenized, last),
