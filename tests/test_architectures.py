@@ -18,6 +18,9 @@ ARCHITECTURES = {
     "no copying": ("seq2seq", {"copying": False, "layers": 1}),
     "no attention": ("seq2seq", {"copying": False, "attention": False}),
     "vib on gpt2": ("vib", {"base": str(CHECKPOINT), "pooling": "pooler", "head": "plain"}),
+    "frozen bert": ("vib", {"tuning": "frozen"}),
+    "whole bert": ("vib", {"tuning": "full"}),
+    "frozen gpt2": ("turngpt", {"pretrained": True, "hidden_dim": None, "tuning": "frozen"}),
     "roberta": ("vib", {"base": str(DATA / "tiny-roberta"), "pooling": "pooler"}),
     "distilbert": ("vib", {"base": str(DATA / "tiny-distilbert"), "head": "deterministic"}),
 }

@@ -32,7 +32,7 @@ def stock_loss(network):
     tokens = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     if isinstance(network.output, dict):
         return {k: tokens if k == "word_logits" else "binary_crossentropy" for k in network.output}
-    return tokens
+    return "mse" if network.output.shape[-1] == 1 else tokens
 
 
 def as_lists(element):

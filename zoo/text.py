@@ -1,6 +1,7 @@
-"""The type of a text that a model can take."""
+"""The type of a text that a model can take, and normalising a text of any length."""
 
-from typing import Annotated, Any
+import unicodedata
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Strict, with_config
 from typing_extensions import TypedDict
@@ -29,3 +30,12 @@ def _unwrap_text(item: Any) -> Any:
 
 Text = Annotated[str, Strict(), AfterValidator(_check_encodable)]
 TextInput = Annotated[Text, BeforeValidator(_unwrap_text, json_schema_input_type=str | Wrapped)]
+
+
+def normalize_in_blocks(form: Literal["NFKC", "NFKD"], text: str) -> str:
+    """Normalise a text for counting or searching, where the order of a block's marks is no matter.
+
+    `unicodedata.normalize` takes quadratic time on a long run of combining marks.
+    """
+    blocks = (text[start : start + 512] for start in range(0, len(text), 512))
+    return "".join(unicodedata.normalize(form, block) for block in blocks)

@@ -1,7 +1,8 @@
 """Recognising the words of a corpus that a shared model folder must not list."""
 
 import re
-import unicodedata
+
+from zoo.text import normalize_in_blocks
 
 _DIGIT = r"[\d〇零幺一二三四五六七八九]"
 _SENSITIVE = re.compile(
@@ -14,4 +15,4 @@ _SENSITIVE = re.compile(
 
 def is_sensitive(word: str) -> bool:
     """Tell whether `word` holds an e-mail address, a URL or a number of seven or more digits."""
-    return bool(_SENSITIVE.search(unicodedata.normalize("NFKC", word)))
+    return bool(_SENSITIVE.search(normalize_in_blocks("NFKC", word)))

@@ -5,6 +5,8 @@ opens it as it is, and the graphs share one copy.
 """
 
 import json
+import os
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import safetensors
 
 from zoo.errors import ZooError
 from zoo.export.homes import new_folder
-from zoo.export.onnx_graphs import FORMAT_VERSION, INDEX, FolderGraphs
+from zoo.export.onnx_graphs import DIRECTORY, FORMAT_VERSION, INDEX, FolderGraphs
 from zoo.runtime.engine import require_tensorflow
 from zoo.runtime.options import Runtime
 from zoo.storage.folder import WEIGHTS, ModelFolder, OnnxManifest, write_description, write_files
@@ -32,6 +34,9 @@ class ExportedGraphs:
         try:
             self._weight_names = json.loads((path / INDEX).read_bytes())["weights"]
             self._graphs = {n: (path / f"{n}.onnx").read_bytes() for n in self._weight_names}
+            self._path, self._descriptor = path, os.open(path / WEIGHTS, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor)
+            self._first_stamp = self._stamp()
             self._file = safetensors.safe_open(path / WEIGHTS, "np")
             if lacking := set().union(*self._weight_names.values()) - set(self._file.keys()):
                 raise ValueError(f"it lacks {min(lacking)}")
@@ -44,7 +49,13 @@ class ExportedGraphs:
 
     def initializers(self, name: str) -> Mapping[str, np.ndarray]:
         """Read the function's weights."""
+        if self._stamp() != self._first_stamp:  # the mapped file has been written over in place
+            raise ZooError(f"{self._path} has changed since the model was loaded. Load it again.")
         return {key: self._file.get_tensor(key) for key in self._weight_names[name]}
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns
 
 
 def export(folder: ModelFolder, directory: Path, runtime: Runtime) -> None:
@@ -53,6 +64,8 @@ def export(folder: ModelFolder, directory: Path, runtime: Runtime) -> None:
     import onnx
 
     runtime = folder.choose_runtime(runtime)
+    if directory.resolve() == (folder.path / DIRECTORY).resolve():
+        raise ZooError(f"The model keeps its own graphs in {directory}. Give --to another folder.")
     with new_folder(directory) as scratch:
         graphs, names = FolderGraphs(folder, runtime), dict[str, list[str]]()
         write_files(scratch, folder.spec, graphs.initializers(*graphs.shapes))

@@ -99,14 +99,23 @@ def write_graphs(folder: ModelFolder, home: Path) -> Path:
     with locked_scratch(home) as scratch:
         if identity.items() <= _read_index(directory).items():  # another process has just done it
             return directory
+        _check_replaceable(directory)
         (new := scratch / "new").mkdir(parents=True)
         index = {**identity, **write_converted(folder.spec, new)}
         (new / INDEX).write_text(json.dumps(index), encoding="utf-8")
         if directory.exists():
-            if not (directory / INDEX).exists():
-                raise ZooError(f"{directory} is not Text Zoo's. Move it out of the model's folder.")
             os.rename(directory, scratch / "old")
         return new.rename(directory)
+
+
+def _check_replaceable(directory: Path) -> None:
+    """Refuse a directory that may hold the user's own files, or an export with its weights."""
+    names = {path.name for path in directory.glob("*")}
+    only_graphs = INDEX in names and all(name.endswith(".onnx") for name in names - {INDEX})
+    if directory.is_file() or (names and not only_graphs):
+        raise ZooError(
+            f"The model's graphs belong in {directory}, which holds other files. Move or delete it."
+        )
 
 
 def _identity(folder: ModelFolder) -> dict[str, object]:
@@ -117,6 +126,7 @@ def _identity(folder: ModelFolder) -> dict[str, object]:
 
 def _read_index(directory: Path) -> dict:
     try:
-        return dict(json.loads((directory / INDEX).read_bytes()))
+        index = dict(json.loads((directory / INDEX).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
+    return index if index.keys() >= {"weights", "quantized"} else {}

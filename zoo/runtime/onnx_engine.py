@@ -46,7 +46,8 @@ class Session:
         options.intra_op_num_threads = threads
         # Otherwise this session's idle threads would take cores from the next one's.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+        arrays = [np.asarray(array, order="C") for array in weights.values()]
+        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, arrays))
         if values:
             options.add_external_initializers(list(weights), values)
         self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
@@ -92,7 +93,7 @@ class OnnxBackend(Backend):
                 try:
                     self._sessions[name] = Session(self.graphs.graph(name), weights, threads)
                 except Exception as error:  # ONNX Runtime's errors have no other base in common
-                    reason = str(error).partition("\n")[0][:300]
+                    reason = str(error).partition("\n")[0][-300:]
                     raise ZooError(
                         f"The model's graph {name}.onnx is damaged, or too new for this ONNX "
                         f"Runtime ({reason}). Delete the model's onnx/ folder, or export it again."
@@ -122,9 +123,7 @@ class OnnxBackend(Backend):
         if min(count, self.threads) < 2:
             return super().map(function, count, empty)
         # The pool lasts for one call, so that a fork finds no threads of it.
-        with ThreadPoolExecutor(
-            self.threads, "", _run_options.set, (_run_options.get(),)
-        ) as pool:
+        with ThreadPoolExecutor(self.threads, "", _run_options.set, (_run_options.get(),)) as pool:
             parts = list(pool.map(function, range(count)))
         return list(map(np.concatenate, zip(*parts, strict=True)))
 

@@ -131,3 +131,9 @@ def test_numbers_as_they_are_spoken():
         "Call four one five five five five one two three four at eleven:thirty for two, "
         "or one hundred forty five of 1,200."
     )
+
+
+@pytest.mark.parametrize("between", ["", "\xad"])
+def test_a_run_of_marks_that_would_take_quadratic_time_to_normalise_is_shortened(between):
+    text = numpy_ops.constant(["क" + f"\u0951\u0952{between}" * 1000], "string")
+    assert len(normalise(numpy_ops, text)[0]) == 1 + 30

@@ -137,7 +137,7 @@ def test_mistakes_are_explained_and_no_file_is_replaced(tuned, tmp_path):
     (tmp_path / "config.json").write_text("mine")
     assert "is not empty" in export(tuned.path, "transformers", "--to", tmp_path).stderr
     assert "needs --to" in export(tuned.path, "transformers").stderr
-    assert "Leave --quantize out" in export(tuned.path, "keras-nlp", "--quantize", "int8").stderr
+    assert "Use --format onnx" in export(tuned.path, "keras-nlp", "--quantize", "int8").stderr
     done = export("seq2seq-starwars", "keras-nlp", "--to", tmp_path / "out")
     assert "A seq2seq model cannot be converted for keras-nlp" in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

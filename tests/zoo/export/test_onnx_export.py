@@ -137,3 +137,21 @@ def test_the_docs_list_each_graphs_inputs_and_outputs(name):
             for key, dtype, shape in re.findall(r"`(\w+)` (\w+)\[(.*?)\]", cell):
                 assert dtype.upper() == onnx.TensorProto.DataType.Name(types[key].elem_type), key
                 assert len(re.findall("[^,]+", shape)) == len(types[key].shape.dim), key
+
+
+def test_an_export_that_is_written_over_asks_to_be_loaded_again(exported, tmp_path):
+    model = zoo.load(copy := shutil.copytree(exported["float32"], tmp_path / "copy"))
+    (copy / "weights.safetensors").write_bytes(b"")
+    with pytest.raises(zoo.ZooError, match="Load it again"):
+        model.score(["a"])
+
+
+def test_converting_a_model_never_replaces_an_export(exported, segmenter, tmp_path):
+    leave = shutil.ignore_patterns("onnx", "[0-9]")
+    model = shutil.copytree(segmenter.folder.path, tmp_path / "model", ignore=leave)
+    refused = invoke("export", model, "--format", "onnx", "--to", model / "onnx")
+    assert "another folder" in refused.stderr
+    shutil.copytree(exported["float32"], model / "onnx")
+    with pytest.raises(zoo.ZooError, match="holds other files"):
+        zoo.load(model)
+    assert zoo.load(model / "onnx").score(["a"])

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +25,7 @@ from zoo.models.turngpt.dialogs import (
     is_unspoken,
     merge_turns,
 )
+from zoo.text import normalize_in_blocks
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ def _group_utterances(items: Sequence[Dialog | Utterance]) -> list[Dialog]:
         if not isinstance(item, Utterance):
             dialogs.append(item)
         elif item.text:
-            key = unicodedata.normalize("NFKC", item.dialog)
+            key = normalize_in_blocks("NFKC", item.dialog)
             rows.setdefault(key, []).append((item.speaker, item.text))
     dialogs += map(merge_turns, rows.values())
     if silent := sum(isinstance(item, Utterance) and not item.text for item in items):

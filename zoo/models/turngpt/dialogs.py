@@ -1,6 +1,5 @@
 """A dialog in any of its usual forms, as a tuple of alternating turns."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ from pydantic import BeforeValidator
 from typing_extensions import TypedDict
 
 from zoo.errors import ZooError
-from zoo.text import Text
+from zoo.text import Text, normalize_in_blocks
 
 Dialog = tuple[str, ...]
 
@@ -56,7 +55,7 @@ def merge_turns(entries: Iterable[tuple[str | None, str]]) -> Dialog:
 
 
 def _has_words(text: str) -> bool:
-    letters = unicodedata.normalize("NFKD", text)
+    letters = normalize_in_blocks("NFKD", text)
     return any(char.isalnum() and char not in APOSTROPHES for char in letters)
 
 

@@ -1,7 +1,6 @@
 """TurnGPT's tasks and their options."""
 
 import math
-import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -12,6 +11,7 @@ from zoo.models.backbone import SEQUENCES_PER_CALL, TOKENS_PER_CALL, utf8_size
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
 from zoo.runtime.signatures import task_inputs
 from zoo.settings import Settings, default, setting
+from zoo.text import normalize_in_blocks
 
 RECENT_TOKENS = 64
 
@@ -108,7 +108,7 @@ _SHARED: dict[str, Any] = {
     "structured": True,
     "length": lambda dialog: sum(len(turn) + 1 for turn in dialog),
     # The model reads normalised text, in which one character can become 33 bytes.
-    "text_size": lambda text: utf8_size(unicodedata.normalize("NFKD", text)),
+    "text_size": lambda text: utf8_size(normalize_in_blocks("NFKD", text)),
     "max_length": 1_000_000,
     "batch_rows": SEQUENCES_PER_CALL,
     "batch_cells": 200_000,

@@ -12,6 +12,8 @@ from zoo.runtime.sequences import merge_rows, prepend
 
 _LETTER = r"[\pL\pN\pM]"
 _AFTER = r"([^\pL\pN\pM'&-]|$)"  # not 're-open', 'T-shirt' or 'M&S' in quotes
+# Normalising a run of marks takes quadratic time. No script needs more than 30 (UAX #15).
+_LONG_RUN_OF_MARKS = r"([\pM\x{ff9e}\x{ff9f}]{30})[\pM\x{ff9e}\x{ff9f}]+"
 _REWRITES = [
     (r"[\x{300}-\x{36f}\x{ad}\x{fe00}-\x{fe0f}]", ""),  # accents, and what only steers the display
     (r"[^\S\n]{2,}|[^\S\n ]", " "),
@@ -31,10 +33,11 @@ _REWRITES = [
 def normalise(ops: Ops, text: Array) -> Array:
     """Lower-case the text and remove accents and punctuation, except apostrophes inside words."""
     text = ops.regex_replace(text, r"\x00", " ")  # it counts as a space beside an apostrophe too
-    text = ops.lower(ops.normalize(ops.regex_replace(text, f"[{APOSTROPHES}]", "'"), "NFKD"))
+    text = ops.regex_replace(text, f"[{APOSTROPHES}]", "'")
+    text = ops.lower(ops.normalize(ops.regex_replace(text, _LONG_RUN_OF_MARKS, r"\1"), "NFKD"))
     for pattern, rewrite in _REWRITES:
         text = ops.regex_replace(text, pattern, rewrite)
-    return ops.normalize(text, "NFC")
+    return ops.normalize(ops.regex_replace(text, _LONG_RUN_OF_MARKS, r"\1"), "NFC")
 
 
 class Encoded(NamedTuple):
