@@ -14,7 +14,7 @@ from zoo.io.files import read_lines
 def main(corpus: Path) -> None:
     """Print the time and memory of segmenting inputs of each size, made from `corpus`."""
     lines = ["".join(line.split()) for line in read_lines(corpus)]
-    run_python("-m", "zoo", "predict", "segmenter-zh", "好")  # builds the export if there is none
+    run_python("-m", "zoo", "predict", "segmenter-zh", "好")  # fills the cache of tables
     cost = run_python("-m", "zoo", "predict", "segmenter-zh", "好")
     print(f"one character: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
     with tempfile.TemporaryDirectory() as scratch:
