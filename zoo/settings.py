@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import NoneType
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -206,6 +206,14 @@ class Config(TableOptions):
         "Of a transformer's matrix products in training. auto is bfloat16 on a CPU that has it.",
     )
     xla: bool = setting(False, "Compile the training step with XLA, once for each batch shape.")
+
+    # What a model or run that was saved before a setting existed had, where the default differs.
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {}
+
+    @classmethod
+    def from_saved(cls, values: Mapping[str, Any]) -> Self:
+        """Parse the settings of a saved model or run, which may lack those added since."""
+        return cls.parse({**cls.earlier_defaults, **values})
 
     def task_defaults(self, task: str) -> Mapping[str, Any]:
         """Return the model's own default values for the options of `task`."""

@@ -110,13 +110,10 @@ def read_record(path: Path, *keys: str) -> dict[str, Any]:
 def upgrade_settings(
     path: Path, config: type[Config], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Return recorded settings as this release would record them.
-
-    A setting that did not exist when the run began had its default's effect.
-    """
+    """Return recorded settings as this release would record them."""
     if not settings.keys() <= config.model_fields.keys():
         raise ZooError(f"The run in {path} trains another family, or needs a newer Text Zoo.")
-    return config.parse({**config().model_dump(mode="json"), **settings}).model_dump(mode="json")
+    return config.from_saved(settings).model_dump(mode="json")
 
 
 def check_resumable(

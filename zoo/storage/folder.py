@@ -146,7 +146,7 @@ def read_description(path: Path) -> tuple[Manifest, ModelSpec]:
     manifest = _read_manifest(path)
     try:
         family = get_family(manifest.family)
-        config = family.config.parse(manifest.config)
+        config = family.config.from_saved(manifest.config)
     except ZooError as error:
         raise ZooError(f"{path}: {error} A newer Text Zoo may have saved it.") from None
     # Release 0.3.0 saved a base's whole path, which must not be copied into an export.
