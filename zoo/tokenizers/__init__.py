@@ -1,4 +1,8 @@
-"""Tokenizers, each in two versions: one in graph operations, and one that calls a library."""
+"""Tokenizers, each in two versions: one in graph operations, and one that calls a library.
+
+Those that an encoder can have ("bpe", "wordpiece" and "xlm-roberta") list in `unknown_ids` the ids
+that carry no text.
+"""
 
 import pkgutil
 from typing import Any

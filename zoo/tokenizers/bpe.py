@@ -19,6 +19,8 @@ _NO_MERGE = 2**30
 class BytePairTokenizer(tf.Module):
     """GPT-2's byte-level BPE tokenizer, built from a model's assets."""
 
+    unknown_ids: tuple[int, ...] = ()  # every byte has a token
+
     def __init__(self, assets: Assets) -> None:
         self.vocabulary = known = BytePairVocabulary(assets)
         self.start, self.end, self.size = known.start, known.end, len(known.tokens)

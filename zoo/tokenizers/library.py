@@ -17,6 +17,7 @@ from zoo.storage.pretrained.bert import SENTENCEPIECE, WORDPIECES
 from zoo.storage.pretrained.bert_tokenizer import LONGEST_WORD, UNKNOWN
 from zoo.tokenizers.bpe_vocabulary import BytePairVocabulary
 from zoo.tokenizers.settings import AddedToken, read_settings
+from zoo.tokenizers.unknown_words import UnknownWordRules
 
 LONGEST_REMEMBERED = 24  # characters: a model that tokenises word by word meets most again
 TEXT = -1  # the id of a piece that is not an added token
@@ -32,7 +33,7 @@ class _LibraryTokenizer:
         tokenizer.add_tokens([tokenizers.AddedToken(**each) for each in fields])
         tokenizer.encode_special_tokens = True
         self.tokenizer = tokenizer
-        self._word_ids = functools.lru_cache(2**14)(lambda text: tokenizer.encode(text).ids)
+        self._word_ids = functools.lru_cache(2**14)(self._encode)
         # The library numbers added tokens in its own way.
         self.own_ids = np.arange(size + len(added), dtype=np.int32)
         for token in added:
@@ -41,10 +42,11 @@ class _LibraryTokenizer:
     def ids(self, texts: np.ndarray) -> Ragged:
         """Tokenise [rows] strings into ragged ids."""
         # `encode_batch` would start threads, which a forked child does not have.
-        encode, short = self.tokenizer.encode, LONGEST_REMEMBERED
-        return self._renumber(
-            [self._word_ids(t) if len(t) <= short else encode(t).ids for t in texts]
-        )
+        encode, short = self._encode, LONGEST_REMEMBERED
+        return self._renumber([self._word_ids(t) if len(t) <= short else encode(t) for t in texts])
+
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text).ids
 
     def _renumber(self, ids: Sequence[Sequence[int]]) -> Ragged:
         rows = Ragged.from_lists(ids)
@@ -53,6 +55,8 @@ class _LibraryTokenizer:
 
 class BytePairTokenizer(_LibraryTokenizer):
     """GPT-2's byte-level BPE."""
+
+    unknown_ids: tuple[int, ...] = ()  # every byte has a token
 
     def __init__(self, assets: Assets) -> None:
         self.vocabulary = known = BytePairVocabulary(assets)
@@ -96,6 +100,28 @@ class WordPiece(_LibraryTokenizer):
         tokenizer.normalizer = tokenizers.normalizers.BertNormalizer(**options)
         tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
         super().__init__(tokenizer, len(found["tokens"]), settings.added_tokens)
+        self.unknown_ids = (ids[unknown],)
+
+    @functools.cached_property
+    def rules(self) -> UnknownWordRules:
+        """The rules for unknown words, which are built when the first one is met."""
+        return UnknownWordRules(self.tokenizer.get_vocab(with_added_tokens=False))
+
+    def _encode(self, text: str) -> list[int]:
+        encoding = self.tokenizer.encode(text)
+        if self.unknown_ids[0] not in (plain := encoding.ids):
+            return plain
+        ids: list[int] = []
+        for index, (start, end) in zip(plain, encoding.offsets, strict=True):
+            ids += self._unknown_word_ids(text[start:end]) if index in self.unknown_ids else [index]
+        return ids
+
+    def _unknown_word_ids(self, word: str) -> list[int]:
+        """Tokenise the parts of a word that was one unknown token."""
+        rules, word = self.rules, self.tokenizer.normalizer.normalize_str(word)
+        parts = re.sub(rules.pattern, rules.replacement, word).split()
+        words = " ".join(rules.names.get(part, part) for part in parts).split()
+        return [token.id for each in words for token in self.tokenizer.model.tokenize(each)]
 
 
 class SentencePiece:
@@ -131,6 +157,8 @@ class XLMRoberta(SentencePiece):
 
     def __init__(self, assets: Assets) -> None:
         super().__init__(assets[SENTENCEPIECE])
+        # The unknown token, and the bare mark of a word's start that comes before it.
+        self.unknown_ids = tuple(self._renumber(self.pieces.piece_to_id(["<unk>", "▁"])))
         added = read_settings(assets).added_tokens
         self.raw = _AddedTokens([token for token in added if not token["normalized"]])
         normalized: list[AddedToken] = [
@@ -151,11 +179,12 @@ class XLMRoberta(SentencePiece):
             if index == TEXT and self.normalized:
                 parts = list(self.normalized.split(self._normalize(piece)))
             for part, added in parts:
-                yield from (
-                    (n + 1 if n else 3 for n in self.pieces.encode(part))
-                    if added == TEXT
-                    else [added]
-                )
+                yield from self._renumber(self.pieces.encode(part)) if added == TEXT else [added]
+
+    @staticmethod
+    def _renumber(ids: list[int]) -> list[int]:
+        """Turn SentencePiece's ids into XLM-RoBERTa's."""
+        return [index + 1 if index else 3 for index in ids]
 
     def _normalize(self, text: str) -> str:
         """Normalise a text by joining its pieces. Temporary bars keep the spaces at the ends."""

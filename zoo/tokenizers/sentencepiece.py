@@ -25,6 +25,9 @@ class XLMRoberta(tf.Module):
 
     def __init__(self, assets: Assets) -> None:
         self.pieces = SentencePiece(assets[SENTENCEPIECE])
+        # The unknown token, and the bare mark of a word's start that comes before it.
+        textless = self.pieces.pieces.string_to_id(["<unk>", "▁"])
+        self.unknown_ids = tuple(_renumber(textless).numpy().tolist())
         added = read_settings(assets).added_tokens
         if any(token["normalized"] for token in added):
             self.strings = tensorflow_text.SentencepieceTokenizer(assets[SENTENCEPIECE], tf.string)
@@ -42,6 +45,11 @@ class XLMRoberta(tf.Module):
         )
 
     def _piece_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """Tokenise text without added tokens, and renumber the ids as XLM-RoBERTa does."""
+        """Tokenise text without added tokens into XLM-RoBERTa's ids."""
         ids = self.pieces.ids(texts)
-        return ids.with_values(tf.where(ids.values == 0, 3, ids.values + 1))
+        return ids.with_values(_renumber(ids.values))
+
+
+def _renumber(ids: tf.Tensor) -> tf.Tensor:
+    """Turn SentencePiece's ids into XLM-RoBERTa's."""
+    return tf.where(ids == 0, 3, ids + 1)

@@ -1,4 +1,4 @@
-"""BERT's tokenizer, id for id with Hugging Face's."""
+"""BERT's tokenizer, id for id with Hugging Face's but for `unknown_words`."""
 
 import functools
 import sys
@@ -15,6 +15,8 @@ from zoo.storage.pretrained.bert import WORDPIECES
 from zoo.storage.pretrained.bert_tokenizer import LONGEST_WORD, UNKNOWN
 from zoo.tokenizers.added import AddedTokens
 from zoo.tokenizers.settings import read_settings
+from zoo.tokenizers.unknown_words import UnknownWordRules
+from zoo.tokenizers.word_table import WordTable
 
 _KEPT, _APART = 0, 1  # what becomes of a character: it stays, or stays as a word of its own
 
@@ -72,6 +74,21 @@ class Rewriter(tf.Module):
         return tf.strings.unsorted_segment_join(chars, points.value_rowids(), points.nrows())
 
 
+class UnknownWordSplitter(tf.Module):
+    """Applies `UnknownWordRules` to normalised words, and leaves spaces between their parts."""
+
+    def __init__(self, rules: UnknownWordRules) -> None:
+        self.pattern, self.replacement = rules.pattern, rules.replacement
+        self.emoji = WordTable(list(rules.names))
+        self.names = tf.Variable(["", *rules.names.values()], trainable=False)
+
+    def __call__(self, words: tf.Tensor) -> tf.Tensor:
+        parts = tf.strings.split(tf.strings.regex_replace(words, self.pattern, self.replacement))
+        names = tf.gather(self.names, self.emoji.ids(parts.values) + 1)
+        named = tf.where(names == "", parts.values, names)
+        return tf.strings.unsorted_segment_join(named, parts.value_rowids(), parts.nrows(), " ")
+
+
 class WordPiece(tf.Module):
     """BERT's WordPiece tokenizer, built from a model's assets."""
 
@@ -89,6 +106,8 @@ class WordPiece(tf.Module):
             unknown_token=self.unknown,
             no_pretokenization=True,
         )
+        self.unknown_ids = (found["tokens"].index(self.unknown),)
+        self.split_unknown = UnknownWordSplitter(UnknownWordRules(found["tokens"]))
 
     def ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Tokenise [rows] strings into ragged [rows, tokens] ids, without [CLS] or [SEP]."""
@@ -96,7 +115,17 @@ class WordPiece(tf.Module):
 
     def _wordpiece_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         words = tf.strings.split(self.rewrite(texts))
-        fits = tf.strings.length(words.values, "UTF8_CHAR") <= LONGEST_WORD
-        pieces = self.pieces.tokenize(tf.where(fits, words.values, self.unknown))
-        splits = tf.cast(tf.gather(pieces.row_splits, words.row_splits), tf.int32)
-        return tf.RaggedTensor.from_row_splits(pieces.values, splits, validate=False)
+        plain = self._word_ids(words.values)
+        unknown = tf.where(tf.gather(plain.values, plain.row_starts()) == self.unknown_ids[0])
+        split = self.split_unknown(tf.gather_nd(words.values, unknown))
+        parts = tf.strings.split(tf.tensor_scatter_nd_update(words.values, unknown, split))
+        pieces = self._word_ids(parts.values)
+        splits = tf.gather(pieces.row_splits, tf.gather(parts.row_splits, words.row_splits))
+        return tf.RaggedTensor.from_row_splits(
+            pieces.values, tf.cast(splits, tf.int32), validate=False
+        )
+
+    def _word_ids(self, words: tf.Tensor) -> tf.RaggedTensor:
+        """Return ragged [words, tokens] ids. A word that cannot be read has one unknown token."""
+        fits = tf.strings.length(words, "UTF8_CHAR") <= LONGEST_WORD
+        return self.pieces.tokenize(tf.where(fits, words, self.unknown))

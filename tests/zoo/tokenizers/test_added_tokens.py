@@ -14,6 +14,7 @@ from tokenizers import normalizers, pre_tokenizers
 
 from tests.engines import ENGINES, on_both, text_backend, texts_with
 from tests.tiny import EXAMPLES
+from tests.zoo.tokenizers.unknown import same_but_for_unknown
 from tests.zoo.tokenizers.variants import checkpoint, edit, library_tokenizer
 from zoo import ZooError
 from zoo.models.vib.encoders import open_base
@@ -109,7 +110,9 @@ each_kind = pytest.mark.parametrize(
 def test_any_texts_get_the_reference_ids(both, kind, texts):
     ours, theirs, _ = both(kind)
     ids, *tokenized = ours(texts)
-    assert ids == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+    for row, text in zip(ids, texts, strict=True):
+        expected = theirs.encode(text, add_special_tokens=False).ids
+        assert same_but_for_unknown(row, expected, theirs.token_to_id("[UNK]"))
     if tokenized:
         assert tokenized[0] == ids and list(map("".join, tokenized[1])) == texts
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.engines import on_both, texts_with
+from tests.engines import ENGINES, on_both, on_lists, text_backend, texts_with
 from tests.tiny import BERT, CHECKPOINT
 from tests.zoo.tokenizers.test_added_tokens import unigram
 from tests.zoo.tokenizers.variants import checkpoint
@@ -41,3 +41,13 @@ def ids(request, arguments):
 @example(texts=[*WORDS, "", " ", "a" * 300])
 def test_the_engines_give_the_same_ids_alone_and_in_a_batch(ids, texts):
     assert ids(texts)[-1:] == ids(texts[-1:])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("kind", ["bpe", "wordpiece", "xlm-roberta"])
+def test_unknown_ids_are_those_of_an_unreadable_text(arguments, kind, engine):
+    backend = text_backend(engine)
+    tokenizer = backend.tokenizer(kind, arguments[kind])
+    unreadable, word, joined = on_lists(backend, tokenizer.ids, TEXT)(["ภาษา €", "my", "my😡"])
+    assert set(tokenizer.unknown_ids) == (set() if kind == "bpe" else set(unreadable))
+    assert joined[: len(word)] == word and set(word) - set(tokenizer.unknown_ids)

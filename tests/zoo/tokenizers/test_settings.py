@@ -9,6 +9,7 @@ from tokenizers import processors
 
 import zoo
 from tests.tiny import BERT, CHECKPOINT, DATA
+from tests.zoo.tokenizers.unknown import keep_unknown_words_whole
 from tests.zoo.tokenizers.variants import GENERIC, GPT2, VARIANTS, checkpoint, whole
 from training.tasks.gpt2 import TASK
 from zoo.models.turngpt import words
@@ -33,7 +34,8 @@ def variant(folder, key):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("key", VARIANTS)
-def test_the_ids_are_those_of_transformers(key, backend, tmp_path):
+def test_the_ids_are_those_of_transformers(key, backend, tmp_path, monkeypatch):
+    keep_unknown_words_whole(monkeypatch)
     preprocessor = Preprocessor(open_base(str(variant(tmp_path, key)))[0], 200, BACKENDS[backend]())
     texts, expected = preprocessor.ops.constant(TEXTS, "string"), RECORDED["variants"][key]
     tokens, mask = (np.asarray(preprocessor(texts)[name]) for name in ("tokens", "mask"))

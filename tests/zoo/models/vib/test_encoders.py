@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import zoo
 from tests.engines import on_both, text_backend, texts_with
 from tests.tiny import BERT, DATA, EXAMPLES
+from tests.zoo.tokenizers.unknown import keep_unknown_words_whole, same_but_for_unknown
 from training.data.readers.labelled import Labelled
 from training.tasks.vib import TASK
 from zoo.models.vib.config import VibConfig
@@ -57,7 +58,8 @@ def encoder(base, **options):
 
 @pytest.mark.parametrize("pooling", ["mean", "pooler"])
 @pytest.mark.parametrize("name", ["tiny-bert", "tiny-distilbert", "tiny-roberta"])
-def test_ids_and_features_are_those_of_transformers(name, pooling):
+def test_ids_and_features_are_those_of_transformers(name, pooling, monkeypatch):
+    keep_unknown_words_whole(monkeypatch)
     encode = encoder(DATA / name, pooling=pooling)
     for case in json.loads((DATA / name / "answers.json").read_bytes())["cases"]:
         ids, features = encode(*case["texts"])
@@ -122,8 +124,9 @@ TEXTS = texts_with(*"aeéÉiİΣς한中'#|- \t\n\0\u0301\u200b\u00a0\ufffd≠",
 @example(texts=["a" * 100, "a" * 101, "é" * 100, ""])
 def test_wordpiece_agrees_with_hugging_face(lowercase, texts):
     ours, theirs = wordpieces(lowercase)
-    expected = [theirs.encode(text, add_special_tokens=False).ids for text in texts]
-    assert ours(texts) == expected
+    for ids, text in zip(ours(texts), texts, strict=True):
+        expected = theirs.encode(text, add_special_tokens=False).ids
+        assert same_but_for_unknown(ids, expected, theirs.token_to_id("[UNK]"))
 
 
 @pytest.fixture(scope="module", params=["tiny-bert", "tiny-roberta", "tiny-gpt2"])
@@ -148,8 +151,11 @@ def test_the_real_vocabulary_gives_the_recorded_ids(name):
     frame = framing(open_base(f"hf://{name}")[0], 64)
     for case in json.loads((DATA / "bert_cases.json").read_bytes())["token_ids"][name]:
         framed = frame(*([case[k]] for k in ("text", "text_pair") if k in case))
-        assert framed["tokens"] == [case["ids"]]
-        segments = case.get("segment_ids", [0] * len(case["ids"]))
+        ids = case["ids"]
+        if "😀" in case["text"]:  # "grinning face" takes the place of [UNK]
+            ids = [*ids[:-2], 11478, 2227, ids[-1]]
+        assert framed["tokens"] == [ids]
+        segments = case.get("segment_ids", [0] * len(ids))
         assert framed["segments"] == [segments]
 
 
