@@ -118,7 +118,7 @@ class WordPiece(_LibraryTokenizer):
 
     def _unknown_word_ids(self, word: str) -> list[int]:
         """Tokenise the parts of a word that was one unknown token."""
-        rules, word = self.rules, self.tokenizer.normalizer.normalize_str(word)
+        rules, word = self.rules, self.tokenizer.normalizer.normalize_str(word).strip()
         parts = re.sub(rules.pattern, rules.replacement, word).split()
         words = " ".join(rules.names.get(part, part) for part in parts).split()
         return [token.id for each in words for token in self.tokenizer.model.tokenize(each)]

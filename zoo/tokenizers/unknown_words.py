@@ -1,25 +1,33 @@
 """How both versions of WordPiece split a word that has a character which the vocabulary lacks.
 
 Plain WordPiece gives all of `terrible😡` one unknown token. Here such a word is split at the
-missing characters and tokenised again. A run of them, such as an emoji with a skin tone or a word
-in another script, is read as its first character: by name if that is an emoji, and otherwise as
-the unknown token. A word that plain WordPiece can read is never changed.
+missing characters and tokenised again. A run of them becomes one unknown token, except that an
+emoji which shows a feeling is read as its Unicode name. The name stands for the rest of the run
+too, so that a skin tone adds nothing and a row of emoji cannot push the words out of a truncated
+text. A word that plain WordPiece can read is never changed.
 """
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
-# The first and last code points of the emoji and the pictographs among them, as of Unicode 14.
-# Names never change, and every supported Python has these, so ids do not depend on its version.
-EMOJI_RANGES = (
-    *((0x231A, 0x231B), (0x23E9, 0x23F3), (0x2600, 0x2767), (0x2B50, 0x2B50), (0x2B55, 0x2B55)),
-    *((0x1F191, 0x1F19A), (0x1F300, 0x1F3FA), (0x1F400, 0x1F64F), (0x1F680, 0x1F6D7)),
-    *((0x1F6DD, 0x1F6EC), (0x1F6F0, 0x1F6FC), (0x1F7E0, 0x1F7EB), (0x1F90C, 0x1F9FF)),
-    *((0x1FA70, 0x1FA74), (0x1FA78, 0x1FA7C), (0x1FA80, 0x1FA86), (0x1FA90, 0x1FAAC)),
-    *((0x1FAB0, 0x1FABA), (0x1FAC0, 0x1FAC5), (0x1FAD0, 0x1FAD9), (0x1FAE0, 0x1FAE7)),
-    (0x1FAF0, 0x1FAF6),
+# The first and last code points of the emoji that are read by name. The names of objects would
+# draw a classifier away from the text's topic. Unicode never changes a name, and every supported
+# Python has all of these (Unicode 14), so the ids do not depend on Python's version.
+_FACES = (
+    *((0x2639, 0x263A), (0x1F600, 0x1F644), (0x1F910, 0x1F917), (0x1F920, 0x1F92F)),
+    *((0x1F970, 0x1F976), (0x1F978, 0x1F97A), (0x1FAE0, 0x1FAE5)),
 )
+_HEARTS = (
+    *((0x2665, 0x2665), (0x2763, 0x2764), (0x1F493, 0x1F49F), (0x1F5A4, 0x1F5A4)),
+    *((0x1F90D, 0x1F90E), (0x1F9E1, 0x1F9E1)),
+)
+_THUMBS = ((0x1F44D, 0x1F44E),)
+EMOJI_NAMES = {
+    chr(point): unicodedata.name(chr(point)).lower().replace("-", " ")
+    for first, last in (*_FACES, *_HEARTS, *_THUMBS)
+    for point in range(first, last + 1)
+}
 
 
 class UnknownWordRules:
@@ -34,18 +42,14 @@ class UnknownWordRules:
     def __init__(self, tokens: Iterable[str]) -> None:
         vocabulary = set(tokens)
         known = {token for token in vocabulary if len(token) == 1}
-        # A character without a "##" form can only open a word, so it becomes a part too.
-        initial_only = {char for char in known if f"##{char}" not in vocabulary}
-        missing = f"[^{_character_class(known)}]"
-        self.pattern = f"({missing}){missing}*|([{_character_class(initial_only)}])"
-        emoji = (chr(point) for first, last in EMOJI_RANGES for point in range(first, last + 1))
-        self.names = {
-            char: unicodedata.name(char).lower().replace("-", " ")
-            for char in emoji
-            if char not in known
-        }
+        self.names = {char: name for char, name in EMOJI_NAMES.items() if char not in known}
+        missing, named = f"[^{_listed(known)}]", f"[{_listed(self.names)}]"
+        unnamed = f"[^{_listed([*known, *self.names])}]"
+        # A character without a "##" form cannot continue a word, so it becomes a part too.
+        initial_only = f"[{_listed(char for char in known if f'##{char}' not in vocabulary)}]"
+        self.pattern = f"({named}){missing}*|({unnamed}+|{initial_only})"
 
 
-def _character_class(characters: set[str]) -> str:
-    """Return the inside of a regular expression's brackets. A space keeps it from being empty."""
+def _listed(characters: Iterable[str]) -> str:
+    """Return the inside of a character class. A space, which no word has, keeps it non-empty."""
     return " " + re.escape("".join(sorted(characters)))

@@ -13,12 +13,12 @@ from tests.zoo.tokenizers.unknown import same_but_for_unknown
 from zoo.runtime.backend import TEXT
 from zoo.storage.assets import pack
 from zoo.storage.pretrained.bert import WORDPIECES
-from zoo.tokenizers.unknown_words import UnknownWordRules
+from zoo.tokenizers.unknown_words import EMOJI_NAMES
 
 CHARACTERS = string.ascii_lowercase + "1♥"
 TOKENS = [
     *("[UNK]", "[CLS]", "[SEP]", *CHARACTERS, *(f"##{char}" for char in CHARACTERS)),
-    *["bad", "film", "pouting", "face", "thumbs", "up", "sign", "man", "grinning", "palm"],
+    *["bad", "film", "pouting", "face", "thumbs", "up", "sign", "palm"],
     *"★!-[\\]^",  # these have no "##" form
     "##ðir",  # the only token with "ð"
 ]
@@ -46,8 +46,9 @@ EXPECTED = {
     "bad 😡": "bad pouting face",
     "bad😡\ufe0f": "bad pouting face",
     "bad👍🏽": "bad thumbs up sign",
-    "bad👨\u200d👩\u200d👧film": "bad man film",
+    "bad👨\u200d👩\u200d👧film": "bad [UNK] film",
     "bad🤦\u200d♂\ufe0f": "bad face palm",
+    "bad🎬🍿😡🍿": "bad [UNK] pouting face",
     "bad🇫🇷": "bad [UNK]",
     "bad1\ufe0f\u20e3": "bad ##1 [UNK]",
     "bad" + "😡👍" * 200 + "film": "bad pouting face film",
@@ -88,5 +89,4 @@ def test_no_symbols_erase_the_words_beside_them(lowercase, symbols):
 
 def test_every_name_is_of_plain_words():
     """The names are not normalised again, so they must have no capitals or punctuation."""
-    names = UnknownWordRules([]).names.values()
-    assert set("".join(names)) <= set(string.ascii_lowercase + string.digits + " ")
+    assert set("".join(EMOJI_NAMES.values())) <= set(string.ascii_lowercase + string.digits + " ")
