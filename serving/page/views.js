@@ -46,7 +46,7 @@ function score({ tokens, log_probs, perplexity }, text) {
   ];
 }
 
-function turns({ words = [], shift_probs, turn_lengths = [], end_of_turn, threshold }) {
+function turns({ words = [], shift_probs, turn_lengths = [], finished_prob, wait_seconds, threshold }) {
   const word = (index) =>
     h(
       "li",
@@ -57,9 +57,10 @@ function turns({ words = [], shift_probs, turn_lengths = [], end_of_turn, thresh
   let next = 0;
   const lines = turn_lengths.map((length) => h("ol", { class: "turn" }, Array.from({ length }, () => word(next++))));
   return [
-    verdict(end_of_turn >= threshold ? "Finished" : "Still speaking", `${percent(end_of_turn)} chance that the turn ends here`),
+    verdict(finished_prob >= 0.5 ? "Finished" : "Still speaking", `${percent(finished_prob)} chance that a pause here ends the turn`),
+    note(`Answer after ${wait_seconds.toFixed(1)} s of silence.`),
     h("div", { class: "dialog", "--threshold": threshold }, lines),
-    note(`A bar is the chance that the turn ends after its word. The dashed line is the threshold, ${percent(threshold)}.`),
+    note(`A bar is the chance that the turn ends after its word, with or without a pause. The dashed line is the threshold, ${percent(threshold)}.`),
   ];
 }
 

@@ -43,6 +43,9 @@ class ExportedGraphs:
         except (OSError, ValueError, LookupError, TypeError, safetensors.SafetensorError) as error:
             raise ZooError(f"{path} is damaged ({error}). Export the model again.") from None
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._graphs
+
     def graph(self, name: str) -> bytes:
         """Return the ONNX file of the function `name`."""
         return self._graphs[name]

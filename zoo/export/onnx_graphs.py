@@ -49,6 +49,9 @@ class FolderGraphs:
                 f"{directory} is damaged ({error}). Delete it, and it is built again."
             ) from None
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._graphs
+
     def graph(self, name: str) -> bytes:
         """Return the ONNX file of the function `name`."""
         return self._graphs[name]

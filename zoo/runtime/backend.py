@@ -67,6 +67,10 @@ class Backend(ABC):
         """
         return self.ops.collect(lambda i: i < count, lambda i: (i + 1, function(i)), 0, empty)
 
+    def can_keep_outputs(self, name: str) -> bool:
+        """Say whether the function `name` exists, and its outputs can be kept for a later call."""
+        return False
+
     def use_one_thread(self, name: str) -> None:  # noqa: B027
         """Advise the engine to run the function `name` on one thread, as suits `map`."""
 

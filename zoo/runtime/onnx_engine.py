@@ -30,6 +30,9 @@ _backends: "weakref.WeakSet[OnnxBackend]" = weakref.WeakSet()
 class Graphs(Protocol):
     """A model's converted functions, wherever they are stored."""
 
+    def __contains__(self, name: str) -> bool:
+        """Say whether there is such a function. An earlier release's graphs may lack it."""
+
     def graph(self, name: str) -> str | bytes:
         """Return the path or the contents of a function's ONNX file."""
 
@@ -126,6 +129,9 @@ class OnnxBackend(Backend):
         with ThreadPoolExecutor(self.threads, "", _run_options.set, (_run_options.get(),)) as pool:
             parts = list(pool.map(function, range(count)))
         return list(map(np.concatenate, zip(*parts, strict=True)))
+
+    def can_keep_outputs(self, name: str) -> bool:
+        return name in self.graphs
 
     def use_one_thread(self, name: str) -> None:
         self._single_threaded.add(name)

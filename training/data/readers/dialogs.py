@@ -2,12 +2,14 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pydantic_core
 
+from training.data.pauses import Entry, PausedDialog, join_entries
 from training.data.sources import convert_items
 from zoo.errors import ZooError
 from zoo.io.cells import cell_text
@@ -20,10 +22,9 @@ from zoo.models.turngpt.dialogs import (
     SPEAKER_KEYS,
     TEXT_KEYS,
     Dialog,
-    as_dialog,
     find_turns,
     is_unspoken,
-    merge_turns,
+    parse_entries,
 )
 from zoo.text import normalize_in_blocks
 
@@ -35,14 +36,20 @@ DIALOG_KEYS = [
     for ending in ("_id", " id", "")
     for name in ("dialog", "dialogue", "conversation", "call", "session")
 ]
+TIME_KEYS = (("start", "start_time"), ("end", "end_time"))
+MAX_SECONDS_PER_WORD = 10  # slower speech means that the times are in a smaller unit
+_TIME = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,3}):)?(\d{1,12}(?:[.,]\d*)?)")
+_UNREADABLE = (0.0, float("inf"))
 
 
 class Utterance(NamedTuple):
-    """One row of a dialog table: the dialog's id, the speaker and what they said."""
+    """One row of a dialog table: the dialog's id, and the entry."""
 
     dialog: str
-    speaker: str
-    text: str
+    entry: Entry
+
+
+Record = PausedDialog | list[Entry] | Utterance
 
 
 def read_dialogs(path: Path, encoding: str, config: TurnConfig) -> list[Dialog]:
@@ -102,23 +109,55 @@ def _parse_json_records(
     return "line", by_line(path, lines)
 
 
-def _dialog_or_utterance(item: Any, config: TurnConfig) -> Dialog | Utterance:
+def _dialog_or_utterance(item: Any, config: TurnConfig) -> Record:
     """Parse a raw record as a whole dialog or, if it is a table's row, as one utterance."""
+    if isinstance(item, PausedDialog):
+        return item
     if isinstance(item, str):
         if END_OF_UTTERANCE not in item.lower():
             raise ZooError(f"expected a list of turns, or {END_OF_UTTERANCE} after each turn.")
-        return as_dialog(item.replace(END_OF_UTTERANCE.upper(), END_OF_UTTERANCE).split("__eou__"))
+        turns = item.replace(END_OF_UTTERANCE.upper(), END_OF_UTTERANCE).split(END_OF_UTTERANCE)
+        return [Entry(None, turn) for turn in turns]
     if not isinstance(item, Mapping) or find_turns(item) is not None:
-        return as_dialog(item, config.speaker_column, config.text_column)
+        parsed = parse_entries(item, config.speaker_column, config.text_column)
+        return [
+            Entry(speaker, text, _read_times(fields))
+            for (speaker, text), fields in zip(parsed, find_turns(item), strict=True)
+        ]
     row = {str(name): value for name, value in item.items()}
     text, speaker, dialog = _pick_columns(list(row), config)
     said, who = cell_text(row[text]).strip(), cell_text(row[speaker]).strip()
-    utterance = Utterance(
-        cell_text(row[dialog]).strip(), who, "" if is_unspoken(speaker, who) else said
-    )
-    if utterance.text and not (utterance.dialog and utterance.speaker):
+    entry = Entry(who, "" if is_unspoken(speaker, who) else said, _read_times(row))
+    utterance = Utterance(cell_text(row[dialog]).strip(), entry)
+    if entry.text and not (utterance.dialog and who):
         raise ZooError("the dialog or the speaker is empty. Fill in both on every row.")
     return utterance
+
+
+def _read_times(fields: Any) -> tuple[float, float] | None:
+    """Return an entry's start and end in seconds, None if it has none, or else `_UNREADABLE`."""
+    if not isinstance(fields, Mapping):
+        return None
+    named = {str(key).strip().casefold().replace(" ", "_"): value for key, value in fields.items()}
+    cells = [next((named[key] for key in keys if key in named), None) for keys in TIME_KEYS]
+    if not all(texts := [cell_text(cell).strip() for cell in cells]):
+        return None
+    start, end = map(_read_seconds, texts)
+    return _UNREADABLE if start is None or end is None or end < start else (start, end)
+
+
+def _read_seconds(text: str) -> float | None:
+    """Read a time such as 62.5, 62,5 or 0:01:02.5."""
+    if not (found := _TIME.fullmatch(text)):
+        return None
+    hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
+    return 3600 * hours + 60 * minutes + seconds
+
+
+def _has_times_in_seconds(entries: Sequence[Entry]) -> bool:
+    timed = [(entry.times[1] - entry.times[0], entry.text) for entry in entries if entry.times]
+    words = sum(len(text.split()) + 1 for _, text in timed)
+    return sum(seconds for seconds, _ in timed) <= MAX_SECONDS_PER_WORD * words
 
 
 def _pick_columns(names: Sequence[str], config: TurnConfig) -> list[str]:
@@ -142,18 +181,31 @@ def _pick_columns(names: Sequence[str], config: TurnConfig) -> list[str]:
     return columns
 
 
-def _group_utterances(items: Sequence[Dialog | Utterance]) -> list[Dialog]:
+def _group_utterances(items: Sequence[Record]) -> list[Dialog]:
     """Join utterances with the same dialog id, in order, and return all non-empty dialogs."""
-    rows: dict[str, list[tuple[str, str]]] = {}
-    dialogs = []
+    rows: dict[str, list[Entry]] = {}
+    whole = []
     for item in items:
         if not isinstance(item, Utterance):
-            dialogs.append(item)
-        elif item.text:
+            whole.append(item)
+        elif item.entry.text:
             key = normalize_in_blocks("NFKC", item.dialog)
-            rows.setdefault(key, []).append((item.speaker, item.text))
-    dialogs += map(merge_turns, rows.values())
-    if silent := sum(isinstance(item, Utterance) and not item.text for item in items):
+            rows.setdefault(key, []).append(item.entry)
+    dialogs: list[Dialog] = []
+    untimed = 0
+    for entries in (*whole, *rows.values()):
+        if isinstance(entries, PausedDialog):
+            dialogs.append(entries)
+        elif _has_times_in_seconds(entries):
+            dialogs.append(join_entries(entries))
+        else:
+            untimed += 1
+            dialogs.append(join_entries(entry._replace(times=None) for entry in entries))
+    if untimed:
+        log.warning(
+            "Ignored the times of %d dialogs. Give start and end in seconds or as h:mm:ss.", untimed
+        )
+    if silent := sum(isinstance(item, Utterance) and not item.entry.text for item in items):
         log.info("Left out %d rows that are empty, or have a system's or a tool's role.", silent)
     if empty := dialogs.count(()):
         log.info("Left out %d of %d dialogs, which have no words.", empty, len(dialogs))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from training.data.readers.dialogs import dialogs_from_items, read_dialogs
 from training.evaluation.report import Explanation, Report
 from training.tasks.base import TrainingTask, pick_samples
 from training.tasks.turngpt import scoring
+from training.tasks.turngpt.vocabulary import with_known_words
 from zoo.errors import ZooError
 from zoo.family import ModelSpec
 from zoo.model import Model, Predictor
@@ -41,7 +43,10 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         "The export gives a shift probability after every normalised word. A positive is a turn's "
         "last word. Balanced accuracy is the mean of the true positive and true negative rates at "
         "the stored threshold. Calibration error is the mean gap between probability and outcome "
-        "in 15 bins of equal width."
+        "in 15 bins of equal width. Timed dialogs are also scored at each pause, where a hold is "
+        "cut off if it lasts longer than the wait. Waits are in seconds, at the ends of turns, and "
+        "the cut-off rate is the cut-offs for each such end. The waits at 5 percent are scaled by "
+        "one factor to that rate."
     )
 
     def read_file(self, path: Path, encoding: str, config: TurnConfig) -> list[Dialog]:
@@ -74,9 +79,17 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         """Yield each dialog's turns, joined by spaces."""
         return map(" ".join, dialogs)
 
+    def inherited_settings(self, source: TurnConfig) -> Mapping[str, Any]:
+        """Keep the --from model's check for unknown words."""
+        return {"known_words_only": source.known_words_only}
+
     def create_spec(self, dialogs: Sequence[Dialog], config: TurnConfig) -> Spec:
         """Take the tokenizer and the architecture from the pretrained base."""
-        return spec_from_base(FAMILY, config, "window")
+        return with_known_words(spec_from_base(FAMILY, config, "window"), dialogs)
+
+    def extend_spec(self, dialogs: Sequence[Dialog], config: TurnConfig, source: Spec) -> Spec:
+        """Add the dialogs' words to those that the --from model knows."""
+        return with_known_words(replace(source, config=config), dialogs)
 
     def batches(self, dialogs: Sequence[Dialog], spec: Spec, training: bool) -> Windows:
         """Cut the dialogs into overlapping windows of tokens, and batch them by length."""
@@ -103,7 +116,7 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         layers.heads.bias.assign(np.log(rates / (1 - rates)))
 
     def objective(self, network: keras.Model, config: TurnConfig, batches: Windows) -> Objective:
-        """Wrap the network with the language, shift and projection losses."""
+        """Wrap the network with the language, shift, projection and pause losses."""
         from training.tasks.turngpt.objective import TurnLosses
 
         return TurnLosses(network, config, batches)

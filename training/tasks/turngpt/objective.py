@@ -1,4 +1,4 @@
-"""TurnGPT's windows, their targets and its three losses."""
+"""TurnGPT's windows, their targets and its losses."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,9 +6,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from training.data.pauses import PausedDialog, pauses_of
 from training.data.pipelines import BucketedBatches, Columns, Element, Sequences, as_weights
 from training.engine import softmax
 from training.engine.objective import Batch, Loss, Objective, masked_mean
+from training.tasks.turngpt.vocabulary import words_of
 from zoo.family import ModelSpec
 from zoo.io.chunks import chunked
 from zoo.models.turngpt import words
@@ -47,6 +49,33 @@ def encode_dialogs(
     return {"tokens": ids, **columns}, lengths
 
 
+def pause_columns(
+    dialogs: Sequence[Dialog], word_ends: np.ndarray, shifts: np.ndarray, hesitation_weight: float
+) -> dict[str, np.ndarray]:
+    """Return the pause head's target and weight for each token.
+
+    A known pause has the weight 1. A speaker may also hesitate after any other word inside a turn,
+    so those count as holds of a small weight. A turn's end without a pause does not count.
+    `word_ends` and `shifts` mark the last tokens of words and of turns.
+    """
+    positions = np.flatnonzero(word_ends)
+    last_words = np.flatnonzero(shifts[positions])  # of each turn
+    finished, weights = shifts.copy(), np.where(word_ends & ~shifts, hesitation_weight, 0)
+    first_turn = 0
+    for dialog in dialogs:
+        turn = word = offset = -1
+        for pause in reversed(pauses_of(dialog)):  # so that each stretch is normalised only once
+            if pause.turn != turn:
+                turn, offset = pause.turn, len(dialog[pause.turn])
+                word = last_words[first_turn + turn]
+            if following := dialog[turn][pause.offset : offset]:
+                word, offset = word - len(words_of(following)), pause.offset
+            position = positions[max(word, 0)]
+            finished[position], weights[position] = pause.finished, 1
+        first_turn += len(dialog)
+    return {"finished": finished, "pause_weight": weights.astype(np.float32)}
+
+
 class Windows(BucketedBatches):
     """Batches of token windows, with the mask of the tokens that the language loss ranges over."""
 
@@ -64,6 +93,11 @@ def window_batches(
     config = spec.config
     tokenizer, window, skip = BytePairTokenizer(spec.assets), config.window, config.skip_tokens
     columns, lengths = encode_dialogs(dialogs, tokenizer, config.projection_tokens)
+    shifts = columns["target"] == tokenizer.size
+    if config.pause_head:
+        columns |= pause_columns(dialogs, columns["word_ends"], shifts, config.hesitation_weight)
+    natural = [not (isinstance(each, PausedDialog) and each.pauses_only) for each in dialogs]
+    columns["natural"] = np.repeat(natural, lengths)
     starts, ends, skipped = np.array(
         [
             (first + offset, first + min(offset + window, length), skip if offset else 0)
@@ -80,13 +114,18 @@ def window_batches(
             "shift": as_weights(shifts)[..., None],
             "shift_soon": as_weights(batch["soon"])[..., None],
         }
+        weights = {}
+        if config.pause_head:
+            targets["finished"] = as_weights(batch["finished"])[..., None]
+            weights["finished"] = as_weights(mask) * batch["pause_weight"]
+        mask &= batch["natural"]
         loss_masks = {
             "word_logits": mask & ~shifts,
             "shift": mask & batch["word_ends"],
             "shift_soon": mask,
         }
         inputs = {name: batch[name] for name in ("tokens", "speakers")}
-        return inputs, targets, {name: as_weights(each) for name, each in loss_masks.items()}
+        return inputs, targets, weights | {k: as_weights(each) for k, each in loss_masks.items()}
 
     windows = Windows(
         {"mask": Sequences(columns, starts, ends)},
@@ -102,17 +141,17 @@ def window_batches(
 
 
 class TurnLosses(Objective):
-    """TurnGPT's three losses.
+    """TurnGPT's losses.
 
     "language" is the cross-entropy of the next token, which may be <ts>. "shift" is the binary
     cross-entropy of a turn shift after each word. "projection" is that of a shift within the next
-    `projection_tokens` tokens.
+    `projection_tokens` tokens. "pause" is that of the turn being over, given a pause.
     """
 
-    terms = ("language", "shift", "projection")
     settings: TurnConfig
 
     def __init__(self, network: keras.Model, settings: TurnConfig, windows: Windows) -> None:
+        self.terms = ("language", "shift", "projection", *["pause"] * settings.pause_head)
         super().__init__(network, settings, accumulation_steps=settings.accumulation_steps)
         self.seeds = keras.random.SeedGenerator()
         self.writable = windows.writable
@@ -124,7 +163,7 @@ class TurnLosses(Objective):
         )
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        """Return the three losses. In training, each row's speakers are swapped at random."""
+        """Return the losses. In training, each row's speakers are swapped at random."""
         config, layers, speakers = self.settings, TurnLayers(self.network), batch.inputs["speakers"]
         if training:  # an agent may send any stretch of a dialog, so who is first means nothing
             rows = tf.maximum(batch.rows, 0)
@@ -136,17 +175,25 @@ class TurnLosses(Objective):
         mask, shifts = batch.weights["shift_soon"] > 0, batch.targets["shift"][:, :, 0] > 0
 
         labels = tf.concat([batch.targets["shift"], batch.targets["shift_soon"]], 2)
-        heads = tf.nn.sigmoid_cross_entropy_with_logits(labels, layers.logits(hidden))
+        logits = layers.logits(hidden)
+        heads = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
         shift, soon = heads[:, :, SHIFT], heads[:, :, SOON]
         # A word's probability is that of no shift, times its own among the words.
         word = self._word_losses(layers, hidden, batch.targets["word_logits"], training)
         language = tf.where(shifts, config.ts_weight * shift, config.token_weight * (shift + word))
         word_end_loss = masked_mean(shift, batch.weights["shift"] > 0)
-        return {
+        losses = {
             "language": masked_mean(language, mask),
             "shift": word_end_loss._replace(weight=config.shift_weight),
             "projection": masked_mean(soon, mask)._replace(weight=config.projection_weight),
         }
+        if layers.pause_head:
+            pause_logits = layers.pause_head.logits(layers.norm(hidden), logits)
+            pause = tf.nn.sigmoid_cross_entropy_with_logits(batch.targets["finished"], pause_logits)
+            weights = batch.weights["finished"]
+            pause_loss = masked_mean(weights * pause[:, :, 0], weights > 0)
+            losses["pause"] = pause_loss._replace(weight=config.pause_weight)
+        return losses
 
     def _word_losses(
         self, layers: TurnLayers, hidden: tf.Tensor, targets: tf.Tensor, training: bool

@@ -11,16 +11,22 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 from training.evaluation import metrics
 from training.evaluation.report import Report
+from training.tasks.turngpt import waits
 from zoo.errors import ZooError
 from zoo.family import Result
 from zoo.model import Predictor
 from zoo.models.turngpt.config import TurnConfig
+from zoo.models.turngpt.decision import wait_seconds
 from zoo.models.turngpt.dialogs import Dialog
 from zoo.settings import Settings, TableOptions, default
 from zoo.storage.manifest import MetricValue
 
 if TYPE_CHECKING:
     import keras
+
+    from zoo.models.turngpt.network import PauseHead
+
+MIN_PAUSES = 20  # of each kind, below which a fit would be mostly noise
 
 
 class EvaluationOptions(TableOptions):
@@ -66,18 +72,17 @@ def _concatenate(results: Sequence[Result], key: str) -> np.ndarray:
 
 
 def evaluate(model: Predictor, dialogs: Sequence[Dialog], options: Settings) -> Report:
-    """Score the shift probability after every word, at the model's stored threshold."""
+    """Score the shift probability after every word, and the decision at every timed pause."""
     results = model.predict(dialogs)
     labels = turn_end_labels(_concatenate(results, "turn_lengths").astype(int).tolist())
-    return Report(
-        shift_metrics(_concatenate(results, "shift_probs"), labels, results[0]["threshold"])
-    )
+    at_words = shift_metrics(_concatenate(results, "shift_probs"), labels, results[0]["threshold"])
+    return Report(at_words | waits.pause_metrics(waits.answer_pauses(model, dialogs)))
 
 
 def calibrate(
     network: keras.Model, model: Predictor, dialogs: Sequence[Dialog]
 ) -> dict[str, MetricValue]:
-    """Fit both heads' Platt scaling and the threshold to `dialogs`, and store them in `network`.
+    """Fit the heads' Platt scaling and the threshold to `dialogs`, and store them in `network`.
 
     Return the calibrated metrics on the same dialogs. `model` must run on the network's variables.
     """
@@ -85,7 +90,8 @@ def calibrate(
     from zoo.models.turngpt.network import TurnLayers
     from zoo.tokenizers.bpe import BytePairTokenizer
 
-    layer = TurnLayers(network).calibration
+    layers = TurnLayers(network)
+    layer = layers.calibration
     layer.values.assign(layer.NEUTRAL)
     results = model.predict(dialogs)
     config = model.spec.config
@@ -103,4 +109,25 @@ def calibrate(
     # steadier than the peak of a small sample's own curve.
     threshold = float(labels.mean())
     layer.values.assign([scale, soon_scale, offset, soon_offset, threshold])
-    return shift_metrics(expit(scale * logits + offset), labels, threshold)
+    at_words = shift_metrics(expit(scale * logits + offset), labels, threshold)
+    if layers.pause_head is None:
+        return at_words
+    return at_words | _calibrate_pauses(layers.pause_head, model, dialogs)
+
+
+def _calibrate_pauses(
+    head: PauseHead, model: Predictor, dialogs: Sequence[Dialog]
+) -> dict[str, MetricValue]:
+    """Fit the pause head's Platt scaling and the waits, if there are enough timed pauses."""
+    before = head.calibration.numpy()
+    head.calibration.assign(head.NEUTRAL)
+    pauses = waits.answer_pauses(model, dialogs)
+    enough = min(pauses.finished.sum(), (~pauses.finished).sum()) >= MIN_PAUSES
+    logits = metrics.logit(pauses.probabilities)
+    scale, offset = metrics.fit_platt(logits, pauses.finished) if enough else before
+    head.calibration.assign([scale, offset])
+    pauses = pauses._replace(probabilities=expit(scale * logits + offset))
+    if enough:
+        head.wait.assign(waits.fit_waits(pauses))
+    fitted_waits = wait_seconds(np, pauses.probabilities, *head.wait.numpy())
+    return waits.pause_metrics(pauses._replace(waits=fitted_waits))

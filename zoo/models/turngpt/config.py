@@ -21,6 +21,14 @@ class TurnConfig(BackboneConfig):
     speaker_embeddings: bool = setting(
         True, "Add one of two speakers' embeddings to each token.", structural=True
     )
+    pause_head: bool = setting(
+        True, "Learn finished_prob from pauses, and do not derive it from shifts.", structural=True
+    )
+    known_words_only: bool = setting(
+        False,
+        "Give no confident finished_prob for a turn of mostly unknown words, as in another "
+        "language. It needs a large training set.",
+    )
     window: int = setting(256, "Tokens read at once, in training and in `turns`.", ge=4)
     skip_tokens: int = setting(
         8, "The first tokens of a window inside a dialog lack context, and get no loss.", ge=0
@@ -32,6 +40,10 @@ class TurnConfig(BackboneConfig):
     projection_tokens: int = setting(
         5, "The projection head predicts a shift within this many tokens.", ge=1
     )
+    pause_weight: float = setting(16.0, "Of the pause head's loss.", ge=0)
+    hesitation_weight: float = setting(
+        0.03, "In that loss, of a word inside a turn that no known pause follows.", ge=0, le=1
+    )
     dialog_column: str | None = _column_setting("dialogs' ids", "dialog")
     speaker_column: str | None = _column_setting("speakers", "speaker")
     text_column: str | None = _column_setting("what was said", "text")
@@ -39,6 +51,8 @@ class TurnConfig(BackboneConfig):
     batch_size: int = setting(2, "Full windows in a step, or more of shorter ones.", ge=1)
     learning_rate: float = default("learning_rate", 6e-4)
     softmax_samples: int = default("softmax_samples", 2048, BackboneConfig)
+
+    earlier_defaults = {"pause_head": False}
 
     @model_validator(mode="after")
     def _check_losses(self) -> Self:

@@ -28,12 +28,17 @@ def as_dialog(item: Any, speaker_key: str | None = None, text_key: str | None = 
     """
     if isinstance(item, str):
         return merge_turns([(None, item)])
+    return merge_turns(parse_entries(item, speaker_key, text_key))
+
+
+def parse_entries(
+    item: Any, speaker_key: str | None, text_key: str | None
+) -> list[tuple[str | None, str]]:
+    """Return the speaker and the text of each entry in the list that `item` is or holds."""
     entries = find_turns(item)
     if entries is None:
         raise ZooError('expected a dialog, such as {"turns": ["hello", "hi there"]}.')
-    return merge_turns(
-        _parse_turn(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1)
-    )
+    return [_parse_turn(n, entry, speaker_key, text_key) for n, entry in enumerate(entries, 1)]
 
 
 def find_turns(item: Any) -> Any:
@@ -47,14 +52,24 @@ def merge_turns(entries: Iterable[tuple[str | None, str]]) -> Dialog:
 
     Entries without a word are dropped. A speaker of None always starts a new turn.
     """
-    spoken = ((speaker, text) for speaker, text in entries if _has_words(text))
-    groups = groupby(spoken, lambda e: object() if e[0] is None else e[0].strip().casefold())
+    spoken = ((speaker, text) for speaker, text in entries if has_words(text))
+    groups = groupby(spoken, lambda entry: _speaker_id(entry[0]))
     return tuple(
         " ".join(word for _, text in group for word in text.split()) for _, group in groups
     )
 
 
-def _has_words(text: str) -> bool:
+def is_same_speaker(first: str | None, second: str | None) -> bool:
+    """Say whether consecutive entries by these speakers belong to one turn."""
+    return _speaker_id(first) == _speaker_id(second)
+
+
+def _speaker_id(speaker: str | None) -> object:
+    return object() if speaker is None else speaker.strip().casefold()
+
+
+def has_words(text: str) -> bool:
+    """Say whether anything of `text` is left after normalisation."""
     letters = normalize_in_blocks("NFKD", text)
     return any(char.isalnum() and char not in APOSTROPHES for char in letters)
 

@@ -26,19 +26,37 @@ def build_functions(
     opens_word = np.array([content.startswith(b" ") for content in token_bytes])
 
     def turns(inputs: Arrays) -> Arrays:
-        """Give both heads' [n, 2] probabilities at n flat positions among the tokens."""
+        """Give the [n, 2] shift probabilities, and "finished", at n flat positions."""
         embedded = layers.embedding(inputs["tokens"], inputs["speakers"])
-        probabilities = layers.probabilities(layers.backbone.forward(embedded).states[-1])
-        return {"probabilities": tf.gather(tf.reshape(probabilities, [-1, 2]), inputs["positions"])}
+        hidden = layers.backbone.forward(embedded).states[-1]
+        hidden = tf.gather(tf.reshape(hidden, [-1, 1, layers.backbone.size]), inputs["positions"])
+        return at_only_step({"probabilities": layers.probabilities(hidden)}, hidden)
+
+    def at_only_step(outputs: Arrays, hidden: tf.Tensor) -> Arrays:
+        """Add the pause head's answer for [rows, 1, size] states, and drop the axis of steps."""
+        return {name: values[:, 0] for name, values in (outputs | layers.finished(hidden)).items()}
 
     def read(inputs: Arrays, cache: Arrays) -> tuple[tf.Tensor, Arrays]:
         embedded = layers.embedding.without_positions(inputs["tokens"], inputs["speakers"])
         return forward_with_cache(layers.backbone, embedded, inputs["tokens"] >= 0, cache)
 
+    def last_answers(hidden: tf.Tensor) -> Arrays:
+        return at_only_step({"shift": layers.probabilities(hidden)[:, :, SHIFT]}, hidden)
+
     def end_of_turn(inputs: Arrays) -> Arrays:
-        """Give the [rows] probabilities of a shift after the tokens, padded left with -1."""
+        """Give the [rows] probabilities after the tokens, which are padded left with -1."""
         hidden, _ = read(inputs, {"real": tf.zeros([1, 0], tf.bool)})
-        return {"shift": layers.probabilities(hidden)[:, 0, SHIFT]}
+        return last_answers(hidden)
+
+    def extend(inputs: Arrays) -> Arrays:
+        """Do what `end_of_turn` does for tokens that follow a cache, and give the longer cache."""
+        hidden, cache = read(inputs, inputs)
+        return {**last_answers(hidden), **cache}
+
+    def threshold(_: Arrays) -> Arrays:
+        """Give the values that validation data has set for the decision."""
+        wait = {"wait": layers.pause_head.wait[:]} if layers.pause_head else {}
+        return {"threshold": layers.calibration.threshold, **wait}
 
     def forward(inputs: Arrays) -> Arrays:
         """Read tokens after the cache. Give [rows, vocabulary + 1] logits, the last for <ts>."""
@@ -53,10 +71,12 @@ def build_functions(
         return {"logits": tf.concat([tf.nn.log_softmax(scores), shift], 1), **cache}
 
     dialogs = {"tokens": IDS, "speakers": IDS}
+    after_cache = {**dialogs, **cache_specs(read_architecture(config, assets))}
     return {
         **decoder_functions(),
         "turns": Function(turns, {**dialogs, "positions": ArraySpec("int32")}),
         "end_of_turn": Function(end_of_turn, dialogs),
-        "threshold": Function(lambda _: {"threshold": layers.calibration.threshold}, {}),
-        "forward": Function(forward, {**dialogs, **cache_specs(read_architecture(config, assets))}),
+        "extend": Function(extend, after_cache),
+        "threshold": Function(threshold, {}),
+        "forward": Function(forward, after_cache),
     }

@@ -1,9 +1,13 @@
-"""TurnGPT's network: GPT-2 with a <ts> token, speaker embeddings and two small heads.
+"""TurnGPT's network: GPT-2 with a <ts> token, speaker embeddings and small heads.
 
 The next token is <ts> with the shift head's probability, and otherwise follows the softmax over
 words. That is the paper's model, factored so that a shift costs no product with the vocabulary.
+
+The pause head adds to a shift's log-odds the evidence that a pause at this place gives. The sum is
+the log-odds that the turn is over, given that the speaker has paused.
 """
 
+import math
 from typing import Any
 
 import keras
@@ -14,13 +18,16 @@ from zoo.family import Assets
 from zoo.layers.gpt2 import Backbone, TiedLogits, TokenAndPositionEmbedding
 from zoo.layers.tied import TiedToEmbedding
 from zoo.models.turngpt.config import SHIFT, SOON, TurnConfig
+from zoo.models.turngpt.decision import DEFAULT_WAIT_POWER, DEFAULT_WAIT_SCALE
+
+PAUSE_ODDS = 10  # at first, a pause makes the end of a turn this many times as likely
 
 
 def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
-    """Build the network from "tokens" and "speakers", each [batch, steps], to three outputs.
+    """Build the network from "tokens" and "speakers", each [batch, steps], to its outputs.
 
-    "word_logits" is [batch, steps, vocabulary]. "shift" and "shift_soon" are calibrated
-    probabilities, each [batch, steps, 1].
+    "word_logits" is [batch, steps, vocabulary]. "shift", "shift_soon" and, with a pause head,
+    "finished" are calibrated probabilities, each [batch, steps, 1].
     """
     backbone = Backbone.from_assets(config, assets)
     backbone.embedding.build(None)
@@ -36,6 +43,8 @@ def build_network(config: TurnConfig, assets: Assets) -> keras.Model:
         "shift": HeadProbability(SHIFT, name="shift")(calibrated),
         "shift_soon": HeadProbability(SOON, name="shift_soon")(calibrated),
     }
+    if config.pause_head:
+        outputs["finished"] = PauseHead(name="finished")(normalized, heads)
     return keras.Model(inputs, outputs, name="turngpt")
 
 
@@ -106,6 +115,34 @@ class Calibration(layers.Layer):
         return self.values[4]
 
 
+@keras.saving.register_keras_serializable("zoo")
+class PauseHead(layers.Layer):
+    """Gives the probability that the turn is over if the speaker pauses, [batch, steps, 1].
+
+    It takes the normalised states and the other heads' logits. It also stores what timed
+    validation dialogs set: its logit's scale and offset, and the scale and power of the wait.
+    """
+
+    NEUTRAL = (1.0, 0.0)
+
+    def build(self, states_shape: Any) -> None:
+        self.kernel = self.add_weight((states_shape[-1], 1), "zeros", name="kernel")
+        self.bias = self.add_weight((1,), "zeros", name="bias")
+        self.calibration = self.add_weight((2,), "zeros", trainable=False, name="calibration")
+        self.wait = self.add_weight((2,), "zeros", trainable=False, name="wait")
+        self.bias.assign([math.log(PAUSE_ODDS)])
+        self.calibration.assign(self.NEUTRAL)
+        self.wait.assign([DEFAULT_WAIT_SCALE, DEFAULT_WAIT_POWER])
+
+    def call(self, states: Any, head_logits: Any) -> Any:
+        logits = self.logits(states, head_logits)
+        return tf.sigmoid(logits * self.calibration[0] + self.calibration[1])
+
+    def logits(self, states: tf.Tensor, head_logits: tf.Tensor) -> tf.Tensor:
+        """Return the uncalibrated logits."""
+        return head_logits[:, :, SHIFT, None] + tf.matmul(states, self.kernel) + self.bias
+
+
 class TurnLayers:
     """A TurnGPT network's layers, for training, signatures and analyses to call separately."""
 
@@ -114,6 +151,9 @@ class TurnLayers:
         self.backbone = Backbone([*network.layers, self.embedding.tied])
         self.calibration: Calibration = network.get_layer("calibration")
         self.norm, self.heads = network.get_layer("heads_norm"), network.get_layer("heads")
+        self.pause_head: PauseHead | None = next(
+            (layer for layer in network.layers if isinstance(layer, PauseHead)), None
+        )
 
     def logits(self, hidden: tf.Tensor) -> tf.Tensor:
         """Map [rows, steps, size] states to both heads' uncalibrated logits, [rows, steps, 2]."""
@@ -122,3 +162,9 @@ class TurnLayers:
     def probabilities(self, hidden: tf.Tensor) -> tf.Tensor:
         """Map [rows, steps, size] states to both heads' calibrated probabilities."""
         return tf.sigmoid(self.calibration(self.logits(hidden)))
+
+    def finished(self, hidden: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Return the pause head's [rows, steps] probabilities as "finished", if there is one."""
+        if self.pause_head is None:
+            return {}
+        return {"finished": self.pause_head(self.norm(hidden), self.logits(hidden))[:, :, 0]}

@@ -1,5 +1,6 @@
 """TurnGPT's signatures, which take dialogs to shift probabilities and continuations."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,11 @@ from zoo.decoding.options import GenerateOptions
 from zoo.decoding.signatures import generator_signatures
 from zoo.family import Assets
 from zoo.models.backbone import SEQUENCES_PER_CALL
-from zoo.models.turngpt import words
+from zoo.models.turngpt import decision, words
 from zoo.models.turngpt.config import SHIFT, SOON, TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
+from zoo.models.turngpt.known_words import UNSURE, KnownWords
+from zoo.models.turngpt.prefix_cache import PrefixCache
 from zoo.models.turngpt.tasks import RECENT_TOKENS, RecentOptions
 from zoo.runtime.backend import TEXT, Array, Arrays, Backend, Signature
 from zoo.runtime.sequences import map_windows, pad_left, take_ranges
@@ -32,6 +35,12 @@ class TurnModel:
         self.architecture = read_architecture(config, assets)
         self.tokenizer = backend.tokenizer("bpe", assets)
         self.end = self.tokenizer.size
+        self.has_pause_head = config.pause_head
+        self.known_words = KnownWords(assets, backend) if config.known_words_only else None
+        self.prefix_cache = None
+        if backend.can_keep_outputs("extend"):
+            extend = functools.partial(backend.call, "extend")
+            self.prefix_cache = PrefixCache(extend, self.architecture)
         # As a signature, the tokeniser is traced once, and all the others share it.
         self.tokenize = backend.signature(self._tokenize, {"text": TEXT})
 
@@ -45,10 +54,11 @@ class TurnModel:
             "lengths": encoded.ids.row_lengths(),
             "words": encoded.words.to_tensor(""),
             "turn_lengths": encoded.turn_lengths.to_tensor(),
+            **({"foreign": self.known_words.is_foreign(encoded)} if self.known_words else {}),
         }
 
     def turns(self, inputs: Arrays) -> Arrays:
-        """Return both heads' probabilities after each word, [rows, words], and the end of turn.
+        """Return both heads' probabilities after each word, [rows, words], and the decision.
 
         The words and the turns' lengths come with them. Long dialogs go through a sliding window.
         """
@@ -59,37 +69,56 @@ class TurnModel:
             outputs = self.backend.call(
                 "turns", tokens=tokens, speakers=speakers, positions=positions
             )
-            return outputs["probabilities"]
+            finished = self._finished(outputs, outputs["probabilities"][:, SHIFT])
+            return ops.concat([outputs["probabilities"], finished[:, None]], 1)
 
         ids = ops.ragged(tokenized["ids"], tokenized["lengths"])
-        probabilities = map_windows(ops, ids, self.window, self.window * 3 // 4, read, 2)
+        probabilities = map_windows(ops, ids, self.window, self.window * 3 // 4, read, 3)
         at_words = ops.gather(probabilities, ops.true_indices(tokenized["word_ends"]))
         at_words = ops.ragged(at_words, ops.reduce_sum(tokenized["turn_lengths"], 1)).to_tensor()
-        last = ops.gather(probabilities[:, SHIFT], ids.row_limits() - 1)
+        last = ops.gather(probabilities, ids.row_limits() - 1)
         return {
             "words": tokenized["words"],
             "turn_lengths": ops.cast(tokenized["turn_lengths"], "int64"),
             "shift_probs": at_words[:, :, SHIFT],
             "shift_soon": at_words[:, :, SOON],
-            **self._decision(tokenized, last),
+            **self._decision(tokenized, last[:, SHIFT], last[:, -1]),
         }
 
     def end_of_turn(self, inputs: Arrays) -> Arrays:
-        """Return the probability that each last turn has ended, and the threshold, each [rows].
+        """Return only the decision, from at most the last `context_tokens` tokens."""
+        ops, tokenized = self.ops, self.tokenize(text=inputs["text"])
+        count = ops.minimum(inputs["context_tokens"], self.window)
+        if self.has_pause_head:  # models from before it keep their answers
+            # A cache is of use only while the first token stays, so that moves in strides.
+            excess, stride = ops.maximum(tokenized["lengths"] - count, 0), count // 4 + 1
+            count = tokenized["lengths"] - (excess + stride - 1) // stride * stride
+        recent = self._last_tokens(tokenized, count)
+        if self.prefix_cache and len(recent["history"]):
+            outputs = self.prefix_cache.read(recent["history"], recent["speakers"])
+        else:
+            outputs = self.backend.call("end_of_turn", tokens=recent["history"], **recent)
+        shift = outputs["shift"]
+        return self._decision(tokenized, shift, self._finished(outputs, shift))
 
-        Only the last `context_tokens` tokens are read.
-        """
-        tokenized = self.tokenize(text=inputs["text"])
-        recent = self._last_tokens(tokenized, inputs["context_tokens"])
-        outputs = self.backend.call("end_of_turn", tokens=recent["history"], **recent)
-        return self._decision(tokenized, outputs["shift"])
+    def _finished(self, outputs: Arrays, shift: Array) -> Array:
+        """Return the pause head's probabilities, or else an estimate from those of a shift."""
+        if self.has_pause_head:
+            return outputs["finished"]
+        return decision.finished_from_shift(shift, self.backend.call("threshold")["threshold"])
 
-    def _decision(self, tokenized: Arrays, last_shift_prob: Array) -> Arrays:
-        """Return "end_of_turn" and "threshold". A dialog without words has a probability of 0."""
-        ops, threshold = self.ops, self.backend.call("threshold")["threshold"]
+    def _decision(self, tokenized: Arrays, shift: Array, finished: Array) -> Arrays:
+        """Return the [rows] answers after the last word. Without one, the probabilities are 0."""
+        ops, stored, spoken = self.ops, self.backend.call("threshold"), tokenized["lengths"] > 1
+        if self.known_words:
+            finished = ops.where(tokenized["foreign"], UNSURE, finished)
+        finished = ops.where(spoken, finished, 0.0)
+        wait = stored.get("wait", (decision.DEFAULT_WAIT_SCALE, decision.DEFAULT_WAIT_POWER))
         return {
-            "end_of_turn": ops.where(tokenized["lengths"] > 1, last_shift_prob, 0.0),
-            "threshold": ops.broadcast_to(threshold, ops.shape(last_shift_prob)),
+            "finished_prob": finished,
+            "wait_seconds": decision.wait_seconds(ops, finished, wait[0], wait[1]),
+            "end_of_turn": ops.where(spoken, shift, 0.0),
+            "threshold": ops.broadcast_to(stored["threshold"], ops.shape(shift)),
         }
 
     def _last_tokens(self, tokenized: Arrays, count: Any) -> Arrays:

@@ -8,12 +8,14 @@ from zoo.decoding.options import MAX_SEQUENCES, GenerateOptions
 from zoo.decoding.task import CallLimits, generate
 from zoo.family import Result, Signatures, Task
 from zoo.models.backbone import SEQUENCES_PER_CALL, TOKENS_PER_CALL, utf8_size
+from zoo.models.turngpt.decision import FINISHED_FROM
 from zoo.models.turngpt.dialogs import Dialog, DialogInput
 from zoo.runtime.signatures import task_inputs
 from zoo.settings import Settings, default, setting
 from zoo.text import normalize_in_blocks
 
 RECENT_TOKENS = 64
+DECISION_KEYS = ("finished_prob", "wait_seconds", "end_of_turn", "threshold")
 
 
 class RecentOptions(Settings):
@@ -21,7 +23,7 @@ class RecentOptions(Settings):
 
     context_tokens: int = setting(
         RECENT_TOKENS,
-        "With last_only, read this many recent tokens, or the model's window if that is less.",
+        "With last_only, read at most this many recent tokens, and no more than the window.",
         ge=1,
         le=2**20,
     )
@@ -30,7 +32,7 @@ class RecentOptions(Settings):
 class TurnsOptions(RecentOptions):
     """The options of the `turns` task."""
 
-    last_only: bool = setting(False, "Give only end_of_turn and the threshold, which is faster.")
+    last_only: bool = setting(False, "Leave out the answers for each word, which is faster.")
 
 
 class ProjectOptions(Settings):
@@ -64,7 +66,7 @@ def _run_turns(
 
 
 def _row_to_result(row: dict[str, Any]) -> Result:
-    decision = {name: row[name] for name in ("end_of_turn", "threshold")}
+    decision = {name: row[name] for name in DECISION_KEYS}
     if "words" not in row:
         return decision
     count = sum(row["turn_lengths"])
@@ -98,9 +100,12 @@ def _run_project(
     return results
 
 
+def _is_finished(result: Result) -> bool:
+    return result["finished_prob"] >= FINISHED_FROM
+
+
 def _show_decision(result: Result) -> str:
-    over = result["end_of_turn"] >= result["threshold"]
-    return f"{result['end_of_turn']:.3f}\t{'finished' if over else 'unfinished'}"
+    return f"{result['finished_prob']:.3f}\t{'finished' if _is_finished(result) else 'unfinished'}"
 
 
 _SHARED: dict[str, Any] = {
@@ -115,13 +120,15 @@ _SHARED: dict[str, Any] = {
 }
 
 TURNS = Task(
-    summary="Give the probability of a turn shift after each word. The last turn is still open.",
+    summary="Tell whether the last speaker has finished, and how long to wait before answering.",
     options=TurnsOptions,
     run=_run_turns,
     show=_show_decision,
     cells=lambda result: {
         "end_of_turn": result["end_of_turn"],
-        "finished": result["end_of_turn"] >= result["threshold"],
+        "finished": _is_finished(result),
+        "finished_prob": result["finished_prob"],
+        "wait_seconds": result["wait_seconds"],
     },
     examples=[
         {"turns": ["How can I help?", "I would like to book a table for two please"]},
