@@ -25,7 +25,7 @@ from training.data.training_data import (
     digest,
     read_training_data,
 )
-from training.engine import run_directory
+from training.engine import resuming, run_directory
 from training.engine.cluster import Cluster, current_cluster
 from training.engine.loop import run_epochs
 from training.engine.run import Run
@@ -79,12 +79,16 @@ def fit(
         model = training.fit("segmenter", train="corpus.txt", out="runs/mine", epochs=5)
     """
     deadline, path = deadline_in(max_minutes), Path(out).expanduser()
-    task_config_source = choose_config(family, from_model, config, settings)
+    task, chosen, source = choose_config(family, from_model, config, settings)
     cluster = current_cluster()
     with cluster.reporting_lost_workers(), reporting_full_disk(path, RESUME), ExitStack() as stack:
         cluster.run_on_chief(lambda: run_directory.check_free(path))
         cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
-        data = read_training_data(*task_config_source, train=train, valid=valid, encoding=encoding)
+        if start := cluster.run_on_chief(lambda: resuming.read_start(path)):
+            chosen = resuming.config_as_started(chosen, start["settings"], settings)
+        data = read_training_data(task, chosen, source, train=train, valid=valid, encoding=encoding)
+        if start:
+            data = resuming.data_as_started(data, start["digests"])
         cluster.run_on_chief(
             lambda: run_directory.check_resumable(path, data.config, data.digests, settled=False)
         )

@@ -41,6 +41,17 @@ class PausedDialog(Dialog):
         return f"PausedDialog({tuple(self)}, {self.pauses}, {self.pauses_only})"
 
 
+class _UnlearntPauses(PausedDialog):
+    __repr__ = tuple.__repr__
+
+
+def with_unlearnt_pauses(dialog: Dialog) -> Dialog:
+    """Keep the pauses for evaluation, but out of the repr, by which a run recognises its data."""
+    if not isinstance(dialog, PausedDialog):
+        return dialog
+    return _UnlearntPauses(dialog, dialog.pauses, dialog.pauses_only)
+
+
 def pauses_of(dialog: Dialog) -> Sequence[Pause]:
     """Return a dialog's pauses. A plain tuple of turns has one at the end of each."""
     if isinstance(dialog, PausedDialog):

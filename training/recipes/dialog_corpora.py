@@ -10,32 +10,10 @@ from training.recipes.spoken_numbers import spell_numbers
 from zoo.errors import ZooError
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.storage.manifest import DataCredit
 
 TESTS = {"DailyDialog": "dailydialog", "Switchboard": "switchboard", "SGD": "sgd", "CCPE": "ccpe"}
 TURNS_PER_PART = 60
 
-GOOGLE = "https://github.com/google-research-datasets"
-GOOGLE_CREDITS = [
-    DataCredit(
-        name="Schema-Guided Dialogue (SGD)",
-        makers="Google",
-        terms="CC BY-SA 4.0",
-        note=f"A subset of <{GOOGLE}/dstc8-schema-guided-dialogue>.",
-    ),
-    DataCredit(
-        name="CCPE",
-        makers="Google",
-        terms="CC BY 4.0",
-        note=f"Our own split of <{GOOGLE}/ccpe>.",
-    ),
-    DataCredit(
-        name="Taskmaster-4",
-        makers="Google",
-        terms="CC BY 4.0",
-        note=f"Our own split of `TM-4-2024` in <{GOOGLE}/Taskmaster>.",
-    ),
-]
 LAYOUTS = (
     "- `dailydialog`: `dialogues_train.txt`, `dialogues_validation.txt` and "
     "`dialogues_test.txt`, from `train.zip`, `validation.zip` and `test.zip`. Training dialogs "

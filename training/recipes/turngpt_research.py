@@ -8,7 +8,6 @@ import click
 import training
 from training.recipes import FOLDER, recipe
 from training.recipes.dialog_corpora import (
-    GOOGLE_CREDITS,
     LAYOUTS,
     TESTS,
     read,
@@ -17,8 +16,9 @@ from training.recipes.dialog_corpora import (
     with_spoken_numbers,
 )
 from training.recipes.shipping import ship
+from training.tasks.turngpt.credits import RESEARCH_CARD
 from zoo.models.turngpt.dialogs import Dialog
-from zoo.storage.manifest import CardText, DataCredit
+from zoo.storage.manifest import CardText
 
 log = logging.getLogger("training.recipes")  # __name__ is __main__
 
@@ -31,23 +31,8 @@ SPOKEN_NUMBERS_SHARE = 0.4
 
 ABOUT = CardText(
     summary="Gives the probability of a turn shift after each word of an English transcript.",
-    terms="CC BY-NC-SA: non-commercial",
-    data=[
-        DataCredit(
-            name="DailyDialog",
-            makers="Li et al. (2017)",
-            terms="CC BY-NC-SA",
-            note="Published at <http://yanran.li/dailydialog>, which is reported to be down. The "
-            "Hugging Face data set `roskoN/dailydialog` is a copy.",
-        ),
-        DataCredit(
-            name="Switchboard Dialog Act corpus",
-            makers="Godfrey et al. (1992), Jurafsky et al. (1997); prepared by N. Duran",
-            terms="CC BY-NC-SA",
-            note="From <https://github.com/NathanDuran/Switchboard-Corpus>.",
-        ),
-        *GOOGLE_CREDITS,
-    ],
+    terms=RESEARCH_CARD.terms,
+    data=RESEARCH_CARD.data,
     limits=["It has no pause head, and is for comparison. A voice agent should use turngpt-en."],
     recipe=(
         "```sh\npython -m training.recipes.turngpt_research DATA --to runs/research\n```\n\n"

@@ -18,7 +18,7 @@ from zoo.io.columns import by_position
 from zoo.model import Model, Predictor
 from zoo.notes import format_counts
 from zoo.settings import Config, Settings, TableOptions
-from zoo.storage.manifest import MetricValue
+from zoo.storage.manifest import CardText, MetricValue
 from zoo.storage.weights import Weights
 from zoo.tokenizers.settings import TOKENIZER_SETTINGS
 
@@ -44,6 +44,8 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
 
     unit = "example"  # what the data report calls each of `texts`
     fine_tuning_defaults: Mapping[str, Any] = {}  # settings whose defaults differ under --from
+    # The earlier credits and terms of shipped models, for the runs that began --from those.
+    replaced_models: Mapping[str, CardText] = {}
     evaluation_options: type[Settings] = TableOptions
     evaluation_method: str  # how `evaluate` computes its metrics, for the model card
     higher_is_better = True  # whether a higher value of `metric` is better

@@ -24,7 +24,7 @@ from training.data.training_data import (
     digest,
     read_training_data,
 )
-from training.engine import run_directory
+from training.engine import resuming, run_directory
 from training.engine.cluster import count_workers, current_cluster
 from training.engine.configure import read_toml
 from training.engine.run import Diverged
@@ -85,12 +85,16 @@ def tune(
     config_class = get_family(family).config
     in_file = read_toml(config, config_class) if config else {}
     tried = plan(config_class, space, trials, config_class.read("seed", in_file | settings))
-    if resume and (record := _read_record(path, config_class)):
+    if record := _read_record(path, config_class) if resume else None:
         tried = resume_plan(config_class, space, tried, list(record["trials"].values()))
     chosen = {
         f"{number:03}": choose_config(family, from_model, config, {**settings, **values})
         for number, values in enumerate(tried, 1)
     }
+    if record:
+        for name, (task, trial, source) in chosen.items():
+            trial = resuming.config_as_started(trial, record["settings"], {*settings, *space})
+            chosen[name] = task, trial, source
     configs = {name: each[1].model_dump(mode="json") for name, each in chosen.items()}
     if len({task.metric(each) for task, each, _ in chosen.values()}) > 1:
         raise zoo.ZooError("The trials would have different metrics. Search each kind by itself.")
@@ -164,7 +168,7 @@ def _read_record(path: Path, config: type[Config]) -> dict[str, Any] | None:
         name: run_directory.upgrade_settings(path, config, each)
         for name, each in record["trials"].items()
     }
-    return record | {"trials": trials}
+    return record | {"trials": trials, "settings": set().union(*record["trials"].values())}
 
 
 class Search:

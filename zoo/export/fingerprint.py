@@ -26,7 +26,12 @@ def digest(parts: Iterable[bytes]) -> str:
 
 def spec_digest(spec: ModelSpec) -> str:
     """Digest a model's settings and assets."""
-    settings = spec.config.model_dump_json(exclude_defaults=True).encode()
+    # A setting that has its earliest value is left out, so that adding one keeps older digests.
+    config = spec.config
+    earliest = {name: field.default for name, field in type(config).model_fields.items()}
+    earliest |= config.earlier_defaults
+    changed = {name for name, value in config if value != earliest[name]}
+    settings = config.model_dump_json(include=changed).encode()
     return digest([settings, *(spec.assets[name] for name in sorted(spec.assets))])
 
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
+from training.data.pauses import heard_before, pauses_of
 from training.recipes.spoken_numbers import spell_numbers
 from training.tasks.turngpt import TASK
 from zoo.models.turngpt.config import TurnConfig
@@ -137,3 +138,46 @@ def test_numbers_as_they_are_spoken():
 def test_a_run_of_marks_that_would_take_quadratic_time_to_normalise_is_shortened(between):
     text = numpy_ops.constant(["क" + f"\u0951\u0952{between}" * 1000], "string")
     assert len(normalise(numpy_ops, text)[0]) == 1 + 30
+
+
+TIMED = [
+    ("1", "Ann", "Hello.", 0, 1),
+    ("1", "Ann", "I'd  like", 1.5, 2),  # a hold of 0.5 s before it, and of none after it
+    ("1", "Ann", "a table.", 2, 65),
+    ("1", "Bo", "Mm.", 3, 4),  # while Ann speaks
+    ("1", "Bo", "…", 4, 5),
+    ("1", "Bo", "For two?", 65.25, 66),
+    ("1", "Ann", "Yes.", 66.25, 67),
+]
+COLUMNS = ["dialog", "speaker", "text", "start", "end"]
+
+
+def heard(dialog):
+    return [(heard_before(dialog, p)[-1], p.finished, p.seconds) for p in pauses_of(dialog)]
+
+
+@pytest.mark.parametrize(
+    "write", [float, lambda t: str(t).replace(".", ","), lambda t: f"0:{t // 60:02.0f}:{t % 60}"]
+)
+def test_times_give_the_pauses_in_which_nobody_speaks(write):
+    frame = pd.DataFrame([(*row[:3], *map(write, row[3:])) for row in TIMED], columns=COLUMNS)
+    entries = frame.drop(columns="dialog").to_dict("records")
+    for data in ([entries], frame, frame.rename(columns={"start": "Start time"})):
+        assert heard(*load(data)) == [
+            ("Hello.", False, 0.5),
+            ("Hello. I'd like", False, 0),
+            ("Mm. For two?", True, 0.25),
+            ("Yes.", True, None),
+        ]
+
+
+@pytest.mark.parametrize("write", [lambda t: 1000 * t, lambda t: "noon", lambda t: -t])
+def test_times_that_are_not_seconds_are_ignored_with_a_warning(write, caplog):
+    frame = pd.DataFrame([(*row[:3], *map(write, row[3:])) for row in TIMED], columns=COLUMNS)
+    assert heard(*load(frame)) == heard(*load(frame[COLUMNS[:3]]))
+    assert [finished for _, finished, _ in heard(*load(frame))] == [0, 0, 1, 0, 1, 1]
+    assert "Ignored the times of 1 dialogs" in caplog.text
+
+
+def test_pauses_identify_a_runs_data_only_if_it_learns_from_them():
+    assert repr(load(ENTRIES)) != repr(EXPECTED) == repr(load(ENTRIES, pause_head=False))

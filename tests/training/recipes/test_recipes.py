@@ -6,11 +6,11 @@ import json
 import pytest
 
 from training.recipes import (
+    dialog_corpora,
     gpt2_imdb,
     lstm_lm_wikitext,
     segmenter_zh,
     seq2seq_starwars,
-    turngpt_en,
     vib_sentiment,
 )
 from training.recipes.published import SPLITS
@@ -37,7 +37,7 @@ def load(name, data):
 
 
 def dialogs(data, corpus):
-    return [turngpt_en.read(data, corpus, split) for split in SPLITS]
+    return [dialog_corpora.read(data, corpus, split) for split in SPLITS]
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -53,7 +53,9 @@ def test_a_released_run_still_answers_the_same_and_resumes(folder, tmp_path):
         shutil.copytree(base, tmp_path / base.name)
     settings = json.loads((run / "model.json").read_bytes())["config"]
     with contextlib.chdir(run), bare_runs():
-        assert_same(zoo.load(run).predict(cases["inputs"], **cases["options"]), cases["results"])
+        results = zoo.load(run).predict(cases["inputs"], **cases["options"])
+        for result, released in zip(results, cases["results"], strict=True):
+            assert_same({key: result[key] for key in released}, released)  # keys may be added
         training.fit(folder.name, train=cases["data"], out=run, resume=True, **settings)
     before, after = ((path / "log.csv").read_text().splitlines() for path in (folder, run))
     assert after[:-1] == before

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from training.data.pauses import with_unlearnt_pauses
 from training.data.readers.dialogs import dialogs_from_items, read_dialogs
 from training.evaluation.report import Explanation, Report
 from training.tasks.base import TrainingTask, pick_samples
 from training.tasks.turngpt import scoring
+from training.tasks.turngpt.credits import RESEARCH_CARD
 from training.tasks.turngpt.vocabulary import with_known_words
 from zoo.errors import ZooError
 from zoo.family import ModelSpec
@@ -38,6 +40,7 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
     """Trains TurnGPT. An example is a dialog, as a tuple of its turns."""
 
     unit = "dialog"
+    replaced_models = {"turngpt-en": RESEARCH_CARD}
     evaluation_options = scoring.EvaluationOptions
     evaluation_method = (
         "The export gives a shift probability after every normalised word. A positive is a turn's "
@@ -51,11 +54,11 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
 
     def read_file(self, path: Path, encoding: str, config: TurnConfig) -> list[Dialog]:
         """Read a file's dialogs."""
-        return read_dialogs(path, encoding, config)
+        return _as_examples(read_dialogs(path, encoding, config), config)
 
     def read_items(self, items: Sequence[Any], config: TurnConfig) -> list[Dialog]:
         """Convert the items to dialogs."""
-        return dialogs_from_items(items, config)
+        return _as_examples(dialogs_from_items(items, config), config)
 
     def check(
         self,
@@ -160,6 +163,10 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
         from training.tasks.turngpt import explain
 
         return explain.explain_data(model, dialogs)
+
+
+def _as_examples(dialogs: list[Dialog], config: TurnConfig) -> list[Dialog]:
+    return dialogs if config.pause_head else list(map(with_unlearnt_pauses, dialogs))
 
 
 TASK = TurnTask

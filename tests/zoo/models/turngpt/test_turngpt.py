@@ -84,6 +84,8 @@ def test_every_word_of_a_long_dialog_gets_its_windows_probability(model, runtime
     expected = []
     for start in range(0, len(tokens), 72):
         window = run_network(model, tokens[start : start + 96], speakers[start : start + 96])
+        if len(expected) < len(tokens):
+            last_window = window
         expected += list(
             np.hstack([window["shift"][0], window["shift_soon"][0]])[len(expected) - start :]
         )
@@ -95,15 +97,19 @@ def test_every_word_of_a_long_dialog_gets_its_windows_probability(model, runtime
     assert result["end_of_turn"] == result["shift_probs"][-1]
 
     (last,) = model.turns([{"turns": dialog}], last_only=True, context_tokens=9)
-    recent = run_network(model, tokens[-9:], speakers[-9:])["shift"][0, -1, 0]
-    assert_same(last, {"end_of_turn": float(recent), "threshold": result["threshold"]})
+    start = next(n for n in range(0, len(tokens), 3) if len(tokens) - n <= 9)
+    recent = run_network(model, tokens[start:], speakers[start:])
+    for key, output in {"end_of_turn": "shift", "finished_prob": "finished"}.items():
+        assert_same(last[key], float(recent[output][0, -1, 0]))
+        assert_same(result[key], float(last_window[output][0, -1, 0]))
 
 
 def test_last_only_agrees_where_the_dialog_fits(model):
     dialogs = [DIALOG, ["hello"], [], DIALOG[:2]]
-    full = [{key: r[key] for key in ("end_of_turn", "threshold")} for r in model.turns(dialogs)]
+    keys = ("finished_prob", "wait_seconds", "end_of_turn", "threshold")
+    full = [{key: r[key] for key in keys} for r in model.turns(dialogs)]
     assert_same(model.turns(dialogs, last_only=True), full)
-    assert full[2]["end_of_turn"] == 0
+    assert full[2]["end_of_turn"] == full[2]["finished_prob"] == 0
 
 
 def test_the_answer_ignores_punctuation_empty_turns_and_who_the_speakers_are(model):
