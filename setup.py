@@ -81,16 +81,23 @@ TRAINING_REQUIREMENTS = [
     "tf2onnx>=1.17,<1.18",
 ]
 
+# The frameworks that zoo.integrations serves.
+SHARED_EXTRAS = {
+    "livekit": ["livekit-agents>=1.7,<2"],
+    "pipecat": ["pipecat-ai>=1.15,<2"],
+}
+
 if __name__ == "__main__":
     setup(
         name="text-zoo",
         description="Small Keras text models that ship trained, and train, export and serve alike.",
         install_requires=SHARED_REQUIREMENTS + TRAINING_REQUIREMENTS,
         extras_require={
+            **SHARED_EXTRAS,
             "dev": [
                 *("build", "hypothesis", "mypy", "openai", "playwright", "pytest", "pytest-xdist"),
                 *("ruff", "schemathesis", "types-requests"),
-            ]
+            ],
         },
         package_dir=FOLDERS,
         **SHARED,

@@ -11,6 +11,7 @@ setup(
     name="text-zoo-lite",
     description="Text Zoo's models on ONNX Runtime: prediction and serving without TensorFlow.",
     install_requires=full["SHARED_REQUIREMENTS"],
+    extras_require=full["SHARED_EXTRAS"],
     package_dir={name: f"../{folder}" for name, folder in full["FOLDERS"].items()},
     **full["SHARED"],
 )

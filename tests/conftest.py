@@ -18,6 +18,9 @@ settings.register_profile("quick", max_examples=60, deadline=None, derandomize=T
 settings.load_profile("quick")
 configure_process()  # as the command does, which makes tracing a tenth faster
 
+# Pipecat's requirements conflict with requirements.lock, so .ci/frameworks runs these tests.
+collect_ignore = ["frameworks"]
+
 
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
