@@ -7,13 +7,14 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from zoo import Model
 from zoo.integrations import TurnPredictor
 
 SHORT, MEDIUM, LONG, FALLBACK = 0.3, 1.2, 2.5, 1.5
 VAD_SILENCE = 0.2  # what voice activity detection hears before it reports the end of speech
 
 
-class ScriptedModel:
+class ScriptedModel(Model):
     """Answers from the last word, and records the dialogs that it is asked about."""
 
     name = "scripted"

@@ -61,7 +61,7 @@ class TurnPredictor:
         timeout: float = 1.0,
         fallback_wait: float = 1.5,
     ) -> None:
-        self.name = Path(model).name if isinstance(model, str | os.PathLike) else model.name
+        self.name = model.name if isinstance(model, Model) else Path(model).name
         tags = [languages] if isinstance(languages, str) else languages
         self.languages = frozenset(map(_base_language, tags))
         self.timeout = check_seconds("timeout", timeout)
@@ -122,7 +122,7 @@ class TurnPredictor:
     def _load(self, loading: Future[Model]) -> None:
         try:
             model = self._source
-            if isinstance(model, str | os.PathLike):
+            if not isinstance(model, Model):
                 # One thread leaves the other cores to the audio. TensorFlow takes no such limit.
                 threads = None if self._runtime == "savedmodel" else 1
                 model = load(model, runtime=self._runtime, threads=threads)
@@ -141,9 +141,11 @@ _predictor_by_name = functools.cache(TurnPredictor)
 
 def as_predictor(model: ModelSource | TurnPredictor) -> TurnPredictor:
     """Return a predictor for `model`. A name or a path is loaded only once in a process."""
-    if isinstance(model, str | os.PathLike):
-        return _predictor_by_name(os.fspath(model))
-    return model if isinstance(model, TurnPredictor) else TurnPredictor(model)
+    if isinstance(model, TurnPredictor):
+        return model
+    if isinstance(model, Model):
+        return TurnPredictor(model)
+    return _predictor_by_name(os.fspath(model))
 
 
 def check_seconds(name: str, value: float) -> float:
