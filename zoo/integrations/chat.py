@@ -17,7 +17,8 @@ def recent_speech(messages: Sequence[Message]) -> list[dict[str, str]]:
     room = RECENT_CHARACTERS
     for role, text in _speech(reversed(messages)):
         recent.append({"role": role, "content": text[-room:]})
-        if (room := room - len(text)) <= 0:
+        # The last message takes no room, so that the model's cache holds while that message grows.
+        if len(recent) > 1 and (room := room - len(text)) <= 0:
             # The model numbers the speakers from the first one, who must therefore stay first.
             role, text = next(_speech(messages))
             recent.append({"role": role, "content": text[:RECENT_CHARACTERS]})

@@ -55,19 +55,24 @@ def test_a_real_model_hears_only_the_speech_in_a_chat(turngpt):
     assert answer != direct_answer(turngpt, ["my bike has a flat"])
 
 
-@pytest.mark.parametrize("count", [300, 301])
-@pytest.mark.parametrize("last", ["my bike has a", "my bike has a flat", "and so on " * 400])
-def test_a_long_chat_gets_the_answer_for_the_whole_chat(turngpt, count, last):
-    turns = [*(f"is the bike number {n} ready" for n in range(count)), last]
-    messages = [(assistant if (count - n) % 2 else user)(text) for n, text in enumerate(turns)]
-    prediction = ask(loaded(turngpt), *messages)
-    assert (prediction.finished_prob, prediction.wait_seconds) == direct_answer(turngpt, turns)
+@pytest.mark.parametrize("first", [user, assistant])
+def test_a_long_chat_keeps_its_first_speaker_and_its_end(first):
+    model = ScriptedModel()
+    predictor = loaded(model)
+    rest = [(user if n % 2 else assistant)(f"is bike number {n} ready") for n in range(301)]
+    for heard in ("my bike", "my bike has a flat tyre at the front"):
+        ask(predictor, first("Hello"), *rest, user(heard))
+    before, after = model.dialogs[-2:]
+    assert after[0] == tuple(first("Hello").values())
+    assert after[-51:-1] == [tuple(message.values()) for message in rest[-50:]]
+    assert len(after) < 100
+    assert before[:-1] == after[:-1]  # so the model can reuse its cache
 
 
 def test_the_model_reads_a_bounded_part_of_any_chat():
     model = ScriptedModel()
     ask(loaded(model), *[assistant("word " * 10**6), user("yes " * 10**6)] * 1000)
-    assert sum(len(text) for _, text in model.dialogs[-1]) == 2 * RECENT_CHARACTERS
+    assert sum(len(text) for _, text in model.dialogs[-1]) == 3 * RECENT_CHARACTERS
 
 
 @pytest.mark.parametrize(
