@@ -11,8 +11,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
-# Importing ONNX Runtime holds the GIL, so a loading thread that did it would stall the event loop.
-import zoo.runtime.onnx_engine  # noqa: F401
+# Importing a native library holds the GIL, so the loading thread would stall the event loop.
+import ml_dtypes  # noqa: F401
+
+import zoo.runtime.onnx_engine
+import zoo.tokenizers.library  # noqa: F401
 from zoo.errors import ZooError
 from zoo.integrations.chat import Message, recent_speech
 from zoo.model import Model, load
