@@ -1,9 +1,13 @@
-"""BERT's transformer: embeddings and post-norm blocks. RoBERTa and DistilBERT have the same."""
+"""BERT's transformer: embeddings and post-norm blocks. RoBERTa and DistilBERT have the same.
+
+MPNet adds a bias to the attention scores, which depends on the distance between two tokens.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers
 
@@ -15,6 +19,7 @@ from zoo.storage.pretrained.bert import Architecture
 
 # The count of a batch's tokens is rounded up to this, because each new size costs a new kernel.
 ROUND_TO = 16
+FARTHEST_BUCKET = 128  # MPNet gives all longer distances the same bias
 
 
 class EncoderBlock(layers.Layer):
@@ -79,7 +84,7 @@ class BertEncoder(layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         shape = Architecture(*shape)  # a .keras file gives it back as a plain sequence
-        self.heads, self.size = shape.heads, shape.hidden_dim
+        self.heads, self.size, self.buckets = shape.heads, shape.hidden_dim, shape.relative_buckets
         self.rows = {
             "tokens": shape.vocabulary,
             "positions": shape.context_length,
@@ -103,6 +108,10 @@ class BertEncoder(layers.Layer):
             for name, rows in self.rows.items()
             if rows
         }
+        if self.buckets and self.blocks:
+            self.relative_bias = self.add_weight(
+                (self.buckets, self.heads), name="relative_bias", **self.table_options
+            )
         for layer in (self.norm, *self.blocks):
             layer.build((None, self.size))
 
@@ -116,12 +125,13 @@ class BertEncoder(layers.Layer):
         packed_indices = tf.reshape(
             tf.maximum(tf.cumsum(tf.cast(flat_mask, tf.int32)) - 1, 0), [rows, steps]
         )
+        biases = [self._relative_bias(steps)] if self.buckets and self.blocks else []
 
         def attend(qkv: tf.Tensor) -> tf.Tensor:
             if converting():
-                attended = _attend_as_onnx_operator(qkv, packed_indices, mask, self.heads)
+                attended = _attend_as_onnx_operator(qkv, packed_indices, mask, self.heads, *biases)
             else:
-                attended = _attend(tf.gather(qkv, packed_indices), mask, self.heads)
+                attended = _attend(tf.gather(qkv, packed_indices), mask, self.heads, *biases)
             return tf.gather(tf.reshape(attended, [-1, self.size]), token_indices)
 
         ids = {
@@ -137,28 +147,47 @@ class BertEncoder(layers.Layer):
             x = block.run(x, attend, training)
         return tf.gather(x, packed_indices)
 
+    def _relative_bias(self, steps: tf.Tensor) -> tf.Tensor:
+        """Return what is added to the score of each query and key: [1, heads, steps, steps]."""
+        longest, positions = self.rows["positions"], tf.range(steps)
+        buckets = _distance_buckets(np.arange(-longest, longest), self.buckets)
+        by_distance = tf.gather(tf.transpose(self.relative_bias), buckets, axis=1)
+        return tf.gather(by_distance, positions[None] - positions[:, None] + longest, axis=1)[None]
+
     def compute_output_shape(self, input_shape: Any) -> Any:
         return (*input_shape[0], self.size)
 
 
-def _attend(qkv: tf.Tensor, mask: tf.Tensor, heads: int) -> tf.Tensor:
+def _distance_buckets(distances: np.ndarray, count: int) -> np.ndarray:
+    """Give each signed distance from a query to a key one of `count` buckets, as T5 does.
+
+    Each direction has half of them. Near distances have one each, and far ones share by logarithm.
+    """
+    exact, size = count // 4, np.abs(distances)
+    far = np.log2(np.maximum(size, 1) / exact) / np.log2(FARTHEST_BUCKET / exact)
+    shared = np.minimum(exact + (far * exact).astype(int), 2 * exact - 1)
+    return (np.where(size < exact, size, shared) + 2 * exact * (distances > 0)).astype(np.int32)
+
+
+def _attend(qkv: tf.Tensor, mask: tf.Tensor, heads: int, *biases: tf.Tensor) -> tf.Tensor:
     """Take [rows, steps, 3 * size] queries, keys and values to the [rows, steps, size] output."""
     rows, steps, size = tf.shape(mask)[0], tf.shape(mask)[1], qkv.shape[-1] // 3
     qkv = tf.reshape(qkv, [rows, steps, 3, heads, size // heads])
     queries, keys, values = tf.unstack(tf.transpose(qkv, [2, 0, 3, 1, 4]))
     scores = tf.matmul(queries * (size // heads) ** -0.5, keys, transpose_b=True)
-    weights = tf.nn.softmax(scores + tf.where(mask, 0.0, -1e9)[:, None, None])
+    weights = tf.nn.softmax(sum(biases, scores + tf.where(mask, 0.0, -1e9)[:, None, None]))
     return tf.reshape(tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3]), [rows, steps, size])
 
 
 def _attend_as_onnx_operator(
-    qkv: tf.Tensor, indices: tf.Tensor, mask: tf.Tensor, heads: int
+    qkv: tf.Tensor, indices: tf.Tensor, mask: tf.Tensor, heads: int, *biases: tf.Tensor
 ) -> tf.Tensor:
     """Compute `_attend` on the packed tokens at `indices`, with the inputs of ONNX's operator."""
 
-    def attention(queries: Any, keys: Any, values: Any, bias: Any, mask: Any) -> tf.Tensor:
-        return _attend(tf.concat([queries, keys, values], 2) + bias, mask > 0, heads)
+    def attention(queries: Any, keys: Any, values: Any, bias: Any, mask: Any, *rest: Any) -> Any:
+        return _attend(tf.concat([queries, keys, values], 2) + bias, mask > 0, heads, *rest)
 
     parts = [tf.gather(part, indices) for part in tf.split(qkv, 3, 1)]
     operator = FusedOp("MultiHeadAttention", {"num_heads": heads}, MICROSOFT)
-    return fused(operator, attention, *parts, tf.zeros(qkv.shape[-1]), tf.cast(mask, tf.int32))
+    no_bias = tf.zeros(qkv.shape[-1])
+    return fused(operator, attention, *parts, no_bias, tf.cast(mask, tf.int32), *biases)

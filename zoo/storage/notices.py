@@ -33,6 +33,18 @@ BASES = {
         "https://github.com/microsoft/unilm/tree/master/e5",
         "e5.txt",
     ),
+    **{
+        f"hf://sentence-transformers/{name}": Notice(
+            f"This model is adapted from {name}, by the Sentence Transformers project.\n"
+            f"https://huggingface.co/sentence-transformers/{name}",
+            "apache-2.0.txt",
+        )
+        for name in (
+            "all-mpnet-base-v2",
+            "all-MiniLM-L6-v2",
+            "paraphrase-multilingual-MiniLM-L12-v2",
+        )
+    },
 }
 
 

@@ -31,6 +31,8 @@ TOKENIZER_FILES = (
     "added_tokens.json",
     "special_tokens_map.json",
     "generation_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
 )
 
 

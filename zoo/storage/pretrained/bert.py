@@ -16,6 +16,8 @@ from zoo.runtime.engine import require_tensorflow
 from zoo.storage.assets import pack
 from zoo.storage.pretrained import bases
 from zoo.storage.pretrained.bert_tokenizer import (
+    BERT_LAYOUT,
+    MPNET_LAYOUT,
     roberta_settings,
     sentencepiece_settings,
     wordpiece_settings,
@@ -32,9 +34,10 @@ _PRESETS = {
     "RobertaBackbone": "roberta",
     "XLMRobertaBackbone": "xlm-roberta",
 }
-MODEL_TYPES = tuple(_PRESETS.values())
+MODEL_TYPES = (*_PRESETS.values(), "mpnet")
 _ROBERTAS = ("roberta", "xlm-roberta")
-_RESERVED_POSITIONS = 2  # RoBERTa's first rows, in Hugging Face's layout
+# The first rows of the position table that Hugging Face's layout leaves unused.
+_RESERVED_POSITIONS = dict.fromkeys((*_ROBERTAS, "mpnet"), 2)
 
 # A size's names in a preset, in Hugging Face's BERT, and in its DistilBERT.
 _SIZES = {
@@ -61,6 +64,14 @@ _BLOCK = {
     "mlp_output": ("feedforward_output_dense", "output.dense", "ffn.lin2"),
     "mlp_norm": ("feedforward_layer_norm", "output.LayerNorm", "output_layer_norm"),
 }
+# MPNet's names for the layers that BERT calls otherwise.
+_MPNET = {
+    "attention.attn.q": "attention.self.query",
+    "attention.attn.k": "attention.self.key",
+    "attention.attn.v": "attention.self.value",
+    "attention.attn.o": "attention.output.dense",
+    "attention.LayerNorm": "attention.output.LayerNorm",
+}
 
 
 class Architecture(NamedTuple):
@@ -75,6 +86,7 @@ class Architecture(NamedTuple):
     segments: int = 2
     epsilon: float = 1e-12
     pooler: bool = True
+    relative_buckets: int = 0  # rows of MPNet's table of attention biases by distance
 
 
 class SpecialTokens(NamedTuple):
@@ -104,13 +116,14 @@ def read_architecture(name: str, path: Path) -> Architecture:
         target: next(config[key] for key in (source[:1] if preset else source[1:]) if key in config)
         for target, source in _SIZES.items()
     }
-    if kind in _ROBERTAS and not preset:
-        sizes["context_length"] -= _RESERVED_POSITIONS
+    if not preset:
+        sizes["context_length"] -= _RESERVED_POSITIONS.get(kind, 0)
     return Architecture(
         **sizes,
         segments=config.get("type_vocab_size", config.get("num_segments", 0)),
         epsilon=config.get("layer_norm_eps", 1e-5 if kind in _ROBERTAS else 1e-12),
         pooler=kind == "bert",
+        relative_buckets=config.get("relative_attention_num_buckets", 32) * (kind == "mpnet"),
     )
 
 
@@ -131,8 +144,10 @@ def read_tokenizer(path: Path, architecture: Architecture) -> tuple[SpecialToken
     pieces = _read_wordpieces(path)
     tokens = pieces["tokens"]  # if they lack these two, the settings name others or are refused
     first, last = (tokens.index(token) if token in tokens else -1 for token in ("[CLS]", "[SEP]"))
-    settings = files.assets(lambda files: wordpiece_settings(files, pieces, (first, last)))
-    return SpecialTokens([first], [last], [last]), {WORDPIECES: pack(pieces), **settings}
+    layout = MPNET_LAYOUT if model_type(path) == "mpnet" else BERT_LAYOUT
+    settings = files.assets(lambda files: wordpiece_settings(files, pieces, (first, last), layout))
+    special_tokens = SpecialTokens([first], [last] * layout.separators, [last])
+    return special_tokens, {WORDPIECES: pack(pieces), **settings}
 
 
 def _read_wordpieces(path: Path) -> dict[str, Any]:
@@ -148,7 +163,7 @@ def _read_wordpieces(path: Path) -> dict[str, Any]:
     accents = declared.get("strip_accents")
     accents = accents if "model" in whole else accents or None  # keras-hub's false is a mistake
     name = options.get("tokenizer_class") or "BertTokenizer"
-    if not re.match("(Distil)?BertTokenizer|PreTrained|Tokenizers", name):
+    if not re.match("((Distil)?Bert|MPNet)Tokenizer|PreTrained|Tokenizers", name):
         raise ZooError(f"The base has a {name}, which splits words otherwise than BERT.")
     normalizer = {
         "lowercase": lowercase,
@@ -201,19 +216,22 @@ def _hub_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:
         "embeddings.token_type_embeddings/kernel": "base_encoder/segments",
         "embeddings.LayerNorm/gamma": "base_encoder/norm/gamma",
         "embeddings.LayerNorm/beta": "base_encoder/norm/beta",
+        "encoder.relative_attention_bias/kernel": "base_encoder/relative_bias",
         "pooler.dense/kernel": "base_pooler/kernel",
         "pooler.dense/bias": "base_pooler/bias",
     }
-    reserved = _RESERVED_POSITIONS if model_type(path) in _ROBERTAS else 0
+    reserved = _RESERVED_POSITIONS.get(model_type(path), 0)
     for file in bases.weight_files(path):
         for name, array in read_arrays(file).items():
-            layer, _, part = re.sub(r"^(distil|ro)?berta?\.", "", name).rpartition(".")
+            layer, _, part = re.sub(r"^((distil|ro)?berta?|mpnet)\.", "", name).rpartition(".")
+            layer = re.sub(r"attention\..+", lambda found: _MPNET.get(found[0], found[0]), layer)
             parts = ("gamma", "beta") if layer.lower().endswith("norm") else ("kernel", "bias")
             key = re.sub(r"^\w+\.layer\.(\d+)\.", r"\1/", layer)
             key += "/" + parts[part in ("bias", "beta")]
             if layer.endswith("position_embeddings"):
                 array = array[reserved:]
-            yield outside.get(key, key), array if layer.startswith("embeddings") else array.T
+            is_table = layer.startswith(("embeddings", "encoder.relative"))
+            yield outside.get(key, key), array if is_table else array.T
 
 
 def _preset_weights(path: Path) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,7 +1,7 @@
-"""The settings of a BERT, RoBERTa or XLM-RoBERTa checkpoint's tokenizer."""
+"""The settings of a BERT, MPNet, RoBERTa or XLM-RoBERTa checkpoint's tokenizer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo.storage.pretrained.tokenizer_files import (
     BYTE_LEVEL,
@@ -39,14 +39,26 @@ _SENTENCEPIECE: Supported = {
 }
 
 
+class Layout(NamedTuple):
+    """A WordPiece tokenizer's classes, its default special tokens, and its separators in a pair."""
+
+    classes: str
+    roles: Mapping[str, str]
+    separators: int
+
+
+BERT_LAYOUT = Layout("(Distil)?BertTokenizer", {"cls_token": "[CLS]", "sep_token": "[SEP]"}, 1)
+MPNET_LAYOUT = Layout("MPNetTokenizer", {"cls_token": "<s>", "sep_token": "</s>"}, 2)
+
+
 def wordpiece_settings(
-    files: TokenizerFiles, pieces: Mapping[str, Any], plain: tuple[int, int]
+    files: TokenizerFiles, pieces: Mapping[str, Any], plain: tuple[int, int], layout: Layout
 ) -> TokenizerSettings:
     """Return how a checkpoint's WordPiece tokenizer differs from the plain one.
 
     `pieces` is the plain tokenizer, and `plain` has the ids of its [CLS] and [SEP].
     """
-    files.check("(Distil)?BertTokenizer", _WORDPIECE)
+    files.check(layout.classes, _WORDPIECE)
     ids = {token: index for index, token in enumerate(pieces["tokens"])}
     unknown, normalizer = files.token("unk_token", files.token("oov_token", UNKNOWN)), {}
     if files.generic:
@@ -57,8 +69,7 @@ def wordpiece_settings(
         normalizer = {} if own == pieces["normalizer"] else own
     if unknown not in ids:
         raise Unsupported("unk_token", unknown, "is not in its vocabulary")
-    roles = {"cls_token": "[CLS]", "sep_token": "[SEP]"}
-    return _start_end_settings(files, roles, ids, plain, separators=1)._replace(
+    return _start_end_settings(files, layout.roles, ids, plain, layout.separators)._replace(
         unk_token=None if unknown == UNKNOWN else unknown, normalizer=normalizer
     )
 
