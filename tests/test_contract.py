@@ -59,6 +59,7 @@ OPTIONS = {
     "user_dict": (DATA / "user_dict.txt", {}),
     "mode": ("search", {}),
     "tags": (True, {}),
+    "abstain": (True, {}),
 }
 
 

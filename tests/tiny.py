@@ -106,8 +106,6 @@ TINY = {
         data=EXAMPLES / "vib.csv",
         settings={
             "base": str(BERT),
-            "hidden_dim": 32,
-            "ib_dim": 8,
             "lora_rank": 4,
             "learning_rate": 0.004,
             "epochs": 3,

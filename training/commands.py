@@ -39,7 +39,7 @@ def _training_command(function: Callable[..., None]) -> click.Command:
     """
     options = [
         click.argument("family"),
-        click.option("--train", type=DATA, multiple=True, required=True, help="Repeat to join."),
+        click.option("--train", type=DATA, multiple=True, help="Repeat to join."),
         click.option("--valid", type=DATA, multiple=True, help="Default: a seeded share."),
         click.option("--out", type=Path, metavar="DIR", required=True, help="The folder to make."),
         click.option("--from", "from_model", metavar="MODEL", help="Start from its weights."),
@@ -51,11 +51,14 @@ def _training_command(function: Callable[..., None]) -> click.Command:
     ]
 
     @functools.wraps(function)
-    def command(family: str, assignments: tuple[str, ...], valid: Any, **given: Any) -> None:
+    def command(family: str, assignments: tuple[str, ...], **given: Any) -> None:
         settings = get_family(family).config.read_assignments(assignments)
+        given = {name: None if value == () else value for name, value in given.items()}
+        if not (given["train"] or "teacher" in given):
+            raise click.UsageError("Missing option '--train'.")
         try:
             import_tensorflow_quietly("Training")
-            function(family, valid=valid or None, **given, **settings)
+            function(family, **given, **settings)
         except KeyboardInterrupt:
             NOTES.print("Interrupted. To go on, run the same command with --resume.")
             raise SystemExit(128 + signal.SIGINT) from None
@@ -66,6 +69,8 @@ def _training_command(function: Callable[..., None]) -> click.Command:
 
 
 @_training_command
+@click.option("--teacher", metavar="MODEL", help="Learn from its answers on --unlabelled.")
+@click.option("--unlabelled", type=DATA, multiple=True, help="Texts for --teacher. Repeat to join.")
 def train(family: str, **arguments: Any) -> None:
     """Train a model on your own data: files, folders or tfds: names.
 
@@ -97,7 +102,8 @@ def tune(family: str, tries: tuple[str, ...], **arguments: Any) -> None:
 
 
 def _format_cell(value: Any) -> str:
-    return format_value(value) if isinstance(value, float) else str(value)
+    """Format a value for a tab-separated row, which a text's own tabs or lines must not break."""
+    return format_value(value) if isinstance(value, float) else " ".join(str(value).split())
 
 
 def _evaluation_options(model: str) -> type[Settings]:
@@ -155,7 +161,7 @@ def evaluate(
             click.echo("\t".join(map(_format_cell, row.values())))
         click.echo()
     for name, value in report.values.items():
-        click.echo(f"{name:<19} {format_value(value)}")
+        click.echo(f"{name:<21} {format_value(value)}")
 
 
 @click.command()

@@ -18,6 +18,7 @@ from training.callbacks.plots import draw_network
 from training.data import pipelines
 from training.data.report import data_report
 from training.data.sources import Data
+from training.data.teacher import Teacher
 from training.data.training_data import (
     PathLike,
     TrainingData,
@@ -31,13 +32,14 @@ from training.engine.loop import run_epochs
 from training.engine.run import Run
 from training.engine.seeding import seeded
 from training.evaluation.api import measurement
+from training.tasks.base import supports
 from zoo.export.saved_model import matching_exports
 from zoo.family import ModelSpec
 from zoo.io.files import reporting_full_disk, write_atomically
 from zoo.model import Predictor
 from zoo.storage.card import format_value
-from zoo.storage.folder import MANIFEST, open_folder, write_folder, write_manifest
-from zoo.storage.weights import read_arrays
+from zoo.storage.folder import MANIFEST, WEIGHTS, open_folder, write_folder, write_manifest
+from zoo.storage.weights import get_weights, read_arrays, set_weights, write_arrays
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +49,17 @@ RESUME = "run the same command with --resume"
 def fit(
     family: str,
     *,
-    train: Data,
+    train: Data | None = None,
     out: PathLike,
     valid: Data | None = None,
+    teacher: PathLike | zoo.Model | None = None,
+    unlabelled: Data | None = None,
     from_model: PathLike | None = None,
     config: PathLike | None = None,
     encoding: str = "utf-8",
     max_minutes: float | None = None,
     resume: bool = False,
+    export: bool = True,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     **settings: Any,
 ) -> zoo.Model | Any:
@@ -67,11 +72,14 @@ def fit(
         train: A path, several paths, or examples in a list, a DataFrame or a tf.data.Dataset.
         out: The folder for the model, its checkpoints and its logs.
         valid: Validation data, in the same forms. By default a share of `train` is held out.
+        teacher: A model of the same family, which labels `unlabelled` for this one to learn from.
+        unlabelled: Texts for the teacher, in the same forms. `train` is then optional.
         from_model: A model or a pretrained checkpoint to fine-tune.
         config: A TOML file of settings.
         encoding: The encoding of the data files.
         max_minutes: Pauses the run after this time, so that it can be resumed.
         resume: Continues the run in `out`, which must have the same data and settings.
+        export: Builds the SavedModel at the end. Otherwise it is built when it is first needed.
         callbacks: Extra Keras callbacks. In them, the network is `self.model.network`.
         **settings: Settings of the family, which override those in `config`.
 
@@ -79,14 +87,22 @@ def fit(
         model = training.fit("segmenter", train="corpus.txt", out="runs/mine", epochs=5)
     """
     deadline, path = deadline_in(max_minutes), Path(out).expanduser()
-    task, chosen, source = choose_config(family, from_model, config, settings)
-    cluster = current_cluster()
+    if (teacher is None) != (unlabelled is None) or (train is None and teacher is None):
+        raise zoo.ZooError("Give --train, or --teacher together with --unlabelled, or all three.")
+    cluster, labeller = current_cluster(), None
+    if teacher is not None and unlabelled is not None:
+        opened = teacher if isinstance(teacher, zoo.Model) else open_folder(teacher)
+        labeller = Teacher(opened, unlabelled, encoding, path, cluster, deadline)
+    defaults = labeller.student_defaults(family) if labeller else {}
+    task, chosen, source = choose_config(family, from_model, config, settings, defaults)
     with cluster.reporting_lost_workers(), reporting_full_disk(path, RESUME), ExitStack() as stack:
         cluster.run_on_chief(lambda: run_directory.check_free(path))
         cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
         if start := cluster.run_on_chief(lambda: resuming.read_start(path)):
             chosen = resuming.config_as_started(chosen, start["settings"], settings)
-        data = read_training_data(task, chosen, source, train=train, valid=valid, encoding=encoding)
+        data = read_training_data(
+            task, chosen, source, train=train, valid=valid, encoding=encoding, teacher=labeller
+        )
         if start:
             data = resuming.data_as_started(data, start["digests"])
         cluster.run_on_chief(
@@ -102,7 +118,7 @@ def fit(
         if not run.finished:
             log.info("Paused after step %d. To go on, %s.", run.step, RESUME)
         models: list[zoo.Model] = []
-        cluster.run_on_chief(lambda: models.append(finish(data, path)))
+        cluster.run_on_chief(lambda: models.append(finish(data, path, run.finished, export)))
     return models[0] if models else None
 
 
@@ -148,8 +164,8 @@ def train_run(
     run = Run(path, config, steps, metric, task.higher_is_better, cluster)
     run.restore(objective)
     save_model = functools.partial(write_folder, path, spec, about=data.about)
+    predictor = Predictor.on_network(spec, network)
     if not run.finished:
-        predictor = Predictor.on_network(spec, network)
         built_in = [
             control.LearningRateSchedule(run),
             control.Validation(run, task, predictor, data.validation),
@@ -170,8 +186,12 @@ def train_run(
             run_epochs(
                 objective, run, batches, validation, [*built_in, bar, *callbacks, graceful_stop]
             )
+    if cluster.is_chief and (run.finished or supports(task, "calibrate")):
+        kept = read_arrays(path / (run_directory.BEST if run.finished else WEIGHTS))
+        set_weights(network, kept)
+        task.calibrate(network, predictor, data.validation)
+        save_model(get_weights(network))
     if run.finished and cluster.is_chief:
-        save_model(read_arrays(path / run_directory.BEST))
         monitors.write_history(run)
     return run
 
@@ -218,16 +238,27 @@ def _record_or_check_identity(
     cluster.run_on_chief(check_and_record)
 
 
-def finish(data: TrainingData, path: Path) -> zoo.Model:
-    """Export the model in `path`, and put the export's validation metrics in its card."""
+def finish(data: TrainingData, path: Path, finished: bool, export: bool = True) -> zoo.Model:
+    """Measure the model in `path` on the validation data for its card, and export it.
+
+    Once it has been measured, a `finished` model may also learn from the examples held out.
+    """
     task, model = data.task, zoo.load(path)
-    matching_exports(model.folder)  # a finished run is ready for TensorFlow Serving
     report = task.evaluate(model, data.validation, task.evaluation_options())
-    metrics = [measurement(model, data.validation_name, report)]
-    write_manifest(path, model.spec, data.about, metrics)
+    name = data.validation_name
+    if (
+        finished
+        and data.held_out
+        and (weights := task.final_fit(model, data.examples, data.validation))
+    ):
+        write_arrays(path / WEIGHTS, weights)
+        model, name = zoo.load(path), f"{name}, before the final fit on it"
+    if export:
+        matching_exports(model.folder)  # so that the run is ready for TensorFlow Serving
+    write_manifest(path, model.spec, data.about, [measurement(model, name, report)])
     report.draw(path)
     model.folder = open_folder(path)
     metric = task.metric(model.spec.config)
     value = format_value(report.values[metric])
-    log.info("Saved the best model in %s: validation %s %s.", path, metric, value)
+    log.info("Saved the model in %s: validation %s %s.", path, metric, value)
     return model

@@ -201,13 +201,16 @@ class Config(TableOptions):
     )
     plateau_patience: int = setting(1, "Epochs without a new best that make a stall.", ge=1)
     patience: int | None = setting(5, "Stop after this many epochs without a new best.", ge=1)
+    keep_epoch: Literal["best", "last"] = setting(
+        "best", "The epoch whose weights are kept: the best on the validation data, or the last."
+    )
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto",
         "Of a transformer's matrix products in training. auto is bfloat16 on a CPU that has it.",
     )
     xla: bool = setting(False, "Compile the training step with XLA, once for each batch shape.")
 
-    # What a model or run that was saved before a setting existed had, where the default differs.
+    # The defaults of earlier releases, where they differ, and what they implied for newer settings.
     earlier_defaults: ClassVar[Mapping[str, Any]] = {}
 
     @classmethod

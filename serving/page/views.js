@@ -73,9 +73,15 @@ function project({ words_left, continuations }) {
   ];
 }
 
-function classify({ label, probabilities, value }) {
+function classify({ label, labels, probabilities, in_scope, value }) {
   if (!probabilities) return verdict(value.toPrecision(4));
-  return [verdict(label), bars(Object.entries(probabilities).sort((a, b) => b[1] - a[1]))];
+  if (in_scope === 0) return [verdict("No label"), note("The text has nothing that the model can read.")];
+  const scope = in_scope < 0.5 ? "This is unlike the texts that the model learnt from" : "This is like the texts that the model learnt from";
+  return [
+    verdict((labels ? labels.join(", ") : label) || "No label"),
+    note(`${scope}: in scope ${Math.floor(100 * in_scope)}%.`),
+    bars(Object.entries(probabilities).sort((a, b) => b[1] - a[1])),
+  ];
 }
 
 function embed({ embedding, tokens }) {

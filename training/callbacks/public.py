@@ -31,8 +31,8 @@ class _ExamplesCallback(keras.callbacks.Callback):
 class TaskMetrics(_ExamplesCallback):
     """Adds the metrics of `zoo evaluate` on `data` to each epoch's logs, such as `val_f1`.
 
-    List it before the callbacks that read them. For TurnGPT it also fits the calibration and the
-    threshold to `data`.
+    List it before the callbacks that read them. For TurnGPT and the classifier, it also fits the
+    calibration and the thresholds to `data`.
 
     Args:
         model: The `zoo.Model` whose network is being trained.

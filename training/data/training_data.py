@@ -13,6 +13,7 @@ import keras
 
 from training.data.pipelines import Batches
 from training.data.sources import Data
+from training.data.teacher import Teacher
 from training.engine.configure import configure, read_toml
 from training.engine.seeding import seeded
 from training.tasks.base import TrainingTask, get_training_task
@@ -37,6 +38,7 @@ class TrainingData:
     validation: Sequence[Any]
     validation_name: str
     about: CardText
+    held_out: bool = False  # whether the validation examples were taken from the training data
 
     def create_spec(self) -> ModelSpec:
         """Learn the model's vocabularies, or take those of the --from model."""
@@ -60,6 +62,8 @@ class TrainingData:
         batches = task.precompute(network, spec.config, task.batches(self.examples, spec, True))
         if not (source or resumed):
             task.initialize(network, spec, self.examples, batches)
+        elif not resumed:
+            task.initialize_additions(network, spec, batches)
         return network, batches
 
     @functools.cached_property
@@ -79,12 +83,16 @@ class TrainingData:
 
 
 def choose_config(
-    family: str, from_model: PathLike | None, toml: PathLike | None, settings: Mapping[str, Any]
+    family: str,
+    from_model: PathLike | None,
+    toml: PathLike | None,
+    settings: Mapping[str, Any],
+    defaults: Mapping[str, Any] = {},
 ) -> tuple[TrainingTask, Config, ModelFolder | None]:
     """Return the family's training task, the run's config, and the model to start from, if any.
 
-    `settings` override the `toml` file. A bare checkpoint as `from_model` becomes the `base`
-    setting.
+    `settings` override the `toml` file, and `defaults` only replace the family's own. A bare
+    checkpoint as `from_model` becomes the `base` setting.
     """
     model_family = get_family(family)
     task = get_training_task(model_family)
@@ -95,7 +103,7 @@ def choose_config(
         settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
     given = {**(read_toml(toml, model_family.config) if toml else {}), **settings}
-    return task, configure(model_family, given, source, task), source
+    return task, configure(model_family, given, source, task, defaults), source
 
 
 def read_training_data(
@@ -103,22 +111,35 @@ def read_training_data(
     config: Config,
     source: ModelFolder | None,
     *,
-    train: Data,
+    train: Data | None,
     valid: Data | None,
     encoding: str,
+    teacher: Teacher | None = None,
 ) -> TrainingData:
-    """Read and check the examples. Without `valid`, hold out a share of `train` for validation."""
-    examples, names = task.load(train, encoding, config)
-    if valid is None:
+    """Read and check the examples. Without `valid`, hold out a share of `train` for validation.
+
+    A `teacher` labels its texts last, so that a mistake in the other data shows first. They are
+    held out only if there is no other data.
+    """
+    examples, names = ([], []) if train is None else task.load(train, encoding, config)
+    validation: Sequence[Any] = []
+    validation_name = f"{config.valid_share:.0%} of the training data, held out"
+    if valid is not None:
+        reading = task.validation_config(examples, config)
+        validation, validation_names = task.load(valid, encoding, reading, ["validation"])
+        validation_name = ", ".join(validation_names)
+    elif examples:
         examples, validation = task.split(examples, config)
-        validation_name = f"validation: {config.valid_share:.0%} of the training data, held out"
-    else:
-        validation, validation_names = task.load(valid, encoding, config, ["validation"])
-        validation_name = f"validation: {', '.join(validation_names)}"
+    if teacher:
+        examples = [*examples, *teacher.label(task, config, exclude=validation)]
+    if not validation:
+        examples, validation = task.split(examples, config)
+        validation_name = f"{config.valid_share:.0%} of the teacher's labels, held out"
     task.check(examples, validation, config, source.spec if source else None)
-    return TrainingData(
-        task, config, source, examples, validation, validation_name, card_text(names, source)
-    )
+    about = card_text(names, source)
+    about = teacher.credit(about) if teacher else about
+    name = f"validation: {validation_name}"
+    return TrainingData(task, config, source, examples, validation, name, about, valid is None)
 
 
 def card_text(names: list[str], source: ModelFolder | None) -> CardText:

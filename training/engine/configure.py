@@ -24,22 +24,27 @@ def read_toml(path: str | os.PathLike[str], config: type[Config]) -> dict[str, A
 
 
 def configure(
-    family: Family, given: Mapping[str, Any], source: ModelFolder | None, task: TrainingTask
+    family: Family,
+    given: Mapping[str, Any],
+    source: ModelFolder | None,
+    task: TrainingTask,
+    defaults: Mapping[str, Any] = {},
 ) -> Config:
-    """Build a run's config from the `given` settings and the family's defaults.
+    """Build a run's config from the `given` settings and `defaults`, over the family's own.
 
     When fine-tuning `source`, the task's fine-tuning defaults and inherited settings apply too, and
     the source's structural settings cannot be changed.
     """
     if source is None:
-        return family.config.parse(given)
+        return family.config.parse({**defaults, **given})
     if source.spec.family is not family:
         raise ZooError(
             f"--from {source.name} is a {source.manifest.family} model, not a {family.name} one."
         )
     kept = {name: getattr(source.spec.config, name) for name in family.config.structural()}
     inherited = task.inherited_settings(source.spec.config)
-    config = family.config.parse({**task.fine_tuning_defaults, **inherited, **kept, **given})
+    defaults = {**defaults, **task.fine_tuning_defaults, **inherited}
+    config = family.config.parse({**defaults, **kept, **given})
     requested, before = (each.model_dump(mode="json") for each in (config, source.spec.config))
     for name in kept:
         if requested[name] != before[name]:

@@ -1,7 +1,7 @@
 """Resuming a run that an earlier release began, although defaults and shipped models change."""
 
 import logging
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,20 @@ def read_start(path: Path) -> dict[str, Any] | None:
     return run_directory.read_record(path / run_directory.IDENTITY, "settings", "digests")
 
 
-def config_as_started(config: Config, recorded: Container[str], given: Container[str]) -> Config:
-    """Give the settings that the run's release lacked the values that it implied, unless given."""
-    implied = {name: field.default for name, field in type(config).model_fields.items()}
-    changed = {
-        name: value
-        for name, value in (implied | dict(config.earlier_defaults)).items()
-        if name not in recorded and name not in given and getattr(config, name) != value
-    }
-    for name, value in changed.items():
-        log.info("The run began before the setting %s existed, and goes on with %s.", name, value)
+def config_as_started(config: Config, recorded: Mapping[str, Any], given: Container[str]) -> Config:
+    """Give the settings that are not `given` the values that the run's release had for them."""
+    today = {name: field.default for name, field in type(config).model_fields.items()}
+    changed = {}
+    for name, value in (today | dict(config.earlier_defaults)).items():
+        if name in given or getattr(config, name) == value:
+            continue
+        if name not in recorded:
+            log.info(
+                "The run began before the setting %s existed, and goes on with %s.", name, value
+            )
+            changed[name] = value
+        elif recorded[name] == value and getattr(config, name) == today[name]:
+            changed[name] = value  # the default has changed since
     return config.model_copy(update=changed)
 
 

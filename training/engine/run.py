@@ -45,12 +45,15 @@ class Run:
 
     @property
     def best(self) -> Row | None:
-        """Return the best epoch's metrics, or None if no epoch has finished."""
+        """Return the metrics of the epoch to keep, or None if no epoch has finished."""
+        if self.config.keep_epoch == "last":
+            return self.history[-1] if self.history else None
         return max(self.history, key=self.rank, default=None)
 
     def beats_best(self, row: Mapping[str, float]) -> bool:
-        """Tell whether `row` ranks above every epoch in the history."""
-        return self.best is None or self.rank(row) > self.rank(self.best)
+        """Tell whether the epoch of `row` is to be kept, rather than any in the history."""
+        is_last = self.config.keep_epoch == "last"
+        return self.best is None or is_last or self.rank(row) > self.rank(self.best)
 
     def _epochs_since_best(self) -> list[int]:
         """Return, for each finished epoch, how many epochs had passed without improvement."""

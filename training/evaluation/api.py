@@ -10,10 +10,11 @@ import zoo
 from training import needing_full_install
 from training.data.sources import Data
 from training.evaluation.report import Report
-from training.tasks.base import TrainingTask, get_training_task
+from training.tasks.base import get_training_task, supports
 from zoo.family import ModelSpec
 from zoo.inputs import check_input
 from zoo.io.files import write_atomically
+from zoo.io.table_writer import table_writer
 from zoo.runtime.options import Runtime, split_runtime
 from zoo.storage.folder import ModelFolder, open_folder
 from zoo.storage.manifest import Measurement
@@ -69,8 +70,10 @@ def explain(
     """
     opened = _open(model)
     task = get_training_task(opened.spec.family)
-    if type(task).explain_input is TrainingTask.explain_input:
+    if not supports(task, "explain_data"):
         raise zoo.ZooError(f"The family {opened.spec.family.name} has no analyses to draw.")
+    if item is not None and not supports(task, "explain_input"):
+        raise zoo.ZooError(f"The family {opened.spec.family.name} analyses data sets. Give --data.")
     jobs: dict[str, Any] = {}
     if item is not None:
         checked = check_input(opened.spec.task(), item, "The input")
@@ -85,6 +88,11 @@ def explain(
         values = json.dumps(found.values, ensure_ascii=False).encode() + b"\n"
         for name, content in {**found.pictures, json_name: values}.items():
             write_atomically(path / name, content)
+            written.append(path / name)
+        for name, rows in found.tables.items():
+            with table_writer(path / name, ",", ".") as write:
+                for cells in [*map(list, rows[:1]), *(list(row.values()) for row in rows)]:
+                    write(cells)
             written.append(path / name)
     return written
 

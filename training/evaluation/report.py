@@ -27,7 +27,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Explanation:
-    """The values and PNG plots of one analysis by `zoo explain`."""
+    """The values, PNG plots and CSV tables of one analysis by `zoo explain`."""
 
     values: dict[str, Any]
     pictures: dict[str, bytes]  # by file name
+    tables: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)  # likewise

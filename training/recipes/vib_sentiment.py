@@ -14,6 +14,8 @@ from zoo.models.vib.config import VibConfig
 from zoo.storage.manifest import CardText, DataCredit
 
 REVIEWS, PHRASES, TEST_REVIEWS = 2_500, 12_000, 2_000
+# The small encoder under the paper's head, to keep the download small and the model fast.
+SETTINGS: dict[str, Any] = {**VibConfig.earlier_defaults, "epochs": 1, "batch_size": 32}
 
 ABOUT = CardText(
     summary="Tells whether an English sentence or review is negative (`neg`) or positive (`pos`).",
@@ -72,9 +74,8 @@ def main(sst2: Path, imdb: Path, out: Path, to: Path) -> None:
         train=train,
         out=out,
         resume=True,
+        **SETTINGS,
         label_map={"0": "neg", "1": "pos"},
-        epochs=1,
-        batch_size=32,
         valid_share=0.02,
     )
     ship(model, to, ABOUT, {name: {"data": data} for name, data in tests.items()})

@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 
 from training.data.sources import Data, random_split, read_examples
 from training.evaluation.report import Explanation, Report
-from zoo.family import FAMILIES, Family, ModelSpec
+from zoo.family import FAMILIES, Family, ModelSpec, Result
 from zoo.io.columns import by_position
 from zoo.model import Model, Predictor
 from zoo.notes import format_counts
@@ -83,6 +83,10 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
             splits,
         )
 
+    def validation_config(self, examples: Sequence[Example], config: ConfigT) -> ConfigT:
+        """Return the settings by which other data is read in the same way as `examples` were."""
+        return config
+
     def split(
         self, examples: Sequence[Example], config: ConfigT
     ) -> tuple[list[Example], list[Example]]:
@@ -105,6 +109,22 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     def texts(self, examples: Sequence[Example]) -> Iterable[str]:
         """Yield the texts whose lengths and overlap the data report shows."""
         return map(str, examples)
+
+    # From a teacher's answers to examples. A family that can be a student defines the first.
+
+    def examples_from_teacher(
+        self, inputs: Sequence[Any], results: Sequence[Result]
+    ) -> Sequence[Example]:
+        """Turn inputs and a teacher's results for them into examples."""
+        raise NotImplementedError
+
+    def teacher_options(self, teacher: ModelSpec[ConfigT]) -> Mapping[str, Any]:
+        """Return the options with which the teacher runs its default task."""
+        return {}
+
+    def student_defaults(self, teacher: ModelSpec[ConfigT]) -> Mapping[str, Any]:
+        """Return the settings whose defaults differ under --teacher."""
+        return {}
 
     # From examples to a model
 
@@ -160,6 +180,11 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     ) -> None:
         """Set those of a new network's weights that come from the data or pretrained vectors."""
 
+    def initialize_additions(
+        self, network: keras.Model, spec: ModelSpec[ConfigT], batches: BatchesT
+    ) -> None:
+        """Set from the data those weights for which the --from model had no values."""
+
     @abstractmethod
     def objective(self, network: keras.Model, config: ConfigT, batches: BatchesT) -> Objective:
         """Wrap the network with its losses. `batches` are the training batches."""
@@ -187,6 +212,20 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
         """
         return self.evaluate(model, examples, self.evaluation_options()).values
 
+    def calibrate(
+        self, network: keras.Model, model: Predictor, examples: Sequence[Example]
+    ) -> None:
+        """Fit on validation data what needs fitting only once, to the epoch that is kept."""
+
+    def final_fit(
+        self, model: Model, examples: Sequence[Example], held_out: Sequence[Example]
+    ) -> Weights | None:
+        """Return weights that have also learnt from the held-out examples, or None to do without.
+
+        This comes after the model has been measured on them.
+        """
+        return None
+
     def samples(self, model: Predictor, examples: Sequence[Example]) -> list[dict[str, str]]:
         """Return a few predictions, as the rows of a table for TensorBoard."""
         texts = pick_samples(list(self.texts(examples)))
@@ -200,6 +239,11 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     def explain_data(self, model: Model, examples: Sequence[Example]) -> Explanation:
         """Analyse the model on a data set, for `zoo explain --data`."""
         raise NotImplementedError
+
+
+def supports(task: TrainingTask, method: str) -> bool:
+    """Tell whether the task defines one of the methods that a family may leave out."""
+    return getattr(type(task), method) is not getattr(TrainingTask, method)
 
 
 def pick_samples(examples: Sequence[T]) -> Sequence[T]:

@@ -134,7 +134,7 @@ def tune(
             data = first if best == "001" else read(best)
         folder = open_folder(path / "trials" / best)
         write_folder(path, folder.spec, folder.weights(), data.about)
-        return runner.finish(data, path)
+        return runner.finish(data, path, finished=best in search.results)
 
 
 def _check_searchable(space: Space, settings: Mapping[str, Any], valid: Data | None) -> None:
@@ -168,7 +168,7 @@ def _read_record(path: Path, config: type[Config]) -> dict[str, Any] | None:
         name: run_directory.upgrade_settings(path, config, each)
         for name, each in record["trials"].items()
     }
-    return record | {"trials": trials, "settings": set().union(*record["trials"].values())}
+    return record | {"trials": trials, "settings": next(iter(record["trials"].values()))}
 
 
 class Search:

@@ -27,7 +27,7 @@ def save_network(
 
     If any other weight no longer equals the base's, the model is saved as fully tuned.
     """
-    _check_destination(path)
+    check_destination(path)
     weights = {weight.path: weight.numpy() for weight in network.weights}
     if missing := set(own_paths) - weights.keys():
         raise ZooError(f"The network lacks {min(missing)}, so it is not this model's network.")
@@ -46,7 +46,7 @@ def save_network(
         write_folder(path, spec, weights, card)
 
 
-def _check_destination(path: Path) -> None:
+def check_destination(path: Path) -> None:
     """Raise a `ZooError` if saving would overwrite a shipped model, a run or the user's files."""
     if path.resolve().parent == SHIPPED and path.exists():
         raise ZooError(f"{path} is a shipped model. Save to another folder.")

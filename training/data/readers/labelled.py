@@ -1,6 +1,5 @@
 """Reading labelled texts or pairs from tables and folders. Labels stay the text that was typed."""
 
-import json
 import math
 import re
 from collections import defaultdict
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from training.data.readers.label_cells import has_several_labels, one_label, split_labels
 from training.data.sources import convert_items, refuse_batch
 from zoo.errors import ZooError
 from zoo.io.cells import cell_text
@@ -34,11 +34,19 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Labelled(NamedTuple):
-    """One classification or regression example. `pair` is its second text, if it has one."""
+    """One classification or regression example.
+
+    `pair` is its second text, if it has one. In multi-label data, `label` is a tuple of labels.
+    """
 
     text: str
     pair: str | None
-    label: str
+    label: Any
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Return the example's labels, of which single-label data has one."""
+        return self.label if isinstance(self.label, tuple) else (self.label,)
 
 
 def label_key(label: str) -> str:
@@ -108,28 +116,33 @@ def _column_values(table: Table, column: str) -> list[str]:
     return [row.get(column, "") for _, row in table.rows]
 
 
-def _parse_row(row: dict[str, str], columns: Labelled, renamed: dict[str, str]) -> Labelled | str:
+def _is_multi_label(cells: Sequence[str], config: VibConfig, source: str) -> bool:
+    """Return the `multi_label` setting if it is given, and otherwise infer it from the cells."""
+    if config.multi_label is not None or config.regression:
+        return bool(config.multi_label)
+    # A comma in a number is a decimal one, unless other cells show that commas separate labels.
+    if all(parse_number(cell.strip()) is not None for cell in cells if "," in cell):
+        cells = [cell for cell in cells if "," not in cell]
+    if several := has_several_labels(cells):
+        note(source, "a text can have several labels. multi_label=false keeps each cell whole.")
+    return several
+
+
+def _parse_row(
+    row: dict[str, str], columns: Labelled, renamed: dict[str, str], several: bool
+) -> Labelled | str:
     """Return the row's example, or a string that says why the row is left out."""
-    label, text = _one_label(row.get(columns.label, "").strip()), row.get(columns.text, "")
+    cell, text = row.get(columns.label, "").strip(), row.get(columns.text, "")
     pair = row.get(columns.pair, "") if columns.pair else None
-    if not label:
+    labels = split_labels(cell) if several else [one_label(cell)]
+    if labels == [""]:
         return "an empty label"
-    if label == "-" and columns.label.casefold() == "gold_label":
+    if cell == "-" and columns.label.casefold() == "gold_label":
         return 'the gold label "-"'  # SNLI's mark for no agreement
     if not (text + (pair or "")).strip():
         return "an empty text"
-    return Labelled(text, pair, renamed.get(label_key(label), label).strip())
-
-
-def _one_label(label: str) -> str:
-    """Unwrap a label from a JSON list, as labelling tools write it, and refuse several labels."""
-    try:
-        labels = json.loads(label) if label.startswith("[") else [label]
-    except (ValueError, RecursionError):
-        return label
-    if len(labels) > 1:
-        raise ZooError(f"A text can have one label, but one has {label[:60]}.")
-    return cell_text(labels[0]).strip() if labels else ""
+    labels = [renamed.get(label_key(label), label).strip() for label in labels]
+    return Labelled(text, pair, tuple(dict.fromkeys(labels)) if several else labels[0])
 
 
 def _label_map(config: VibConfig) -> dict[str, str]:
@@ -200,21 +213,24 @@ def _table_examples(table: Table, config: VibConfig, source: str) -> list[Labell
     """Convert a table's rows to examples, and report those left out under the name `source`."""
     if not table.rows:
         return []
-    examples, renamed, left_out = [], _label_map(config), defaultdict(list)
+    examples, renamed, reported = [], _label_map(config), defaultdict(list)
     where = source
     try:
         columns = pick_columns(table, config)
         texts = " and ".join(repr(name) for name in columns[:2] if name)
         note(source, f"texts from {texts}, labels from {columns.label!r}.")
+        several = _is_multi_label(_column_values(table, columns.label), config, source)
         for line_number, row in table.rows:
             where = f"{source}, {table.unit} {line_number}"
-            if isinstance(found := _parse_row(row, columns, renamed), str):
-                left_out[f"Left out, for {found},"].append(line_number)
-            else:
-                examples.append(found)
+            if isinstance(found := _parse_row(row, columns, renamed, several), str):
+                reported[f"Left out, for {found},"].append(line_number)
+                continue
+            examples.append(found)
+            if not row.get(columns.label, "").strip():
+                reported["Taken to have none of the labels, for an empty cell,"].append(line_number)
     except ZooError as error:
         raise ZooError(f"{where}: {error}") from None
-    report_rows(source, left_out, table)
+    report_rows(source, reported, table)
     return examples
 
 
@@ -238,7 +254,12 @@ def _as_row(item: Any) -> dict[str, str]:
     if not isinstance(item, dict):
         raise ZooError('expected {"text": …, "label": …}, (text, label) or (text, pair, label).')
     refuse_batch(item.values())
-    cells = {str(name): cell_text(value) for name, value in item.items()}
+    cells = {
+        str(name): cell_text(
+            sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        )
+        for name, value in item.items()
+    }
     try:
         "".join(cells.values()).encode()
     except UnicodeEncodeError:

@@ -17,19 +17,28 @@ from training.data.readers.labelled import (
     read_class_folders,
     read_labelled,
 )
-from training.evaluation.report import Report
+from training.evaluation.report import Explanation, Report
 from training.tasks.base import TrainingTask, pick_samples
-from training.tasks.vib import scoring
-from training.tasks.vib.labels import is_regression, learn_labels, stratified_split, targets
+from training.tasks.vib import choices, scoring, students
+from training.tasks.vib.calibration import fit_calibration, move_prototypes
+from training.tasks.vib.labels import (
+    as_matrix,
+    is_multi_label,
+    is_regression,
+    learn_labels,
+    stratified_split,
+    targets,
+)
 from zoo.errors import ZooError
-from zoo.family import Assets, ModelSpec
-from zoo.model import Predictor
+from zoo.family import ModelSpec, Result
+from zoo.model import Model, Predictor
 from zoo.models.vib import FAMILY
+from zoo.models.vib.calibration import CALIBRATION, Calibrated
 from zoo.models.vib.config import VibConfig
-from zoo.models.vib.encoders import context_length, open_base
 from zoo.models.vib.labels import Labels, read_labels
+from zoo.models.vib.tasks import SEPARATOR
 from zoo.notes import format_counts, suppress_notes
-from zoo.storage.manifest import Base
+from zoo.storage.manifest import MetricValue
 from zoo.storage.weights import Weights
 
 if TYPE_CHECKING:
@@ -48,23 +57,9 @@ def _learn_labels(
     return learn_labels(examples, is_regression(examples, config), known)
 
 
-def _build_spec(
-    examples: Sequence[Labelled],
-    config: VibConfig,
-    labels: Labels,
-    assets: Assets,
-    base: Base | None,
-) -> Spec:
-    """Add the labels to the encoder's assets, and fill in the settings that the data decides."""
-    limit = context_length(assets)
-    if config.max_length > limit and config.max_length != VibConfig().max_length:
-        raise ZooError(f"max_length={config.max_length} is over the encoder's {limit}. Lower it.")
-    decided = {
-        "regression": not labels.classes,
-        "pairs": examples[0].pair is not None,
-        "max_length": min(config.max_length, limit),
-    }
-    return ModelSpec(FAMILY, config.model_copy(update=decided), {**assets, **labels.asset()}, base)
+def _embed(model: Predictor, examples: Sequence[Labelled]) -> np.ndarray:
+    results = model.predict(scoring.to_inputs(examples), "embed")
+    return np.array([result["embedding"] for result in results], np.float32)
 
 
 class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
@@ -74,7 +69,8 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     evaluation_method = (
         "The export predicts from the bottleneck's mean. Macro F1 is over the classes that occur "
         "or are predicted. Calibration error is the mean gap between the top probability and "
-        "being right, in 15 bins of equal width. `texts_cut` lost their middle to fit."
+        "being right, in 15 bins of equal width. With several labels a text, it is over the labels "
+        f"of probability {scoring.LIKELY} or more. `texts_cut` lost their middle to fit."
     )
 
     def read_file(self, path: Path, encoding: str, config: VibConfig) -> list[Labelled]:
@@ -90,6 +86,12 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     ) -> list[Labelled] | None:
         """Read a folder that has a subfolder for each class. Return None for any other layout."""
         return read_class_folders(folder, files, encoding, config)
+
+    def validation_config(self, examples: Sequence[Labelled], config: VibConfig) -> VibConfig:
+        """Read label cells as one label or several, as those of `examples` were."""
+        if not examples:
+            return config
+        return config.model_copy(update={"multi_label": is_multi_label(examples)})
 
     def split(
         self, examples: Sequence[Labelled], config: VibConfig
@@ -110,16 +112,15 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
                 "Some of the data has pairs of texts and some single ones. Use one kind."
             )
         with suppress_notes():  # `create_spec` says what becomes of the labels
-            targets(validation, _learn_labels(examples, config, source))
+            targets(validation, _learn_labels(examples, config, source), is_multi_label(examples))
 
     def describe(self, examples: Sequence[Labelled]) -> str:
         """Count the examples, and summarise their classes or their range of values."""
-        names = {label_key(example.label): example.label for example in examples}
-        counts = Counter(label_key(example.label) for example in examples).most_common()
+        used = [label for example in examples for label in example.labels]
+        names = {label_key(label): label for label in used}
+        counts = Counter(map(label_key, used)).most_common()
         shown = [f"{names[key][:30]} {count:,}" for key, count in counts]
-        values = [
-            value for example in examples if (value := parse_number(example.label)) is not None
-        ]
+        values = [value for label in used if (value := parse_number(label)) is not None]
         if len(counts) <= 8:
             labels = f"the labels {', '.join(shown)}"
         elif len(values) == len(examples) and any(value % 1 for value in values):
@@ -133,6 +134,16 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         """Yield each example's text, with a pair's two texts joined by a space."""
         return (" ".join(filter(None, example[:2])) for example in examples)
 
+    def examples_from_teacher(
+        self, inputs: Sequence[Any], results: Sequence[Result]
+    ) -> list[Labelled]:
+        """Give each text the teacher's answer, unless it is clearly out of scope."""
+        return list(students.examples_from_teacher(inputs, results))
+
+    def student_defaults(self, teacher: Spec) -> Mapping[str, Any]:
+        """Make the student a few blocks of an encoder, with the teacher's kind of task."""
+        return students.student_defaults(teacher)
+
     def inherited_settings(self, source: VibConfig) -> Mapping[str, Any]:
         """Keep the --from model's `label_map` and `max_length`, and `regression` if it is true."""
         kept = {"label_map": source.label_map, "max_length": source.max_length}
@@ -140,25 +151,31 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
 
     def create_spec(self, examples: Sequence[Labelled], config: VibConfig) -> Spec:
         """Combine the pretrained encoder's assets with the labels in the data."""
-        return _build_spec(
-            examples, config, _learn_labels(examples, config, None), *open_base(config.base)
-        )
+        labels = _learn_labels(examples, config, None)
+        config = choices.settle_task(config, examples, not labels.classes)
+        config, assets, base = choices.open_encoder(config, list(self.texts(examples)))
+        config = choices.fit_max_length(config, assets)
+        return ModelSpec(FAMILY, config, {**assets, **labels.asset()}, base)
 
     def extend_spec(self, examples: Sequence[Labelled], config: VibConfig, source: Spec) -> Spec:
         """Keep the --from model's encoder, and adapt its labels to the data."""
-        return _build_spec(
-            examples, config, _learn_labels(examples, config, source), source.assets, source.base
-        )
+        labels = _learn_labels(examples, config, source)
+        config = choices.settle_task(config, examples, not labels.classes)
+        config = choices.fit_max_length(config, source.assets)
+        return ModelSpec(FAMILY, config, {**source.assets, **labels.asset()}, source.base)
 
     def transfer_weights(self, weights: Weights, source: ModelSpec, spec: ModelSpec) -> Weights:
         """Keep the output weights of the --from model's classes. A new class's start at zero."""
         old, new = (read_labels(each.assets).classes or [""] for each in (source, spec))
         old_to_new = np.array([[before == now for now in new] for before in old], np.float32)
-        return {k: w @ old_to_new if k.startswith("output/") else w for k, w in weights.items()}
+        kept = {k: w @ old_to_new if k.startswith("output/") else w for k, w in weights.items()}
+        kept.pop(CALIBRATION, None)  # it is fitted anew
+        is_calibrated = spec.config.calibrate and not spec.config.regression
+        return kept | ({CALIBRATION: np.array(Calibrated(), np.float32)} if is_calibrated else {})
 
     def batches(self, examples: Sequence[Labelled], spec: Spec, training: bool) -> BucketedBatches:
         """Tokenise the examples, and batch them by length with their targets."""
-        from training.tasks.vib.objective import labelled_batches
+        from training.tasks.vib.batches import labelled_batches
 
         return labelled_batches(examples, spec, training)
 
@@ -166,7 +183,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         self, network: keras.Model, config: VibConfig, batches: BucketedBatches
     ) -> BucketedBatches:
         """Replace the tokens with the encoder's features if the encoder is frozen."""
-        from training.tasks.vib.objective import precompute_features
+        from training.tasks.vib.batches import precompute_features
 
         return precompute_features(network, config, batches)
 
@@ -177,10 +194,18 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         examples: Sequence[Labelled],
         batches: BucketedBatches,
     ) -> None:
-        """Set the mean and the standard deviation that standardise the encoder's features."""
-        from training.tasks.vib.objective import standardize
+        """Standardise the encoder's features, and start each prototype at its class's mean."""
+        from training.tasks.vib.batches import initialize_head
 
-        standardize(network, spec.config, batches)
+        initialize_head(network, spec.config, batches)
+
+    def initialize_additions(
+        self, network: keras.Model, spec: Spec, batches: BucketedBatches
+    ) -> None:
+        """Start the prototypes of the classes that the --from model lacked."""
+        from training.tasks.vib.batches import initialize_new_classes
+
+        initialize_new_classes(network, spec.config, batches)
 
     def objective(
         self, network: keras.Model, config: VibConfig, batches: BucketedBatches
@@ -191,12 +216,52 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         return ClassifierLosses(network, config, batches)
 
     def metric(self, config: VibConfig) -> str:
-        """Pick the best epoch by Pearson correlation for regression, and otherwise by accuracy."""
-        return "pearson" if config.regression else "accuracy"
+        """Judge an epoch by Pearson correlation, by micro F1 for several labels, or by accuracy."""
+        return "pearson" if config.regression else "micro_f1" if config.multi_label else "accuracy"
 
     def evaluate(self, model: Predictor, examples: Sequence[Labelled], options: Any) -> Report:
         """Report classification or regression metrics, whichever suit the model."""
         return scoring.evaluate(model, examples, options)
+
+    def validate(
+        self, network: keras.Model, model: Predictor, examples: Sequence[Labelled]
+    ) -> dict[str, MetricValue]:
+        """Calibrate the network on `examples`, and measure it on them."""
+        self.calibrate(network, model, examples)
+        return super().validate(network, model, examples)
+
+    def calibrate(
+        self, network: keras.Model, model: Predictor, examples: Sequence[Labelled]
+    ) -> None:
+        """Fit the temperature, the radius of `in_scope` and a multi-label model's threshold."""
+        from zoo.models.vib.network import ClassifierLayers
+
+        config, layers = model.spec.config, ClassifierLayers.of(network)
+        if layers.calibration:
+            logits = layers.logits(_embed(model, examples))
+            y_true = targets(examples, read_labels(model.spec.assets), config.multi_label)
+            distances = layers.distance(logits).numpy()
+            fitted = fit_calibration(logits.numpy(), distances, y_true, config.has_prototypes)
+            layers.calibration.values.assign(np.array(fitted, np.float32))
+
+    def final_fit(
+        self, model: Model, examples: Sequence[Labelled], held_out: Sequence[Labelled]
+    ) -> Weights | None:
+        """Move the prototypes towards the held-out examples, as far as it is wrong on them."""
+        config, labels = model.spec.config, read_labels(model.spec.assets)
+        if not (config.final_fit and config.has_prototypes and labels.classes):
+            return None
+        chances = scoring.probabilities_of(model.predict(scoring.to_inputs(held_out)))
+        errors = as_matrix(targets(held_out, labels, config.multi_label), labels.outputs) - chances
+        counts = Counter(label_key(name) for e in (*examples, *held_out) for name in e.labels)
+        sizes = np.array([counts[label_key(name)] for name in labels.classes])
+        return move_prototypes(model.folder.weights(), _embed(model, held_out), errors, sizes)
+
+    def explain_data(self, model: Model, examples: Sequence[Labelled]) -> Explanation:
+        """List the rows that are probably mislabelled, and the classes that are confused."""
+        from training.tasks.vib.explain import explain_data
+
+        return explain_data(model, examples)
 
     def samples(self, model: Predictor, examples: Sequence[Labelled]) -> list[dict[str, str]]:
         """Return a few texts, each with its true and its predicted label."""
@@ -204,7 +269,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         return [
             {
                 "text": " | ".join(text[:200] for text in example[:2] if text),
-                "label": example.label,
+                "label": SEPARATOR.join(example.labels),
                 "predicted": show(result),
             }
             for example, result in zip(

@@ -4,8 +4,10 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import regex
 
 from training.data.readers.labelled import Labelled, label_key, parse_number
 from zoo.errors import ZooError
@@ -18,6 +20,11 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 10_000
 
 
+def is_multi_label(examples: Sequence[Labelled]) -> bool:
+    """Tell whether the examples were read as having any number of labels."""
+    return any(isinstance(example.label, tuple) for example in examples)
+
+
 def is_regression(examples: Sequence[Labelled], config: VibConfig) -> bool:
     """Return the `regression` setting if it is given, and otherwise infer it from the labels.
 
@@ -26,6 +33,8 @@ def is_regression(examples: Sequence[Labelled], config: VibConfig) -> bool:
     """
     if config.regression is not None:
         return config.regression
+    if is_multi_label(examples):
+        return False
     values = [value for example in examples if (value := parse_number(example.label)) is not None]
     return 2 * len(values) > len(examples) and not all(value.is_integer() for value in values)
 
@@ -63,7 +72,7 @@ def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels |
                 return known
         return Labels([], float(values.mean()), float(values.std()))
     # A class is named by its commonest spelling.
-    spellings = Counter(example.label for example in examples).most_common()
+    spellings = Counter(label for example in examples for label in example.labels).most_common()
     names = {label_key(name): name for name, _ in reversed(spellings)}
     for name, _ in spellings:
         if name != names[label_key(name)]:
@@ -72,6 +81,8 @@ def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels |
     if old and not names.keys() & old:
         log.info("The first model has none of these labels, so its last layer starts afresh.")
     classes = sorted((names | old if names.keys() & old else names).values())
+    if not classes:
+        raise ZooError("No text has a label. Check label_column.")
     if len(classes) < 2:
         raise ZooError(f"Every label is {classes[0]!r}. A classifier needs two classes.")
     if len(classes) > MAX_CLASSES:
@@ -79,18 +90,50 @@ def learn_labels(examples: Sequence[Labelled], regression: bool, known: Labels |
     return Labels(classes)
 
 
-def targets(examples: Sequence[Labelled], labels: Labels) -> np.ndarray:
-    """Return each example's class index or, for regression, its unscaled value."""
+def name_words(label: str) -> str:
+    """Return a label as the words that it is made of: "lostOr_stolen" gives "lost or stolen"."""
+    spaced = regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", label)
+    return " ".join(regex.findall(r"[\p{L}\p{M}\p{N}]+", spaced)).lower()
+
+
+def name_examples(classes: Sequence[str]) -> list[Labelled]:
+    """Return an example for each class whose name says something, unlike "3", "B" or "class_7"."""
+    texts = [regex.sub(r"\b(\d+|[a-z]\d*)\b", "", name_words(name)).split() for name in classes]
+    uses = Counter(map(tuple, texts))
+    return [
+        Labelled(name_words(name), None, name)
+        for name, words in zip(classes, texts, strict=True)
+        if words and uses[tuple(words)] == 1
+    ]
+
+
+def targets(
+    examples: Sequence[Labelled], labels: Labels, multi_label: bool | None = False
+) -> np.ndarray:
+    """Return each example's class index, its unscaled value, or a 0 or 1 for each class."""
     if not labels.classes:
         return _numeric_labels(examples)
     index = {label_key(name): i for i, name in enumerate(labels.classes)}
-    if unseen := sorted({e.label for e in examples if label_key(e.label) not in index}):
+    used = {label for example in examples for label in example.labels}
+    if unseen := sorted(label for label in used if label_key(label) not in index):
         raise ZooError(
             f"The model has never seen the labels {_quote_first_ten(unseen)}. It knows "
             f"{_quote_first_ten(labels.classes)}. To rename the data's, set label_map, such as "
             """'label_map={"0": "neg"}'."""
         )
-    return np.array([index[label_key(example.label)] for example in examples], np.int32)
+    if not multi_label:
+        return np.array([index[label_key(example.label)] for example in examples], np.int32)
+    marks = np.zeros((len(examples), len(index)), np.float32)
+    for row, example in zip(marks, examples, strict=True):
+        row[[index[label_key(label)] for label in example.labels]] = 1
+    return marks
+
+
+def as_matrix(values: np.ndarray, outputs: int) -> np.ndarray:
+    """Return `targets` as [examples, outputs], in which a class index becomes a row with one 1."""
+    if values.dtype.kind == "f":
+        return values.reshape(-1, outputs)
+    return (values[:, None] == np.arange(outputs)).astype(np.float32)
 
 
 def _quote_first_ten(names: Sequence[str]) -> str:
@@ -105,17 +148,20 @@ def stratified_split(
     Duplicates of a text all go to the same split, and every class keeps a training example.
     """
     regression = is_regression(examples, config)
-    keys = (
-        _numeric_labels(examples).tolist() if regression else [label_key(e.label) for e in examples]
+    keys: list[list[Any]] = (
+        _numeric_labels(examples)[:, None].tolist()
+        if regression
+        else [list(map(label_key, example.labels)) for example in examples]
     )
     groups: dict[tuple[str, str | None], list[float | str]] = {}
-    for example, key in zip(examples, keys, strict=True):
-        groups.setdefault(example[:2], []).append(key)
+    for example, own_keys in zip(examples, keys, strict=True):
+        groups.setdefault(example[:2], []).extend(own_keys)
     rng, texts = np.random.default_rng(config.seed), list(groups)
-    order = sorted((texts[i] for i in rng.permutation(len(texts))), key=lambda t: groups[t][0])
-    remaining, validation = Counter(keys), set()
+    order = sorted((texts[i] for i in rng.permutation(len(texts))), key=lambda t: groups[t][:1])
+    remaining, validation = Counter(key for each in keys for key in each), set()
     # If one label alone has a fraction, training needs it to come to the same conclusion.
-    fractional_text = next((e[:2] for e in examples if (parse_number(e.label) or 0) % 1), None)
+    pairs = zip(examples, keys, strict=True) if regression else ()
+    fractional_text = next((example[:2] for example, (value,) in pairs if value % 1), None)
     # A correlation needs two points.
     share, due = max(config.valid_share, (1 + regression) / len(order)), rng.random()
     for text in order:
@@ -130,7 +176,7 @@ def stratified_split(
             remaining.subtract(taken)
             due -= 1
         due = min(due, 1)
-    if not regression and len(remaining) == len(order):
+    if not (regression or is_multi_label(examples)) and len(remaining) == len(order):
         raise ZooError(
             "No label occurs twice, so no class can be learnt. Check label_column or, if the "
             "labels are amounts, set regression=true."

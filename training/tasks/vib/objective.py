@@ -1,152 +1,17 @@
-"""The classifier's batches and losses."""
+"""The classifier's losses."""
 
-import logging
-from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from training.data import pipelines
-from training.data.pipelines import BucketedBatches, Columns, Element, Sequences
-from training.data.readers.labelled import Labelled
+from training.data.pipelines import BucketedBatches
 from training.engine.objective import Batch, Loss, Objective
-from training.tasks.vib.labels import targets
-from zoo.family import ModelSpec
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
-from zoo.models.vib.encoders import input_names
-from zoo.models.vib.labels import read_labels
 from zoo.models.vib.network import ClassifierLayers
-from zoo.models.vib.preprocessor import Preprocessor
-from zoo.runtime.tensorflow_engine import TensorFlowBackend
-
-log = logging.getLogger(__name__)
-
-CHUNK_ROWS = 256
-SAMPLE_ROWS = 64
-
-
-def labelled_batches(
-    examples: Sequence[Labelled], spec: ModelSpec[VibConfig], training: bool
-) -> BucketedBatches:
-    """Tokenise the examples, and batch them by length.
-
-    A batch holds the encoder's inputs [rows, steps], the targets [rows] and weights of 1. A target
-    is a class index, or a standardised value. `training` only changes the wording of the log.
-    """
-    config = spec.config
-    labels, preprocessor = (
-        read_labels(spec.assets),
-        Preprocessor(spec.assets, config.max_length, TensorFlowBackend()),
-    )
-    target_values = targets(examples, labels)
-    if not labels.classes:
-        target_values = ((target_values - labels.mean) / labels.deviation).astype(np.float32)
-
-    def encode(chunk: Sequence[Labelled]) -> tuple[np.ndarray, ...]:
-        texts = list(zip(*chunk, strict=True))[: 2 if config.pairs else 1]
-        encoded = {k: v.numpy() for k, v in preprocessor(*map(tf.constant, texts)).items()}
-        mask = encoded["mask"]
-        return (
-            encoded["tokens"][mask],
-            encoded["segments"][mask],
-            mask.sum(1),
-            encoded["tokens_cut"],
-        )
-
-    chunks = (examples[i : i + CHUNK_ROWS] for i in range(0, len(examples), CHUNK_ROWS))
-    tokens, segments, lengths, cut = map(np.concatenate, zip(*map(encode, chunks), strict=True))
-    if cut.any():
-        log.info(
-            "To fit max_length=%d, %d of %d %s texts lose their middle: %.0f%% of all tokens.",
-            *(config.max_length, np.count_nonzero(cut), len(cut)),
-            "training" if training else "validation",
-            100 * cut.sum() / (cut.sum() + lengths.sum()),
-        )
-    ends = np.cumsum(lengths)
-    sequences = Sequences({"tokens": tokens, "segments": segments}, ends - lengths, ends)
-    widths = _bucket_widths(lengths, config)
-    names = input_names(spec.assets)
-
-    def to_inputs_targets_weights(batch: Columns) -> Element:
-        longest = tf.reduce_max(tf.math.count_nonzero(batch["mask"], 1))
-        return _with_targets({name: batch[name][:, :longest] for name in names}, batch)
-
-    values = {"target": target_values}
-    return BucketedBatches(
-        {"mask": sequences},
-        to_inputs_targets_weights,
-        widths,
-        config.batch_size,
-        config.seed,
-        values,
-    )
-
-
-def _with_targets(inputs: Columns, batch: Columns) -> Element:
-    return inputs, batch["target"], tf.ones_like(batch["target"], tf.float32)
-
-
-def _bucket_widths(lengths: np.ndarray, config: VibConfig) -> list[int]:
-    """Return the maximum length of each bucket.
-
-    Only attention is slowed by padding, so a bucket is split only where many texts are much longer.
-    """
-    widths = [0]
-    for width in (64, 128, 256):
-        within = np.count_nonzero((lengths > widths[-1]) & (lengths <= width))
-        if min(within, np.count_nonzero(lengths > width)) >= config.batch_size:
-            widths.append(width)
-    return [*widths[1:], config.max_length]
-
-
-def _features(layers: ClassifierLayers, inputs: Columns, training: bool) -> tf.Tensor:
-    return inputs["features"] if "features" in inputs else layers.features(inputs, training)
-
-
-def _encode_rows(network: keras.Model, batches: BucketedBatches, rows: np.ndarray) -> np.ndarray:
-    """Return the pooled features of the examples at `rows`."""
-    layers = ClassifierLayers.of(network)
-
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False)
-    def encode(indices: tf.Tensor) -> tf.Tensor:
-        return layers.features(batches.gather(indices)[0])
-
-    chunks = np.array_split(rows, -(-len(rows) // batches.batch_size))
-    return np.concatenate([encode(chunk) for chunk in chunks])
-
-
-def precompute_features(
-    network: keras.Model, config: VibConfig, batches: BucketedBatches
-) -> BucketedBatches:
-    """If the encoder is frozen, run it once, and return batches of its features."""
-    if config.tuning != "frozen":
-        return batches
-    by_length = np.argsort(batches.lengths, kind="stable")
-    features = _encode_rows(network, batches, by_length)[np.argsort(by_length)]
-    return BucketedBatches(
-        {"mask": batches.sequences["mask"]._replace(columns={})},
-        lambda batch: _with_targets({"features": batch["features"]}, batch),
-        batches.widths,
-        config.batch_size,
-        config.seed,
-        {**batches.values, "features": features},
-    )
-
-
-def standardize(network: keras.Model, config: VibConfig, batches: BucketedBatches) -> None:
-    """Set the mean and spread by which the head scales the encoder's features."""
-    if "features" in batches.values:
-        features = batches.values["features"].numpy()
-    else:
-        rows = np.random.default_rng(config.seed).permutation(len(batches.lengths))[:SAMPLE_ROWS]
-        features = _encode_rows(network, batches, rows)
-    layer = network.get_layer("standardize")
-    layer.mean.assign(features.mean(0))
-    # One spread for all, because a dimension that hardly varies in a few texts may in others.
-    layer.spread.assign(np.full(features.shape[1], features.var(0).mean() ** 0.5 or 1.0))
+from zoo.models.vib.prototypes import SCALE, Prototypes
 
 
 class Correlation(keras.metrics.Metric):
@@ -178,6 +43,11 @@ def kl_weight(config: VibConfig, epoch: Any) -> Any:
     return tf.minimum(1.0, epoch * config.beta) if config.annealing == "linear" else config.beta
 
 
+def _as_rows(y_true: tf.Tensor, classes: int) -> tf.Tensor:
+    """Return targets as [rows, classes], whether they are that already or class indices."""
+    return tf.one_hot(y_true, classes) if y_true.shape.rank == 1 else y_true
+
+
 class ClassifierLosses(Objective):
     """The cross-entropy or the squared error, plus the bottleneck's KL term if `head` is "vib"."""
 
@@ -191,7 +61,7 @@ class ClassifierLosses(Objective):
         self.steps = pipelines.steps_per_epoch(training_batches, settings)
         if settings.regression:
             self.scores = [Correlation(name="pearson")]
-        else:
+        elif not settings.multi_label:  # whose metric needs a fitted threshold
             self.scores = [keras.metrics.SparseCategoricalAccuracy(name="accuracy")]
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
@@ -204,23 +74,48 @@ class ClassifierLosses(Objective):
         # Validation comes after its epoch's last step.
         step = tf.maximum(tf.cast(self.optimizer.iterations, tf.int32) - (not training), 0)
         epoch = tf.cast(step // self.steps + 1, tf.float32)
-        x, rows = _features(layers, batch.inputs, training), tf.cast(tf.size(y_true), tf.float32)
-        terms, samples = {}, None
+        inputs, rows = batch.inputs, tf.cast(tf.size(batch.rows), tf.float32)
+        x = inputs["features"] if "features" in inputs else layers.features(inputs, training)
+        x, samples, kl = self._bottleneck(layers, x, y_true, training)
+        for score in self.scores:
+            right = y_true if y_true.shape.rank == 1 else tf.argmax(y_true, 1)
+            score.update_state(right, layers.logits(x), tf.cast(batch.rows >= 0, tf.float32))
+        if samples is not None:
+            x = tf.reshape(samples, [-1, x.shape[-1]])
+            y_true = tf.concat([y_true] * config.sample_size, 0)
+        margin = SCALE * config.margin if training and config.has_prototypes else 0.0
+        losses = {"task_loss": Loss(self._task_loss(layers.logits(x), y_true, margin), rows)}
+        if config.head == "vib":
+            losses["kl"] = Loss(tf.reduce_mean(kl), rows, kl_weight(config, epoch))
+        return losses
+
+    def _bottleneck(
+        self, layers: ClassifierLayers, x: tf.Tensor, y_true: tf.Tensor, training: bool
+    ) -> tuple[tf.Tensor, Any, Any]:
+        """Take features through the head. Return the embeddings, any samples, and any KL terms."""
+        config, output, samples, kl = self.settings, layers.output, None, None
         for layer in layers.head:
             if isinstance(layer, InformationBottleneck):
                 x, deviation = layer.posterior(x)
-                kl = tf.reduce_mean(layer.kl(x, deviation))
-                terms["kl"] = Loss(kl, rows, kl_weight(config, epoch))
+                kl = layer.kl(x, deviation)
                 samples = layer.draw(x, deviation, config.sample_size) if training else None
             else:
                 x = layer(x, training=training)
-        self.scores[0].update_state(y_true, layers.output(x), tf.cast(batch.rows >= 0, tf.float32))
-        if samples is not None:
-            x = tf.reshape(samples, [-1, config.ib_dim])
-            y_true = tf.tile(y_true, [config.sample_size])
-        outputs = layers.output(x)
-        if config.regression:
+        if isinstance(output, Prototypes) and config.head == "vib":
+            # A number has no class, and so no prior.
+            marks = 0 * y_true[:, None] if config.regression else _as_rows(y_true, output.units)
+            kl = output.kl(x, marks)
+            samples = output.draw(x, config.sample_size) if training else None
+        return x, samples, kl
+
+    def _task_loss(self, outputs: tf.Tensor, y_true: tf.Tensor, margin: float) -> tf.Tensor:
+        """Return the mean loss of `outputs` [rows, classes], with `margin` against the truth."""
+        if self.settings.regression:
             losses = tf.square(outputs[:, 0] - y_true)
+        elif self.settings.multi_label:
+            outputs -= margin * (2 * y_true - 1)
+            losses = tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(y_true, outputs), 1)
         else:
-            losses = -tf.gather(tf.nn.log_softmax(outputs), y_true, batch_dims=1)
-        return {"task_loss": Loss(tf.reduce_mean(losses), rows), **terms}
+            y_true = _as_rows(y_true, outputs.shape[1])
+            losses = -tf.reduce_sum(y_true * tf.nn.log_softmax(outputs - margin * y_true), 1)
+        return tf.reduce_mean(losses)

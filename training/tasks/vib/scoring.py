@@ -1,22 +1,28 @@
 """Measuring a classifier or a regressor through its export."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+from sklearn.metrics import f1_score, precision_recall_fscore_support
 
-from training.data.readers.labelled import Labelled
+from training.data.readers.labelled import Labelled, label_key
 from training.evaluation.metrics import calibration_error
 from training.evaluation.report import Report
-from training.tasks.vib.labels import targets
+from training.tasks.vib.calibration import KEPT
+from training.tasks.vib.labels import name_words, targets
+from training.tasks.vib.plots import draw_confusion
+from zoo.family import Result
 from zoo.model import Predictor
 from zoo.models.vib.config import Label, VibConfig
 from zoo.models.vib.labels import read_labels
-from zoo.settings import Settings, TableOptions, default
+from zoo.models.vib.tasks import IN_SCOPE, SEPARATOR
+from zoo.settings import TableOptions, default, setting
 
-DRAWN_CLASSES = 60  # the commonest
+LIKELY = 0.05  # the probability from which one of several labels counts in the calibration error
 
 
 class EvaluationOptions(TableOptions):
@@ -26,6 +32,10 @@ class EvaluationOptions(TableOptions):
     pair_column: str | None = default("pair_column", None, VibConfig)
     label_column: str | None = default("label_column", None, VibConfig)
     label_map: dict[Label, Label] = default("label_map", {}, VibConfig)
+    out_of_scope_labels: list[Label] = setting(
+        ["out_of_scope", "oos"], "Labels that mark a row as out of scope, unless they are classes."
+    )
+    errors: bool = setting(False, "List the mistakes, most confident first, and not the classes.")
 
 
 def to_inputs(examples: Sequence[Labelled]) -> list[Any]:
@@ -33,19 +43,103 @@ def to_inputs(examples: Sequence[Labelled]) -> list[Any]:
     return [e.text if e.pair is None else {"text": e.text, "text_pair": e.pair} for e in examples]
 
 
-def evaluate(model: Predictor, examples: Sequence[Labelled], options: Settings) -> Report:
-    """Report classification or regression metrics, and how many texts were truncated."""
-    labels = read_labels(model.spec.assets)
-    y_true = targets(examples, labels)
-    results = model.predict(to_inputs(examples))
-    counts = {"examples": len(examples), "texts_cut": sum("tokens_cut" in r for r in results)}
-    if labels.classes:
-        probabilities = np.array([list(result["probabilities"].values()) for result in results])
-        report = score_classes(y_true, probabilities, labels.classes)
-    else:
+def show_text(example: Labelled) -> str:
+    """Return an example's text, or the two of a pair with a bar between them."""
+    return example.text if example.pair is None else f"{example.text} | {example.pair}"
+
+
+def probabilities_of(results: Sequence[Result]) -> np.ndarray:
+    """Return the results' probabilities as [examples, classes]."""
+    return np.array([list(result["probabilities"].values()) for result in results])
+
+
+def evaluate(model: Predictor, examples: Sequence[Labelled], options: EvaluationOptions) -> Report:
+    """Report classification or regression metrics, and how many texts were truncated.
+
+    Rows that are marked as out of scope count only in the figures on rejection.
+    """
+    labels, multi_label = read_labels(model.spec.assets), model.spec.config.multi_label
+    outside = _out_of_scope(examples, labels.classes, options.out_of_scope_labels)
+    inside = list(compress(examples, ~outside))
+    y_true = targets(inside, labels, multi_label)
+    every_result = model.predict(to_inputs(examples))
+    results = list(compress(every_result, ~outside))
+    if not inside:
+        report = Report({})
+    elif not labels.classes:
         report = score_values(y_true, np.array([result["value"] for result in results]))
-    report.values.update(counts)
-    return report
+    elif multi_label:
+        chosen = [[name in result["labels"] for name in labels.classes] for result in results]
+        report = score_label_sets(
+            y_true, probabilities_of(results), np.array(chosen), labels.classes
+        )
+    else:
+        answered = np.array([result["label"] is not None for result in results])
+        report = score_classes(y_true, probabilities_of(results), labels.classes, answered)
+    if outside.any():
+        scores = np.array([result["in_scope"] for result in every_result])
+        report.values.update(score_rejection(scores[~outside], scores[outside]))
+    cut = sum("tokens_cut" in result for result in every_result)
+    report.values.update(examples=len(inside), texts_cut=cut)
+    if not options.errors:
+        return report
+    if not labels.classes:
+        return replace(report, details=_largest_errors(inside, y_true, results))
+    return replace(report, details=_mistakes(examples, outside, every_result))
+
+
+def _out_of_scope(
+    examples: Sequence[Labelled], classes: Sequence[str], marks: Sequence[str]
+) -> np.ndarray:
+    """Tell which examples have one of `marks` as their only label, unless it is a class."""
+    names = set(map(name_words, marks)) - set(map(name_words, classes)) if classes else set()
+    return np.array([len(e.labels) == 1 and name_words(e.labels[0]) in names for e in examples])
+
+
+def _mistakes(
+    examples: Sequence[Labelled], outside: np.ndarray, results: Sequence[Result]
+) -> list[dict[str, Any]]:
+    """List the wrong answers, most confident first. Answering an out-of-scope text is one."""
+    rows = []
+    for index, (example, result) in enumerate(zip(examples, results, strict=True)):
+        chances = {label_key(name): chance for name, chance in result["probabilities"].items()}
+        predicted = result["labels"] if "labels" in result else [*filter(None, [result["label"]])]
+        wanted, given = (set(map(label_key, each)) for each in (example.labels, predicted))
+        if result["in_scope"] < IN_SCOPE if outside[index] else wanted == given:
+            continue
+        missed = wanted - given if "labels" in result and not outside[index] else ()
+        sure = [*(chances[key] for key in given - wanted), *(1 - chances[key] for key in missed)]
+        rows.append(
+            {
+                "example": index + 1,
+                "text": show_text(example),
+                "label": SEPARATOR.join(example.labels),
+                "predicted": SEPARATOR.join(predicted),
+                "confidence": max(sure, default=0.0),
+            }
+        )
+    return sorted(rows, key=lambda row: -row["confidence"])
+
+
+def _largest_errors(
+    examples: Sequence[Labelled], y_true: np.ndarray, results: Sequence[Result]
+) -> list[dict[str, Any]]:
+    """List a regressor's answers, farthest from the label first."""
+    rows: list[dict[str, Any]] = [
+        {"example": n, "text": show_text(example), "label": label, "predicted": result["value"]}
+        for n, example, label, result in zip(count(1), examples, y_true.tolist(), results)
+    ]
+    return sorted(rows, key=lambda row: -abs(row["label"] - row["predicted"]))
+
+
+def score_rejection(inside: np.ndarray, outside: np.ndarray) -> dict[str, Any]:
+    """Report what abstaining does, from the `in_scope` of the rows in and out of scope."""
+    values: dict[str, Any] = {"out_of_scope_rejected": float(np.mean(outside < IN_SCOPE))}
+    if len(inside):
+        values["in_scope_kept"] = float(np.mean(inside >= IN_SCOPE))
+        lowest_kept = np.quantile(inside, 1 - KEPT, method="lower")
+        values["rejected_keeping_95"] = float(np.mean(outside < lowest_kept))
+    return {**values, "out_of_scope_examples": len(outside)}
 
 
 def score_values(y_true: np.ndarray, y_pred: np.ndarray) -> Report:
@@ -60,60 +154,52 @@ def score_values(y_true: np.ndarray, y_pred: np.ndarray) -> Report:
     return Report({**values, "mean_absolute_error": float(np.abs(y_true - y_pred).mean())})
 
 
-def score_classes(y_true: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Report:
+def _class_rows(
+    y_true: np.ndarray, y_pred: np.ndarray, present: np.ndarray, classes: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Return the precision, recall and F1 of each class whose index is in `present`."""
+    scores = precision_recall_fscore_support(y_true, y_pred, labels=present, zero_division=0)
+    return [
+        {"label": classes[index], "precision": p, "recall": r, "f1": f1, "examples": int(size)}
+        for index, p, r, f1, size in zip(present, *(s.tolist() for s in scores), strict=True)
+    ]
+
+
+def score_classes(
+    y_true: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], answered: Any = True
+) -> Report:
     """Report accuracy, macro F1, calibration error, each class's scores and a confusion matrix.
 
-    `y_true` holds class indices [examples], and `probabilities` is [examples, classes].
+    `y_true` holds class indices [examples], and `probabilities` is [examples, classes]. An example
+    that was not `answered` counts as a mistake.
     """
-    y_pred = probabilities.argmax(1)
+    y_pred = np.where(answered, probabilities.argmax(1), -1)
     correct = y_pred == y_true
-    present = np.union1d(y_true, y_pred)
-    scores = precision_recall_fscore_support(y_true, y_pred, labels=present, zero_division=0)
-    rows: list[dict[str, Any]] = [
-        {"label": classes[index], "precision": p, "recall": r, "f1": f1, "examples": int(count)}
-        for index, p, r, f1, count in zip(
-            present, *(score.tolist() for score in scores), strict=True
-        )
-    ]
+    rows = _class_rows(y_true, y_pred, np.union1d(y_true, y_pred[y_pred >= 0]), classes)
     values: dict[str, Any] = {
         "accuracy": float(correct.mean()),
         "macro_f1": float(np.mean([row["f1"] for row in rows])),
-        "calibration_error": calibration_error(probabilities.max(1), correct),
+        "calibration_error": calibration_error(probabilities.max(1) * answered, correct),
     }
     return Report(values, rows, {"confusion.png": lambda: draw_confusion(y_true, y_pred, classes)})
 
 
-def draw_confusion(y_true: np.ndarray, y_pred: np.ndarray, classes: Sequence[str]) -> bytes:
-    """Return a PNG of the confusion matrix of the `DRAWN_CLASSES` most frequent classes."""
-    from matplotlib.figure import Figure
-
-    from training.callbacks.plots import fonts_for, png
-
-    present = pd.Series(np.r_[y_true, y_pred]).value_counts().index
-    shown = sorted(present[:DRAWN_CLASSES])
-    counts = confusion_matrix(y_true, y_pred, labels=shown)
-    shares = counts / np.maximum(np.bincount(y_true, minlength=len(classes))[shown, None], 1)
-    side = 3.5 + 0.3 * len(shown)
-    figure = Figure(figsize=(side + 1, side), layout="constrained")
-    axes = figure.subplots()
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    figure.colorbar(image, label="share of the true label", shrink=0.8)
-    for row, column in zip(*counts.nonzero(), strict=True):
-        colour = "white" if shares[row, column] > 0.55 else "black"
-        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=9)
-    names = [classes[i] if len(classes[i]) <= 24 else classes[i][:23] + "…" for i in shown]
-    families, missing = fonts_for([*names, "#0"])
-    names = [
-        f"#{i + 1}" if missing & set(name) else name for i, name in zip(shown, names, strict=True)
-    ]
-    plain: dict[str, Any] = {"parse_math": False, "family": families}
-    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(shown)), names, **plain, **slanted)
-    axes.set_yticks(range(len(shown)), names, **plain)
-    part = (
-        f", in the commonest {len(shown)} of {len(present)} classes"
-        if len(present) > len(shown)
-        else ""
-    )
-    axes.set(xlabel="predicted", ylabel="true", title=f"{counts.sum():,} examples{part}")
-    return png(figure)
+def score_label_sets(
+    y_true: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray, classes: Sequence[str]
+) -> Report:
+    """Report micro and macro F1, exact match and calibration. Each array is [examples, classes]."""
+    y_true = y_true > 0
+    in_play = y_true | chosen
+    present = np.flatnonzero(in_play.any(0))
+    rows = _class_rows(y_true, chosen, present, classes) if len(present) else []
+    # Nearly all labels are absent and improbable, and would make any model look well calibrated.
+    likely = probabilities >= LIKELY
+    values: dict[str, Any] = {
+        "micro_f1": float(f1_score(y_true, chosen, average="micro", zero_division=1)),
+        "macro_f1": float(np.mean([row["f1"] for row in rows] or 1)),
+        "exact_match": float((y_true == chosen).all(1).mean()),
+        "calibration_error": (
+            calibration_error(probabilities[likely], y_true[likely]) if likely.any() else None
+        ),
+    }
+    return Report(values, rows)

@@ -20,6 +20,28 @@ BY_TUNING: dict[str, dict[str, Any]] = {
 }
 
 
+# The paper's head keeps the defaults that were chosen for it.
+MLP_DEFAULTS = {
+    "beta": 1e-3,
+    "dropout": 0.1,
+    "batch_size": 16,
+    "epochs": 5,
+    "min_epoch_steps": 10,
+    "keep_epoch": "best",
+}
+# Many yes-or-no decisions take longer to learn than one choice.
+MULTI_LABEL_DEFAULTS = {"learning_rate": 1.5e-3, "min_epoch_steps": 30}
+
+ENGLISH_BASE = "hf://sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL_BASE = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SMALL_BASE = "hf://intfloat/e5-small-v2"
+STUDENT_BASE = "hf://sentence-transformers/all-MiniLM-L6-v2"
+
+
+def _list_defaults(defaults: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in defaults.items())
+
+
 def _column_setting(what: str, names: str) -> Any:
     return setting(None, f"The column of {what}. Default: {names} or the like.")
 
@@ -27,11 +49,23 @@ def _column_setting(what: str, names: str) -> Any:
 class VibConfig(Config):
     """The training settings of a vib model."""
 
+    earlier_defaults = {
+        **MLP_DEFAULTS,
+        **{"base": SMALL_BASE, "pooling": "mean", "prefix": "", "architecture": "mlp"},
+        **dict.fromkeys(("multi_label", "label_names", "calibrate", "final_fit"), False),
+    }
+
     base: BaseName = setting(
-        "hf://intfloat/e5-small-v2",
+        "auto",
         "The encoder: a BERT-like checkpoint (hf://OWNER/NAME[@REVISION], a Keras preset or a "
-        "folder), or a gpt2 model.",
+        "folder), or a gpt2 model. auto chooses by the texts' language and the kind of task.",
         min_length=1,
+        structural=True,
+    )
+    encoder_layers: int | None = setting(
+        None,
+        "Keep only this many of the encoder's first blocks. 0 leaves its embeddings alone.",
+        ge=0,
         structural=True,
     )
     tuning: Literal["lora", "full", "frozen"] = setting(
@@ -41,8 +75,13 @@ class VibConfig(Config):
         structural=True,
     )
     lora_rank: int = setting(8, "Rank of the adapters.", ge=1, le=1024, structural=True)
-    pooling: Literal["mean", "pooler"] = setting(
-        "mean", "The mean of the tokens' states, or the encoder's own summary.", structural=True
+    pooling: Literal["auto", "mean", "max", "first", "last", "pooler"] = setting(
+        "auto",
+        "How the tokens' states become one vector. auto follows the encoder's own configuration.",
+        structural=True,
+    )
+    prefix: Text | None = setting(
+        None, "Text put before every input. Default: what the encoder expects.", structural=True
     )
     max_length: int = setting(256, "Tokens read. A longer text loses its middle.", ge=8)
     encoder_dropout: float = setting(0.0, "Dropout inside the encoder.", ge=0, lt=1)
@@ -52,16 +91,38 @@ class VibConfig(Config):
         "The bottleneck, the same network without noise or KL, or a linear layer.",
         structural=True,
     )
-    dropout: float = setting(0.1, "Dropout on the encoder's output.", ge=0, lt=1)
+    architecture: Literal["auto", "prototype", "mlp"] = setting(
+        "auto",
+        "The bottleneck's form: a prior for each class, or the paper's MLP with one prior. auto is "
+        "mlp for pairs, for numbers and if one of the MLP's settings is given. mlp changes these "
+        f"defaults: {_list_defaults(MLP_DEFAULTS)}.",
+        structural=True,
+    )
+    dropout: float = setting(0.0, "Dropout on the encoder's output.", ge=0, lt=1)
     hidden_dim: int = setting(384, "Width of the MLP's second layer.", ge=1, structural=True)
     activation: Literal["tanh", "relu", "sigmoid"] = setting("tanh", "The MLP's.", structural=True)
-    ib_dim: int = setting(128, "Dimensions of the bottleneck.", ge=1, structural=True)
-    beta: float = setting(1e-3, "Weight of the KL term.", ge=0)
+    ib_dim: int = setting(128, "Dimensions of the MLP's bottleneck.", ge=1, structural=True)
+    beta: float = setting(2.5e-3, "Weight of the KL term.", ge=0)
     annealing: Literal["linear", "none"] = setting(
         "linear", "With linear, the KL's weight is min(1, epoch × beta)."
     )
     sample_size: int = setting(5, "Draws over which the task loss is averaged.", ge=1)
+    margin: float = setting(
+        0.15, "The lead in cosine that training asks of the right prototype.", ge=0, lt=1
+    )
+    label_names: bool = setting(True, "Use each class's name as one more training text.")
+    calibrate: bool = setting(
+        True, "Fit the probabilities and thresholds to the validation data.", structural=True
+    )
+    final_fit: bool = setting(
+        True, "At the end, let the prototypes learn from the rows that were held out."
+    )
 
+    multi_label: bool | None = setting(
+        None,
+        "Give a text any number of labels. Default: if the data has several for a text. "
+        f"It changes these defaults: {_list_defaults(MULTI_LABEL_DEFAULTS)}.",
+    )
     regression: bool | None = setting(
         None, "Predict a number. Default: if the labels are numbers, and not all whole ones."
     )
@@ -71,12 +132,12 @@ class VibConfig(Config):
     label_column: str | None = _column_setting("labels", "label, category")
     label_map: dict[Label, Label] = setting({}, 'New names for labels, such as {"0": "neg"}.')
 
-    epochs: int = default("epochs", 5)
-    batch_size: int = default("batch_size", 16)
+    epochs: int = default("epochs", 4)
+    keep_epoch: Literal["best", "last"] = default("keep_epoch", "last")
     learning_rate: float = default("learning_rate", 5e-4)
     schedule: Schedule = default("schedule", "linear")
     warmup: float = default("warmup", 0.1)
-    min_epoch_steps: int = default("min_epoch_steps", 10)
+    min_epoch_steps: int = default("min_epoch_steps", 14)
 
     @model_validator(mode="before")
     @classmethod
@@ -91,7 +152,14 @@ class VibConfig(Config):
             raise ValueError("label_map cannot give a label an empty name.")
         if self.pair_column and self.pairs is False:
             raise ValueError("pair_column names second texts, and pairs=false has none.")
+        if self.multi_label and self.regression:
+            raise ValueError("A model predicts a number or several labels. Leave one out.")
         return self
+
+    @property
+    def has_prototypes(self) -> bool:
+        """Tell whether the model compares a text with a prototype of each class."""
+        return self.architecture != "mlp" and self.head != "plain"
 
     def input_columns(self) -> list[tuple[str, ...]]:
         """Return the column names, or pairs of them, that may hold an input, likeliest first."""

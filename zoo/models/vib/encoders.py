@@ -1,5 +1,6 @@
 """The encoder under the head: a BERT-like checkpoint, or a gpt2 model of this zoo."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class EncoderSpec(NamedTuple):
     special_tokens: SpecialTokens
     bert: Architecture | None = None
     gpt2: BackboneConfig | None = None
+    prefix: Sequence[int] = ()  # the ids of the text that goes before every input
 
 
 def read_encoder_spec(assets: Assets) -> EncoderSpec:
@@ -36,12 +38,25 @@ def read_encoder_spec(assets: Assets) -> EncoderSpec:
     if not assets:
         return EncoderSpec(SpecialTokens([], [], []), Architecture())
     found = unpack(assets, ENCODER)
+    spec = EncoderSpec(SpecialTokens(**found["frame"]), prefix=found.get("prefix", ()))
     if "gpt2" in found:
-        return EncoderSpec(
-            SpecialTokens(**found["frame"]),
-            gpt2=get_family(CHECKPOINT_FAMILY).config.parse(found["gpt2"]),
-        )
-    return EncoderSpec(SpecialTokens(**found["frame"]), Architecture(**found["bert"]))
+        return spec._replace(gpt2=get_family(CHECKPOINT_FAMILY).config.parse(found["gpt2"]))
+    return spec._replace(bert=Architecture(**found["bert"]))
+
+
+def with_prefix(assets: Assets, ids: Sequence[int]) -> Assets:
+    """Return the assets of an encoder that reads the tokens `ids` before every input."""
+    return {**assets, ENCODER: pack({**unpack(assets, ENCODER), "prefix": ids})} if ids else assets
+
+
+def with_layers(assets: Assets, count: int) -> Assets:
+    """Return the assets of the encoder's first `count` blocks alone."""
+    found = unpack(assets, ENCODER)
+    if "bert" not in found:
+        raise ZooError("encoder_layers is for BERT-like encoders. Leave it out for a gpt2 model.")
+    if count > (most := found["bert"]["layers"]):
+        raise ZooError(f"encoder_layers={count} is over the encoder's {most}. Lower it.")
+    return {**assets, ENCODER: pack({**found, "bert": {**found["bert"], "layers": count}})}
 
 
 def input_names(assets: Assets) -> list[str]:
@@ -50,16 +65,14 @@ def input_names(assets: Assets) -> list[str]:
 
 
 def read_special_tokens(assets: Assets) -> SpecialTokens:
-    """Return the encoder's special token ids, with its tokenizer settings' overrides applied."""
-    (first, between, last), settings = (
-        read_encoder_spec(assets).special_tokens,
-        read_settings(assets),
-    )
+    """Return the encoder's special token ids and its prefix, under its tokenizer's settings."""
+    encoder, settings = read_encoder_spec(assets), read_settings(assets)
+    first, between, last = encoder.special_tokens
     if first or settings.add_bos_token:  # plain GPT-2 has one token for the start and the end
         first = (first or last) if settings.start is None else [settings.start]
     if settings.end is not None:
         between, last = [settings.end] * len(between), [settings.end]
-    return SpecialTokens(first, between, last)
+    return SpecialTokens([*first, *encoder.prefix], between, last)
 
 
 def context_length(assets: Assets) -> int:
@@ -69,26 +82,40 @@ def context_length(assets: Assets) -> int:
     return architecture.context_length
 
 
+def fetch_description(name: str) -> Path | None:
+    """Return the folder that describes the checkpoint `name`, or None for a model of this zoo."""
+    if name in shipped_names() or (Path(name).expanduser() / MANIFEST).is_file():
+        return None
+    return bases.fetch(name, weights=False, also=bases.TOKENIZER_FILES)
+
+
 def open_base(name: str) -> tuple[Assets, Base | None]:
     """Open the encoder `name`. Return its assets, and the checkpoint that has its weights."""
-    if name in shipped_names() or (Path(name).expanduser() / MANIFEST).is_file():
+    if not (path := fetch_description(name)):
         return _open_gpt2(name)
-    path = bases.fetch(name, weights=False, also=bases.TOKENIZER_FILES)
     kind = bert.model_type(path)
     if kind in ("gpt2", "GPT2Backbone"):
         return _open_gpt2(name if bases.is_checkpoint(name) else str(path))
     if kind not in bert.MODEL_TYPES:
         kinds = ", ".join(bert.MODEL_TYPES)
         raise ZooError(f"{name} is a {kind} model. The encoder can be {kinds} or gpt2.")
+    return read_bert(name, path), bases.identify(name)
+
+
+def read_bert(name: str, path: Path) -> Assets:
+    """Return the assets of the BERT-like checkpoint `name`, whose description is in `path`."""
     try:
         architecture = bert.read_architecture(name, path)
         frame, tokenizer = bert.read_tokenizer(path, architecture)
     except ZooError:
         raise
     except (OSError, LookupError, StopIteration, TypeError, ValueError, AttributeError) as error:
+        kind = bert.model_type(path)
         raise ZooError(f"{name} is not a whole {kind} checkpoint ({error!r}).") from None
-    described = {"frame": frame._asdict(), "bert": architecture._asdict()}
-    return {ENCODER: pack(described), **tokenizer}, bases.identify(name)
+    sizes = architecture._asdict()
+    if not architecture.relative_buckets:  # a run that resumes checks the digest of its assets
+        del sizes["relative_buckets"]
+    return {ENCODER: pack({"frame": frame._asdict(), "bert": sizes}), **tokenizer}
 
 
 def _open_gpt2(name: str) -> tuple[Assets, Base | None]:

@@ -19,7 +19,8 @@ def build_signatures(config: VibConfig, assets: Assets, backend: Backend) -> dic
 
     def run_network(inputs: Arrays) -> Arrays:
         encoded = preprocessor(**inputs)
-        return {**backend.call("classify", **encoded), "tokens_cut": encoded["tokens_cut"]}
+        about_text = {name: encoded[name] for name in ("tokens_cut", "readable")}
+        return {**backend.call("classify", **encoded), **about_text}
 
     run = backend.signature(run_network, specs)  # so that the encoder is traced only once
 
@@ -29,14 +30,16 @@ def build_signatures(config: VibConfig, assets: Assets, backend: Backend) -> dic
 
     def classify(inputs: Arrays) -> Arrays:
         outputs = {name: values for name, values in run(**inputs).items() if name != "embedding"}
+        readable = outputs.pop("readable")
         if not classes:
             return outputs
-        names, probabilities = ops.constant(classes, "string"), outputs["probabilities"]
-        return {
-            "label": ops.gather(names, ops.argmax(probabilities, 1)),
-            "labels": ops.repeat(names[None], ops.shape(probabilities)[0], 0),
-            **outputs,
-        }
+        names = ops.constant([*classes, ""], "string")  # the last is for a text without a label
+        outputs["labels"] = ops.repeat(names[None, :-1], ops.size(readable), 0)
+        outputs["in_scope"] = outputs["in_scope"] * ops.cast(readable, "float32")
+        if config.multi_label:
+            return {**outputs, "chosen": outputs["chosen"] & readable[:, None]}
+        best = ops.where(readable, ops.argmax(outputs["probabilities"], 1), len(classes))
+        return {"label": ops.gather(names, best), **outputs}
 
     return {
         "serving_default": backend.signature(classify, specs),

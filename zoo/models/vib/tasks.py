@@ -1,6 +1,7 @@
 """The classifier's tasks, on single texts or on pairs."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,8 +9,17 @@ from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
 from zoo.family import Result, Signatures, Task
-from zoo.settings import Settings
+from zoo.settings import Settings, setting
 from zoo.text import Text, TextInput
+
+IN_SCOPE = 0.5  # the lowest `in_scope` at which a model that abstains still answers
+SEPARATOR, NO_LABEL = ";", "(no label)"  # in plain text
+
+
+class ClassifyOptions(Settings):
+    """The options of `classify`."""
+
+    abstain: bool = setting(False, f"Give no label to a text whose `in_scope` is under {IN_SCOPE}.")
 
 
 # The input of a model that was trained on pairs of texts. A docstring would enter the API schema.
@@ -43,12 +53,20 @@ def _tokens_cut_entry(row: dict[str, Any]) -> Result:
     return {"tokens_cut": row["tokens_cut"]} if row["tokens_cut"] else {}
 
 
-def _run_classify(signatures: Signatures, inputs: list[Any], options: Settings) -> list[Result]:
+def _run_classify(
+    signatures: Signatures, inputs: list[Any], options: ClassifyOptions
+) -> list[Result]:
     def read(row: dict[str, Any]) -> Result:
         if "value" in row:
             return {"value": row["value"]}
-        chances = zip(row["labels"], row["probabilities"], strict=True)
-        return {"label": row["label"], "probabilities": dict(chances)}
+        chances = dict(zip(row["labels"], row["probabilities"], strict=True))
+        answers = not options.abstain or row["in_scope"] >= IN_SCOPE
+        if "chosen" in row:
+            chosen = compress(row["labels"], row["chosen"]) if answers else ()
+            answer: Result = {"labels": sorted(chosen, key=chances.__getitem__, reverse=True)}
+        else:
+            answer = {"label": (row["label"] or None) if answers else None}
+        return {**answer, "probabilities": chances, "in_scope": row["in_scope"]}
 
     return [
         read(row) | _tokens_cut_entry(row)
@@ -71,21 +89,29 @@ def _cut_note(result: Result) -> str:
 def _format_result(result: Result) -> str:
     if "value" in result:
         return np.format_float_positional(np.float32(result["value"]), trim="-") + _cut_note(result)
+    if "labels" in result:
+        return (SEPARATOR.join(result["labels"]) or NO_LABEL) + _cut_note(result)
+    if result["label"] is None:
+        return NO_LABEL + _cut_note(result)
     return f"{result['label']}\t{result['probabilities'][result['label']]:.3f}{_cut_note(result)}"
 
 
 def _result_cells(result: Result) -> Result:
-    cut = {"tokens_cut": result.get("tokens_cut", 0)}
-    if "label" in result:
+    if "labels" in result:
+        cells = {"predicted_labels": SEPARATOR.join(result["labels"])}
+    elif "label" in result:
         label = result["label"]
-        return {"predicted_label": label, "probability": result["probabilities"][label]} | cut
-    return ({"predicted_value": result["value"]} if "value" in result else result) | cut
+        cells = {"predicted_label": label, "probability": result["probabilities"].get(label)}
+    else:
+        cells = {"predicted_value": result["value"]} if "value" in result else dict(result)
+    cells["tokens_cut"] = result.get("tokens_cut", 0)
+    return cells | ({"in_scope": result["in_scope"]} if "in_scope" in result else {})
 
 
 CLASSIFY = Task(
-    summary="Give a text's label, with each label's probability, or a regressor's value.",
+    summary="Give a text's label or labels, with their probabilities, or a regressor's value.",
     input=Annotated[TextInput, BeforeValidator(_reject_pair)],
-    options=Settings,
+    options=ClassifyOptions,
     run=_run_classify,
     show=_format_result,
     cells=_result_cells,
@@ -101,6 +127,7 @@ CLASSIFY = Task(
 EMBED = replace(
     CLASSIFY,
     summary="Give a text's vector: the mean of its bottleneck.",
+    options=Settings,
     run=_run_embed,
     show=lambda result: (
         " ".join(f"{value:.6g}" for value in result["embedding"]) + _cut_note(result)

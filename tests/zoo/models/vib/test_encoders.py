@@ -18,8 +18,8 @@ from tests.engines import on_both, text_backend, texts_with
 from tests.tiny import BERT, DATA, EXAMPLES
 from tests.zoo.tokenizers.unknown import keep_unknown_words_whole, same_but_for_unknown
 from training.data.readers.labelled import Labelled
-from training.tasks.vib import TASK
-from zoo.models.vib.config import VibConfig
+from training.tasks.vib import TASK, choices
+from zoo.models.vib.config import ENGLISH_BASE, MULTILINGUAL_BASE, VibConfig
 from zoo.models.vib.encoders import open_base
 from zoo.models.vib.network import ClassifierLayers
 from zoo.models.vib.preprocessor import Preprocessor
@@ -57,7 +57,7 @@ def encoder(base, **options):
 
 
 @pytest.mark.parametrize("pooling", ["mean", "pooler"])
-@pytest.mark.parametrize("name", ["tiny-bert", "tiny-distilbert", "tiny-roberta"])
+@pytest.mark.parametrize("name", ["tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-mpnet"])
 def test_ids_and_features_are_those_of_transformers(name, pooling, monkeypatch):
     keep_unknown_words_whole(monkeypatch)
     encode = encoder(DATA / name, pooling=pooling)
@@ -157,6 +157,55 @@ def test_the_real_vocabulary_gives_the_recorded_ids(name):
         assert framed["tokens"] == [ids]
         segments = case.get("segment_ids", [0] * len(ids))
         assert framed["segments"] == [segments]
+
+
+@pytest.mark.parametrize(
+    ("config", "pooling"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, "first"),
+        ({"pooling_mode": "max"}, "max"),
+    ],
+)
+def test_a_sentence_encoders_pooling_and_prefix_are_followed(config, pooling, tmp_path):
+    base = shutil.copytree(BERT, tmp_path / "my-e5-small")
+    (base / "1_Pooling").mkdir()
+    (base / "1_Pooling/config.json").write_text(json.dumps(config))
+    ids, features = encoder(base)("my parcel")
+    same_ids, same = encoder(BERT, pooling=pooling)("query: my parcel")
+    assert ids == same_ids
+    np.testing.assert_allclose(features, same, atol=1e-5)
+    assert not np.allclose(features, encoder(BERT)("query: my parcel")[1], atol=0.1)
+    assert encoder(base, prefix="")("my parcel")[0] == encoder(BERT)("my parcel")[0]
+
+
+def test_a_text_is_readable_if_any_token_is_known(frame):
+    found = frame(["", " \n\u00a0", "my", " my 🍿"])["readable"]
+    assert found == [False, False, True, True]
+
+
+def test_fewer_layers_are_the_encoders_first(tmp_path):
+    base = shutil.copytree(BERT, tmp_path / "base")
+    described = json.loads((base / "config.json").read_bytes())
+    (base / "config.json").write_text(json.dumps(described | {"num_hidden_layers": 1}))
+    features = encoder(BERT, encoder_layers=1)("my parcel")[1]
+    np.testing.assert_allclose(features, encoder(base)("my parcel")[1], atol=1e-6)
+    with pytest.raises(zoo.ZooError, match="over the encoder's 2"):
+        encoder(BERT, encoder_layers=3)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    ("texts", "base"),
+    [
+        (["Where is my parcel?", "kubectl timeout staging", "SSO login loop okta"], ENGLISH_BASE),
+        (["Where is my parcel?", "Wo ist mein Paket?"], MULTILINGUAL_BASE),
+        (["我的包裹在哪里", "退款"], MULTILINGUAL_BASE),
+        (["Где моя посылка?"], MULTILINGUAL_BASE),
+    ],
+)
+def test_the_default_encoder_follows_the_language(texts, base, notes):
+    assert choices.choose_base(VibConfig(), texts) == base
+    assert base in notes.text
 
 
 def test_a_long_text_keeps_its_ends_and_the_longer_of_a_pair_gives_way():

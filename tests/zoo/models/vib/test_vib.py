@@ -14,11 +14,12 @@ from tests.test_contract import assert_same
 from tests.tiny import BERT, TINY
 from training.data.readers.labelled import Labelled
 from training.engine.objective import Batch
-from training.tasks.vib import TASK, objective
+from training.tasks.vib import TASK, batches, objective
 from training.tasks.vib.scoring import score_classes, score_values
 from zoo.layers.bert import BertEncoder
 from zoo.models.vib.bottleneck import InformationBottleneck
 from zoo.models.vib.config import VibConfig
+from zoo.models.vib.prototypes import Prototypes
 from zoo.storage.weights import get_weights
 
 RANDOM = np.random.default_rng(0)
@@ -60,10 +61,10 @@ def test_the_layer_trains_and_saves_in_a_users_own_model(tmp_path):
 def started(**settings):
     spec = TASK().create_spec(EXAMPLES, VibConfig(base=str(BERT), **settings))
     network, config = spec.network(), spec.config
-    batches = TASK().precompute(network, config, TASK().batches(EXAMPLES, spec, True))
-    losses = objective.ClassifierLosses(network, config, batches)
+    encoded = TASK().precompute(network, config, TASK().batches(EXAMPLES, spec, True))
+    losses = objective.ClassifierLosses(network, config, encoded)
     losses.set_up()
-    return losses, Batch.of(next(iter(batches.in_order())))
+    return losses, Batch.of(next(iter(encoded.in_order())))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +79,8 @@ def test_the_kls_weight_follows_the_epoch(annealing, weights):
 
 def test_long_texts_get_batches_of_their_own_only_if_they_fill_one():
     config = VibConfig(batch_size=4)
-    assert objective._bucket_widths(np.array([10] * 20 + [200] * 3), config) == [256]
-    assert objective._bucket_widths(np.array([10] * 20 + [200] * 4), config) == [64, 256]
+    assert batches._bucket_widths(np.array([10] * 20 + [200] * 3), config) == [256]
+    assert batches._bucket_widths(np.array([10] * 20 + [200] * 4), config) == [64, 256]
 
 
 def test_the_task_loss_is_the_mean_over_the_draws(monkeypatch):
@@ -94,7 +95,7 @@ def test_the_task_loss_is_the_mean_over_the_draws(monkeypatch):
 
 
 def test_a_frozen_encoder_is_not_run_in_a_step(monkeypatch):
-    losses, batch = started(tuning="frozen", head="deterministic", dropout=0)
+    losses, batch = started(tuning="frozen", head="deterministic", margin=0)
     inputs = TASK().batches(EXAMPLES, TASK().create_spec(EXAMPLES, losses.settings), False)
     whole, targets, _ = next(iter(inputs.in_order()))
     logits = losses.network(whole)
@@ -113,7 +114,9 @@ def test_a_frozen_encoder_is_not_run_in_a_step(monkeypatch):
     ],
 )
 def test_the_heads_have_the_papers_layers(head, shapes):
-    network = zoo.build("vib", head=head, hidden_dim=100, ib_dim=7, tuning="frozen")
+    network = zoo.build(
+        "vib", architecture="mlp", head=head, hidden_dim=100, ib_dim=7, tuning="frozen"
+    )
     assert [tuple(w.shape) for w in network.trainable_weights if w.ndim == 2] == shapes
 
 
@@ -124,6 +127,37 @@ def test_known_classes_keep_their_outputs_in_a_model_with_more(trained):
     old = source.folder.weights()
     new = get_weights(spec.network(TASK().transfer_weights(old, source.spec, spec)))
     np.testing.assert_array_equal(new["output/kernel"], np.insert(old["output/kernel"], 2, 0, 1))
+
+
+def test_the_kl_to_a_class_prior_is_the_mean_log_ratio_of_samples():
+    layer = Prototypes(3, beta=1.0)
+    layer.build((None, 4))
+    x, centre = np.float32([[0.6, 0.8, 0, 0]]), np.float32([1, 0, 0, 0])
+    layer.kernel.assign(3 * np.eye(4, 3))
+    draws = layer.draw(x, 50_000).numpy()[:, 0]
+    log_ratio = ((draws - centre) ** 2 - (draws - x) ** 2).sum(1) / (2 * draws.var(0).mean())
+    assert float(layer.kl(x, np.float32([[1, 0, 0]]))[0]) == pytest.approx(log_ratio.mean(), 0.02)
+    assert float(layer.kl(x, np.zeros((1, 3), "float32"))[0]) == 0
+
+
+def test_prototypes_start_at_the_means_of_their_classes_and_their_names():
+    rows = [(e.text, "lostParcel" if e.label == "a" else "7") for e in EXAMPLES]
+    model = training.create("vib", rows, base=str(BERT), precision="float32")
+    kernel = model.network.get_layer("output").kernel.numpy()
+    for column, name, extra in ((0, "7", []), (1, "lostParcel", ["lost parcel"])):
+        texts = [text for text, label in rows if label == name] + extra
+        mean = np.mean([result["embedding"] for result in model.embed(texts)], 0)
+        cosine = mean @ kernel[:, column] / np.linalg.norm(mean) / np.linalg.norm(kernel[:, column])
+        assert cosine == pytest.approx(1, abs=1e-3)
+
+
+def test_a_new_class_starts_at_its_mean_and_the_others_stay(trained):
+    source = trained("vib")
+    rows = [("a refund", "billing"), ("rude staff", "complaint"), ("so rude", "complaint")]
+    model = training.create("vib", rows, from_model=source.folder.path)
+    kernel = model.network.get_layer("output").kernel.numpy()
+    np.testing.assert_array_equal(kernel[:, [0, 1, 3]], source.folder.weights()["output/kernel"])
+    assert np.linalg.norm(kernel[:, 2]) == pytest.approx(batches.PROTOTYPE_LENGTH)
 
 
 def test_class_measures_match_a_count_by_hand():
@@ -160,7 +194,7 @@ def test_a_run_logs_both_terms_and_reports_what_was_cut(trained):
     short, long = model.predict(["my " * 62, "my " * 70])
     assert "tokens_cut" not in short and long["tokens_cut"] == 8
     assert long["probabilities"].keys() == {"account", "billing", "delivery"}
-    assert len(model.embed(["my"])[0]["embedding"]) == TINY["vib"].settings["ib_dim"]
+    assert len(model.embed(["my"])[0]["embedding"]) == 24
     with pytest.raises(zoo.ZooError, match="takes no text_pair"):
         model.predict([{"text": "a", "text_pair": "b"}])
 
@@ -179,6 +213,7 @@ def test_unseen_labels_are_an_error_until_they_are_renamed(trained, command, tmp
 def test_a_fully_tuned_regressor_of_pairs_answers_on_the_labels_scale(tmp_path):
     rows = [(f"{a}", f"{b}", 1000.5 + 100 * (a - b)) for a in range(4) for b in range(4)]
     settings = {**TINY["vib"].settings, "tuning": "full", "dropout": 0, "epochs": 2}
+    settings |= {"hidden_dim": 32, "ib_dim": 8}
     model = training.fit("vib", train=rows, valid=rows, out=tmp_path / "run", **settings)
     results = model.predict([{"text": a, "text_pair": b} for a, b, _ in rows])
     np.testing.assert_allclose([r["value"] for r in results], [row[2] for row in rows], atol=70)
