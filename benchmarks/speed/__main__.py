@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import accumulate
@@ -20,6 +19,7 @@ from typing import Any
 
 import click
 
+from benchmarks.peer_environment import peers_option, peers_python
 from benchmarks.processes import peak_megabytes
 from zoo.storage.card import table
 
@@ -221,19 +221,10 @@ def race(name: str, python: Path, data: Path, rounds: int) -> str:
 @click.argument("data", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.argument("races", nargs=-1, type=click.Choice(list(RACES)))
 @click.option("--rounds", default=7, show_default=True)
-@click.option(
-    "--peers",
-    type=click.Path(resolve_path=True, path_type=Path),
-    default="runs/peers",
-    show_default=True,
-    help="The peers' virtual environment. It is made if it is missing.",
-)
+@peers_option
 def main(data: Path, races: Sequence[str], rounds: int, peers: Path) -> None:
     """Install the peers if they are missing, and print each benchmark's table."""
-    python = peers / "bin/python"
-    if not (peers / "bin/ct2-transformers-converter").exists():
-        venv.create(peers, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-qr", HERE / "peers.txt"], check=True)
+    python = peers_python(peers)
     for name in races or RACES:
         print(race(name, python, data, rounds), end="\n\n", flush=True)
 
