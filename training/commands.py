@@ -54,7 +54,7 @@ def _training_command(function: Callable[..., None]) -> click.Command:
     def command(family: str, assignments: tuple[str, ...], **given: Any) -> None:
         settings = get_family(family).config.read_assignments(assignments)
         given = {name: None if value == () else value for name, value in given.items()}
-        if not (given["train"] or "teacher" in given):
+        if not (given["train"] or given.get("teacher") or given.get("unlabelled")):
             raise click.UsageError("Missing option '--train'.")
         try:
             import_tensorflow_quietly("Training")

@@ -93,8 +93,8 @@ def fit(
     if teacher is not None and unlabelled is not None:
         opened = teacher if isinstance(teacher, zoo.Model) else open_folder(teacher)
         labeller = Teacher(opened, unlabelled, encoding, path, cluster, deadline)
-    defaults = labeller.student_defaults(family) if labeller else {}
-    task, chosen, source = choose_config(family, from_model, config, settings, defaults)
+        labeller.check(family)
+    task, chosen, source = choose_config(family, from_model, config, settings, labeller)
     with cluster.reporting_lost_workers(), reporting_full_disk(path, RESUME), ExitStack() as stack:
         cluster.run_on_chief(lambda: run_directory.check_free(path))
         cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))

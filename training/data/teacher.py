@@ -6,7 +6,7 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -53,17 +53,15 @@ class Teacher:
         """Return the teacher's model folder."""
         return self.model.folder if isinstance(self.model, zoo.Model) else self.model
 
-    def student_defaults(self, family: str) -> Mapping[str, Any]:
-        """Return the defaults of a student of `family`, or refuse one that cannot learn from it."""
-        spec = self.folder.spec
-        task = get_training_task(spec.family)
-        if spec.family.name != family:
+    def check(self, family: str) -> None:
+        """Refuse a student of a `family` that cannot learn from this teacher."""
+        own = self.folder.spec.family
+        if own.name != family:
             raise ZooError(
-                f"--teacher {self.folder.name} is a {spec.family.name} model, not a {family} one."
+                f"--teacher {self.folder.name} is a {own.name} model, not a {family} one."
             )
-        if not supports(task, "examples_from_teacher"):
+        if not supports(get_training_task(own), "examples_from_teacher"):
             raise ZooError(f"The family {family} cannot learn from a teacher. Use --train.")
-        return task.student_defaults(spec)
 
     def label(self, task: TrainingTask, config: Config, exclude: Sequence[Any]) -> list[Any]:
         """Return an example for each unlabelled text, except for those among `exclude`."""
@@ -73,12 +71,11 @@ class Teacher:
         inputs, self.source_names = read_unlabelled(
             self.unlabelled, spec, self.encoding, config.header
         )
-        options = task.teacher_options(spec)
         examples: list[Any] = []
         done, reported, started = 0, time.monotonic(), time.monotonic()
         log.info("%s labels %s texts.", self.folder.name, f"{len(inputs):,}")
         for chunk in chunked(inputs, CHUNK_CHARACTERS, spec.task().length):
-            results = self.cluster.run_on_chief(functools.partial(self._answers, chunk, options))
+            results = self.cluster.run_on_chief(functools.partial(self._answers, task, chunk))
             examples += task.examples_from_teacher(chunk, results)
             done += len(chunk)
             if (now := time.monotonic()) > reported + REPORT_SECONDS and done < len(inputs):
@@ -111,15 +108,15 @@ class Teacher:
             recipe=f"{about.recipe} Distilled from `{teacher.name}`.".strip(),
         )
 
-    def _answers(self, inputs: list[Any], options: Mapping[str, Any]) -> list[Result]:
+    def _answers(self, task: TrainingTask, inputs: list[Any]) -> list[Result]:
         """Return the teacher's results for a chunk: those that were saved, or else new ones."""
-        key = json.dumps([self._identity, options, inputs], default=repr).encode()
+        key = json.dumps([self._identity, inputs], default=repr).encode()
         name = f".answers-{hashlib.sha256(key).hexdigest()[:24]}.json.gz"
         path = self.out / run_directory.CHECKPOINTS / name
         if not path.exists():
             if time.monotonic() >= self.deadline:
                 raise ZooError("Paused while the teacher labels. Run the same command to go on.")
-            results = self._loaded.predict(inputs, **options)
+            results = list(map(task.condense_answer, self._loaded.predict(inputs)))
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, gzip.compress(json.dumps(results).encode(), 1))
         return json.loads(gzip.decompress(path.read_bytes()))

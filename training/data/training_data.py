@@ -26,6 +26,8 @@ from zoo.storage.pretrained.keras_presets import is_preset_name, store_if_object
 
 PathLike = str | os.PathLike[str]
 
+TEACHER_VALIDATION = 450  # the most of a teacher's labels that are held out, since it has many
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -87,11 +89,11 @@ def choose_config(
     from_model: PathLike | None,
     toml: PathLike | None,
     settings: Mapping[str, Any],
-    defaults: Mapping[str, Any] = {},
+    teacher: Teacher | None = None,
 ) -> tuple[TrainingTask, Config, ModelFolder | None]:
     """Return the family's training task, the run's config, and the model to start from, if any.
 
-    `settings` override the `toml` file, and `defaults` only replace the family's own. A bare
+    `settings` override the `toml` file. A student has defaults of its own. A bare
     checkpoint as `from_model` becomes the `base` setting.
     """
     model_family = get_family(family)
@@ -103,6 +105,7 @@ def choose_config(
         settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
     given = {**(read_toml(toml, model_family.config) if toml else {}), **settings}
+    defaults = task.student_defaults(teacher.folder.spec, given) if teacher else {}
     return task, configure(model_family, given, source, task, defaults), source
 
 
@@ -131,10 +134,16 @@ def read_training_data(
     elif examples:
         examples, validation = task.split(examples, config)
     if teacher:
-        examples = [*examples, *teacher.label(task, config, exclude=validation)]
-    if not validation:
-        examples, validation = task.split(examples, config)
-        validation_name = f"{config.valid_share:.0%} of the teacher's labels, held out"
+        labelled = teacher.label(task, config, exclude=validation)
+        if not validation:
+            share = min(config.valid_share, TEACHER_VALIDATION / len(labelled))
+            labelled, validation = task.split(
+                labelled, config.model_copy(update={"valid_share": share})
+            )
+            validation_name = f"{len(validation):,} of the teacher's labels, held out"
+        examples = [*examples, *labelled]
+    if valid is not None:
+        validation = task.prepare_validation(examples, validation)
     task.check(examples, validation, config, source.spec if source else None)
     about = card_text(names, source)
     about = teacher.credit(about) if teacher else about

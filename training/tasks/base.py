@@ -87,6 +87,12 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
         """Return the settings by which other data is read in the same way as `examples` were."""
         return config
 
+    def prepare_validation(
+        self, examples: Sequence[Example], validation: Sequence[Example]
+    ) -> Sequence[Example]:
+        """Return those of the given `validation` examples that training can be measured on."""
+        return validation
+
     def split(
         self, examples: Sequence[Example], config: ConfigT
     ) -> tuple[list[Example], list[Example]]:
@@ -118,12 +124,14 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
         """Turn inputs and a teacher's results for them into examples."""
         raise NotImplementedError
 
-    def teacher_options(self, teacher: ModelSpec[ConfigT]) -> Mapping[str, Any]:
-        """Return the options with which the teacher runs its default task."""
-        return {}
+    def condense_answer(self, result: Result) -> Result:
+        """Return as much of a teacher's result as is saved and given to `examples_from_teacher`."""
+        return result
 
-    def student_defaults(self, teacher: ModelSpec[ConfigT]) -> Mapping[str, Any]:
-        """Return the settings whose defaults differ under --teacher."""
+    def student_defaults(
+        self, teacher: ModelSpec[ConfigT], given: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """Return the settings whose defaults differ under --teacher, beside those `given`."""
         return {}
 
     # From examples to a model

@@ -33,7 +33,7 @@ def test_lists_are_several_labels_in_python_and_as_pandas_saves_them(kind, tmp_p
 
 @pytest.mark.parametrize(
     "cells",
-    [["Billing, refunds", "Delivery"], ["3,5", "3", "5"], ["[urgent]", "low"], ["a/b", "a", "b"]],
+    [["Billing, refunds", "Delivery"], ["3,5", "3", "5"], ["[urgent]", "low"], ["a/b", "a", "c"]],
 )
 def test_a_name_or_a_number_stays_whole(cells):
     assert labels_of(cells) == cells
@@ -47,6 +47,33 @@ def test_an_unclear_column_names_the_setting_that_settles_it(cells):
         labels_of(cells)
     assert labels_of(cells, multi_label=False) == cells
     assert len(labels_of(cells, multi_label=True)[0]) == 2
+
+
+@pytest.mark.parametrize(
+    "cell", ["{'1', '2'}", "[1, 2]", "{1,2}", '{"1",2}', "[1 2]", "('1', '2')", "['1' '2']"]
+)
+def test_other_programs_lists_are_several_labels(cell):
+    assert labels_of([cell, "[]", "[3]"]) == [("1", "2"), (), ("3",)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "2", "3", "1,2"], "regression=true or multi_label=true"),
+        (["a", "b", "a / b"], "put semicolons"),
+        (["[0, 1, 1]", "[1. 0. 0.]"], "rows of 0 and 1"),
+    ],
+)
+def test_other_unclear_columns_are_refused(cells, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        labels_of(cells)
+
+
+def test_one_multi_label_file_makes_the_others_so(tmp_path):
+    (tmp_path / "a.csv").write_text('text,label\nt,x\nu,y\nv,"x, y"\n')
+    (tmp_path / "b.csv").write_text('text,label\nw,"x, y"\nz,login\n')
+    examples, _ = TASK().load(tmp_path, "utf-8", VibConfig())
+    assert [each.label for each in examples[3:]] == [("x", "y"), ("login",)]
 
 
 def test_each_of_several_labels_is_renamed_and_counted_once():

@@ -1,7 +1,9 @@
 """Distillation: reading unlabelled texts, saving a teacher's answers, and training a student."""
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,6 +14,7 @@ from training.data import teacher as distillation
 from training.data.readers.unlabelled import read_unlabelled
 from training.engine.cluster import current_cluster
 from training.tasks.vib import TASK
+from zoo.models.vib.config import VibConfig
 
 TEXTS = pd.read_csv(EXAMPLES / "vib.csv")["text"].tolist()
 
@@ -57,6 +60,22 @@ def test_labelling_goes_on_from_the_saved_answers(trained, tmp_path, monkeypatch
     assert examples == [(text, None, r["label"]) for text, r in answers if r["in_scope"] >= 0.2]
 
 
+def test_a_student_has_the_teachers_classes_names_and_softened_probabilities(trained):
+    task, teacher = TASK(), trained("vib").spec
+    result = {
+        "label": "a",
+        "probabilities": {"a": 64 / 73, "b": 8 / 73, "c": 1 / 73},
+        "in_scope": 1,
+    }
+    examples = task.examples_from_teacher(["my parcel"], [task.condense_answer(result)])
+    renaming = replace(teacher, config=teacher.config.model_copy(update={"label_map": {"0": "a"}}))
+    config = VibConfig(**task.student_defaults(renaming, {"tuning": "full"}), tuning="full")
+    assert (config.label_map, config.learning_rate) == ({"0": "a"}, 1e-4)
+    spec = task.create_spec(examples, config)
+    _, targets, _ = next(iter(task.batches(examples, spec, True).in_order()))
+    np.testing.assert_allclose(targets[0], np.array([16, 4, 1]) / 21, atol=1e-3)
+
+
 def test_a_student_learns_its_teachers_answers_and_credits_its_data(trained, tmp_path, notes):
     teacher, settings = trained("vib"), {**TINY["vib"].settings, "encoder_layers": 1}
     del settings["base"]
@@ -64,7 +83,7 @@ def test_a_student_learns_its_teachers_answers_and_credits_its_data(trained, tmp
         "vib",
         teacher=teacher.folder.path,
         unlabelled=[*TEXTS, "0 1 2 3 4", "🍿"],
-        valid=[(TEXTS[0], teacher.classify(TEXTS[:1])[0]["label"])],
+        valid=[(TEXTS[0], teacher.classify(TEXTS[:1])[0]["label"]), ("0 1", "oos")],
         out=tmp_path,
         export=False,
         **settings,

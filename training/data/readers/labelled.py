@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from training.data.readers.label_cells import has_several_labels, one_label, split_labels
+from training.data.readers.label_cells import (
+    has_several_labels,
+    one_label,
+    refuse_indicator_lists,
+    split_labels,
+)
 from training.data.sources import convert_items, refuse_batch
 from zoo.errors import ZooError
 from zoo.io.cells import cell_text
@@ -118,14 +123,30 @@ def _column_values(table: Table, column: str) -> list[str]:
 
 def _is_multi_label(cells: Sequence[str], config: VibConfig, source: str) -> bool:
     """Return the `multi_label` setting if it is given, and otherwise infer it from the cells."""
-    if config.multi_label is not None or config.regression:
-        return bool(config.multi_label)
-    # A comma in a number is a decimal one, unless other cells show that commas separate labels.
-    if all(parse_number(cell.strip()) is not None for cell in cells if "," in cell):
-        cells = [cell for cell in cells if "," not in cell]
-    if several := has_several_labels(cells):
-        note(source, "a text can have several labels. multi_label=false keeps each cell whole.")
-    return several
+    several = config.multi_label
+    if several is None and not config.regression:
+        several = has_several_labels(_without_decimals(cells, config))
+        if several:
+            note(source, "a text can have several labels, so the model is a multi-label one.")
+    if several:
+        refuse_indicator_lists(cells)
+    return bool(several)
+
+
+def _without_decimals(cells: Sequence[str], config: VibConfig) -> Sequence[str]:
+    """Leave out the cells with a comma if all of them are numbers, such as 3,5."""
+    with_comma = {cell.strip() for cell in cells if "," in cell}
+    if not with_comma or None in map(parse_number, with_comma):
+        return cells
+    alone = {cell.strip() for cell in cells} - with_comma
+    parts = [cell.split(",") for cell in with_comma]
+    # Ratings in half steps have only 0 and 5 after their commas.
+    if {after for _, after in parts} - {"0", "5"} and all(map(alone.issuperset, parts)):
+        raise ZooError(
+            f"A label such as {min(with_comma)!r} may be a number or two labels. Say which with "
+            "regression=true or multi_label=true."
+        )
+    return list(alone)
 
 
 def _parse_row(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from training.data.readers.labelled import (
     read_class_folders,
     read_labelled,
 )
+from training.data.sources import Data, rereadable
 from training.evaluation.report import Explanation, Report
 from training.tasks.base import TrainingTask, pick_samples
 from training.tasks.vib import choices, scoring, students
@@ -54,7 +55,9 @@ def _learn_labels(
     examples: Sequence[Labelled], config: VibConfig, source: ModelSpec | None
 ) -> Labels:
     known = read_labels(source.assets) if source else None
-    return learn_labels(examples, is_regression(examples, config), known)
+    return learn_labels(
+        [*examples, *students.rare_classes(examples)], is_regression(examples, config), known
+    )
 
 
 def _embed(model: Predictor, examples: Sequence[Labelled]) -> np.ndarray:
@@ -86,6 +89,24 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     ) -> list[Labelled] | None:
         """Read a folder that has a subfolder for each class. Return None for any other layout."""
         return read_class_folders(folder, files, encoding, config)
+
+    def load(
+        self, data: Data, encoding: str, config: VibConfig, splits: Sequence[str] = ("train",)
+    ) -> tuple[list[Labelled], list[str]]:
+        """Read the examples. If one of several files has several labels a text, all of them do."""
+        data = list(data) if isinstance(data, Iterator) else data  # it may be read twice
+        examples, names = super().load(data, encoding, config, splits)
+        if is_multi_label(examples) and not all(isinstance(e.label, tuple) for e in examples):
+            several = config.model_copy(update={"multi_label": True})
+            return super().load(rereadable(data), encoding, several, splits)
+        return examples, names
+
+    def prepare_validation(
+        self, examples: Sequence[Labelled], validation: Sequence[Labelled]
+    ) -> Sequence[Labelled]:
+        """Leave out the rows that are marked as out of scope, which `zoo evaluate` measures."""
+        classes = list({label for example in examples for label in example.labels})
+        return scoring.without_out_of_scope(validation, classes)
 
     def validation_config(self, examples: Sequence[Labelled], config: VibConfig) -> VibConfig:
         """Read label cells as one label or several, as those of `examples` were."""
@@ -132,7 +153,11 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
 
     def texts(self, examples: Sequence[Labelled]) -> Iterable[str]:
         """Yield each example's text, with a pair's two texts joined by a space."""
-        return (" ".join(filter(None, example[:2])) for example in examples)
+        return map(choices.joined_text, examples)
+
+    def condense_answer(self, result: Result) -> Result:
+        """Keep only the probabilities of the likeliest classes, softened."""
+        return students.condense(result)
 
     def examples_from_teacher(
         self, inputs: Sequence[Any], results: Sequence[Result]
@@ -140,14 +165,15 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         """Give each text the teacher's answer, unless it is clearly out of scope."""
         return list(students.examples_from_teacher(inputs, results))
 
-    def student_defaults(self, teacher: Spec) -> Mapping[str, Any]:
+    def student_defaults(self, teacher: Spec, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Make the student a few blocks of an encoder, with the teacher's kind of task."""
-        return students.student_defaults(teacher)
+        return students.student_defaults(teacher, given)
 
     def inherited_settings(self, source: VibConfig) -> Mapping[str, Any]:
-        """Keep the --from model's `label_map` and `max_length`, and `regression` if it is true."""
+        """Keep the --from model's `label_map` and `max_length`, and its kind of task."""
+        kinds = ("regression", "multi_label")
         kept = {"label_map": source.label_map, "max_length": source.max_length}
-        return {**kept, "regression": source.regression or None}
+        return {**kept, **{name: getattr(source, name) or None for name in kinds}}
 
     def create_spec(self, examples: Sequence[Labelled], config: VibConfig) -> Spec:
         """Combine the pretrained encoder's assets with the labels in the data."""
@@ -162,6 +188,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         labels = _learn_labels(examples, config, source)
         config = choices.settle_task(config, examples, not labels.classes)
         config = choices.fit_max_length(config, source.assets)
+        choices.warn_if_unreadable(source.assets, list(self.texts(examples)))
         return ModelSpec(FAMILY, config, {**source.assets, **labels.asset()}, source.base)
 
     def transfer_weights(self, weights: Weights, source: ModelSpec, spec: ModelSpec) -> Weights:
@@ -240,14 +267,14 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         if layers.calibration:
             logits = layers.logits(_embed(model, examples))
             y_true = targets(examples, read_labels(model.spec.assets), config.multi_label)
-            distances = layers.distance(logits).numpy()
+            distances = layers.distance(logits, config.multi_label).numpy()
             fitted = fit_calibration(logits.numpy(), distances, y_true, config.has_prototypes)
             layers.calibration.values.assign(np.array(fitted, np.float32))
 
     def final_fit(
         self, model: Model, examples: Sequence[Labelled], held_out: Sequence[Labelled]
     ) -> Weights | None:
-        """Move the prototypes towards the held-out examples, as far as it is wrong on them."""
+        """Take one gradient step of the prototypes on the held-out examples."""
         config, labels = model.spec.config, read_labels(model.spec.assets)
         if not (config.final_fit and config.has_prototypes and labels.classes):
             return None

@@ -1,7 +1,7 @@
 """The settings that the data and the encoder decide: the head, the base and its conventions."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import regex
@@ -13,8 +13,8 @@ from zoo.family import Assets
 from zoo.models.vib import encoders
 from zoo.models.vib.config import (
     ENGLISH_BASE,
+    LONGER_TRAINING,
     MLP_DEFAULTS,
-    MULTI_LABEL_DEFAULTS,
     MULTILINGUAL_BASE,
     SMALL_BASE,
     VibConfig,
@@ -38,8 +38,13 @@ _FOREIGN_WORD = regex.compile(
 )
 
 
+def joined_text(example: Labelled) -> str:
+    """Return an example's text, with a pair's two texts joined by a space."""
+    return " ".join(filter(None, example[:2]))
+
+
 def settle_task(config: VibConfig, examples: Sequence[Labelled], regression: bool) -> VibConfig:
-    """Fill in the kind of task and the head, and the defaults that follow from them."""
+    """Fill in the kind of task, the head and the base, and the defaults that follow from them."""
     given, pairs = config.model_fields_set, examples[0].pair is not None
     decided: dict[str, Any] = {
         "regression": regression,
@@ -50,17 +55,24 @@ def settle_task(config: VibConfig, examples: Sequence[Labelled], regression: boo
     if config.architecture == "auto":
         needs_mlp = regression or pairs or config.head == "plain" or given & MLP_SETTINGS
         decided["architecture"] = "mlp" if needs_mlp else "prototype"
-    defaults = {
-        **(MLP_DEFAULTS if decided["architecture"] == "mlp" else {}),
-        **(MULTI_LABEL_DEFAULTS if decided["multi_label"] else {}),
-    }
-    return config.model_copy(update={k: v for k, v in defaults.items() if k not in given} | decided)
+    config = _with_defaults(config, MLP_DEFAULTS if decided["architecture"] == "mlp" else {})
+    if config.base == "auto":
+        decided["base"] = choose_base(list(map(joined_text, examples)), small=regression or pairs)
+    is_slow = decided["multi_label"] or decided.get("base", config.base) == MULTILINGUAL_BASE
+    return _with_defaults(config, LONGER_TRAINING if is_slow else {}).model_copy(update=decided)
+
+
+def _with_defaults(config: VibConfig, defaults: Mapping[str, Any]) -> VibConfig:
+    """Give the settings that have not been set the values in `defaults`."""
+    unset = defaults.keys() - config.model_fields_set
+    return config.model_copy(update={name: defaults[name] for name in unset})
 
 
 def open_encoder(config: VibConfig, texts: Sequence[str]) -> tuple[VibConfig, Assets, Base | None]:
-    """Open the base that suits `texts`. Return the settings with its conventions, and itself."""
-    name = choose_base(config, texts) if config.base == "auto" else config.base
+    """Open the base. Return the settings with its conventions, and itself."""
+    name = config.base
     assets, base = encoders.open_base(name)
+    warn_if_unreadable(assets, texts)
     path = encoders.fetch_description(name)
     pooling: str = config.pooling
     if pooling == "auto":
@@ -72,7 +84,7 @@ def open_encoder(config: VibConfig, texts: Sequence[str]) -> tuple[VibConfig, As
         assets = encoders.with_prefix(assets, _token_ids(assets, prefix.strip()))
     if config.encoder_layers is not None:
         assets = encoders.with_layers(assets, config.encoder_layers)
-    decided = {"base": name, "pooling": pooling, "prefix": prefix}
+    decided = {"pooling": pooling, "prefix": prefix}
     return config.model_copy(update=decided), assets, base
 
 
@@ -94,9 +106,9 @@ def fit_max_length(config: VibConfig, assets: Assets) -> VibConfig:
     return config.model_copy(update={"max_length": min(config.max_length, limit)})
 
 
-def choose_base(config: VibConfig, texts: Sequence[str]) -> str:
-    """Return the default English encoder, or the multilingual one if that cannot read `texts`."""
-    english = SMALL_BASE if config.regression or config.pairs else ENGLISH_BASE
+def choose_base(texts: Sequence[str], small: bool) -> str:
+    """Return a default English encoder, or the multilingual one if that cannot read `texts`."""
+    english = SMALL_BASE if small else ENGLISH_BASE
     path = encoders.fetch_description(english)
     assert path
     vocabulary = set(unpack(encoders.read_bert(english, path), WORDPIECES)["tokens"])
@@ -109,6 +121,18 @@ def choose_base(config: VibConfig, texts: Sequence[str]) -> str:
         *(100 * share, MULTILINGUAL_BASE),
     )
     return MULTILINGUAL_BASE
+
+
+def warn_if_unreadable(assets: Assets, texts: Sequence[str]) -> None:
+    """Warn if an encoder with BERT's English vocabulary is given texts in another language."""
+    vocabulary = set(unpack(assets, WORDPIECES)["tokens"]) if WORDPIECES in assets else set()
+    is_english = len(vocabulary) < 32_000 and {"although", "would", "people"} <= vocabulary
+    if is_english and (share := foreign_share(texts, vocabulary)) >= FOREIGN_SHARE:
+        log.warning(
+            "The encoder is an English one, and cannot read %.0f%% of the texts. Train without "
+            "--from, and with base=%s.",
+            *(100 * share, MULTILINGUAL_BASE),
+        )
 
 
 def foreign_share(texts: Sequence[str], vocabulary: set[str]) -> float:

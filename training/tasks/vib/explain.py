@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
 
 from training.data.readers.labelled import Labelled
 from training.evaluation.report import Explanation
 from training.tasks.vib.labels import as_matrix, targets
 from training.tasks.vib.plots import draw_confused_pairs
-from training.tasks.vib.scoring import probabilities_of, show_text, to_inputs
+from training.tasks.vib.scoring import probabilities_of, show_text, to_inputs, without_out_of_scope
 from zoo.errors import ZooError
 from zoo.model import Model
 from zoo.models.vib.labels import read_labels
@@ -37,12 +36,17 @@ def explain_data(model: Model, examples: Sequence[Labelled]) -> Explanation:
         raise ZooError(
             "A regressor has no classes to analyse. Use `zoo evaluate --set errors=true`."
         )
+    inside = set(without_out_of_scope(examples, classes))
+    numbers = [number for number, example in enumerate(examples, 1) if example in inside]
+    examples = [examples[number - 1] for number in numbers]
     if len(examples) < 2 * FOLDS:
         raise ZooError(f"Give at least {2 * FOLDS} rows, so that they can be compared.")
     given = as_matrix(targets(examples, labels, multi_label), len(classes))
     own = probabilities_of(model.predict(to_inputs(examples)))
     others = cross_validate(_pretrained_features(model, examples), given, multi_label)
-    chances = _combine(own, others, multi_label)
+    # A row cannot be judged by others if no other has its label.
+    unique = (given[:, given.sum(0) == 1] > 0).any(1, keepdims=True)
+    chances = np.where(unique, own, _combine(own, others, multi_label))
 
     if multi_label:
         suggested, doubt = chances >= 0.5, np.abs(given - chances).max(1)
@@ -53,7 +57,7 @@ def explain_data(model: Model, examples: Sequence[Labelled]) -> Explanation:
     count = max(round(LISTED_SHARE * len(examples)), np.count_nonzero(doubt > 0.5))
     rows = [
         {
-            "example": int(index) + 1,
+            "example": numbers[index],
             "text": show_text(examples[index]),
             "label": SEPARATOR.join(examples[index].labels),
             "suggested": SEPARATOR.join(np.array(classes, object)[suggested[index] > 0]),
@@ -84,7 +88,11 @@ def _pretrained_features(model: Model, examples: Sequence[Labelled]) -> np.ndarr
 def cross_validate(features: np.ndarray, given: np.ndarray, multi_label: bool) -> np.ndarray:
     """Return each row's probabilities [rows, classes], from classifiers that have not seen it."""
     chances = np.zeros(given.shape)
-    for train, test in KFold(FOLDS, shuffle=True, random_state=0).split(features):
+    # In this order, a class's rows go to different folds, even if it has few.
+    order = np.argsort(given.argmax(1), kind="stable")
+    for fold in range(FOLDS):
+        test = order[fold::FOLDS]
+        train = np.setdiff1d(order, test)
         if multi_label:
             for index, column in enumerate(given.T.astype(int)):
                 chances[test, index] = _fit_predict(features, column, 2, train, test)[:, 1]

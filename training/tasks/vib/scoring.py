@@ -1,5 +1,6 @@
 """Measuring a classifier or a regressor through its export."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, count
@@ -15,12 +16,15 @@ from training.evaluation.report import Report
 from training.tasks.vib.calibration import KEPT
 from training.tasks.vib.labels import name_words, targets
 from training.tasks.vib.plots import draw_confusion
+from zoo.errors import ZooError
 from zoo.family import Result
 from zoo.model import Predictor
 from zoo.models.vib.config import Label, VibConfig
 from zoo.models.vib.labels import read_labels
 from zoo.models.vib.tasks import IN_SCOPE, SEPARATOR
 from zoo.settings import TableOptions, default, setting
+
+log = logging.getLogger(__name__)
 
 LIKELY = 0.05  # the probability from which one of several labels counts in the calibration error
 
@@ -94,6 +98,18 @@ def _out_of_scope(
     """Tell which examples have one of `marks` as their only label, unless it is a class."""
     names = set(map(name_words, marks)) - set(map(name_words, classes)) if classes else set()
     return np.array([len(e.labels) == 1 and name_words(e.labels[0]) in names for e in examples])
+
+
+def without_out_of_scope(examples: Sequence[Labelled], classes: Sequence[str]) -> list[Labelled]:
+    """Leave out the examples that have a usual label for out-of-scope rows, and say so."""
+    outside = _out_of_scope(examples, classes, EvaluationOptions().out_of_scope_labels)
+    if outside.all():
+        raise ZooError("Every row is out of scope. Add rows of the model's classes.")
+    if outside.any():
+        log.info(
+            "Left out %d rows that are out of scope. `zoo evaluate` measures them.", outside.sum()
+        )
+    return list(compress(examples, ~outside))
 
 
 def _mistakes(

@@ -1,6 +1,7 @@
 """A classifier as a student: its defaults, and its examples from a teacher's answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from heapq import nlargest
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,11 @@ from zoo.models.vib.config import ENGLISH_BASE, STUDENT_BASE, VibConfig
 from zoo.models.vib.encoders import read_encoder_spec
 from zoo.storage.pretrained import bases
 
-LAYERS = 2
-DEFAULTS = {
-    "learning_rate": 2e-3,
-    "batch_size": 64,
-    "lora_rank": 32,
-    "epochs": 5,
-    "valid_share": 0.03,
-    # The teacher's probabilities say where a text lies between the classes. These two would not.
-    "margin": 0.0,
-    "beta": 0.0,
-}
+LAYERS, LORA_RATE = 2, 2e-3
+DEFAULTS = {"batch_size": 64, "lora_rank": 32, "epochs": 5}
+# A margin and a prior would push a text to one class, where the teacher puts it between several.
+SOFT_DEFAULTS = {"margin": 0.0, "beta": 0.0}
+INHERITED = ("regression", "multi_label", "max_length", "label_map")
 LOWEST_IN_SCOPE = 0.2  # below this, a student would learn to answer what its teacher does not
 TEMPERATURE = 1.5  # softens the teacher's probabilities (Hinton et al. 2015)
 KEPT_CLASSES = 8  # of each answer, so that memory does not grow with the number of classes
@@ -36,14 +31,31 @@ class SoftLabelled(Labelled):
         return f"{super().__repr__()} {self.probabilities}"
 
 
-def student_defaults(teacher: ModelSpec[VibConfig]) -> dict[str, Any]:
+def student_defaults(teacher: ModelSpec[VibConfig], given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the defaults of a student: the teacher's kind of task, on a few encoder blocks."""
     config, base, sizes = teacher.config, teacher.base, read_encoder_spec(teacher.assets).bert
-    task = {name: getattr(config, name) for name in ("regression", "multi_label", "max_length")}
+    defaults = DEFAULTS | {name: getattr(config, name) for name in INHERITED}
+    defaults |= {} if config.multi_label or config.regression else SOFT_DEFAULTS
+    defaults |= {"learning_rate": LORA_RATE} if given.get("tuning", "lora") == "lora" else {}
+    if "base" in given:
+        return defaults
     if not (sizes and base) or base.name == ENGLISH_BASE:  # whose blocks are four times the work
-        return {**DEFAULTS, **task, "base": STUDENT_BASE, "encoder_layers": LAYERS}
+        return {**defaults, "base": STUDENT_BASE, "encoder_layers": LAYERS}
     name = str(bases.locate(base)) if base.is_local else base.name
-    return {**DEFAULTS, **task, "base": name, "encoder_layers": min(LAYERS, sizes.layers)}
+    return {**defaults, "base": name, "encoder_layers": min(LAYERS, sizes.layers)}
+
+
+def condense(result: Result) -> Result:
+    """Return a teacher's result with only the probabilities that a student learns, softened."""
+    chances = result.get("probabilities", {}) if "label" in result else {}
+    softened = {name: chance ** (1 / TEMPERATURE) for name, chance in chances.items()}
+    total, likeliest = (
+        sum(softened.values()),
+        nlargest(KEPT_CLASSES, softened, softened.__getitem__),
+    )
+    return result | {
+        "probabilities": {name: round(softened[name] / total, 4) for name in likeliest}
+    }
 
 
 def examples_from_teacher(inputs: Sequence[Any], results: Sequence[Result]) -> Iterator[Labelled]:
@@ -57,15 +69,17 @@ def examples_from_teacher(inputs: Sequence[Any], results: Sequence[Result]) -> I
         elif "labels" in result:
             yield Labelled(text, pair, tuple(result["labels"]))
         else:
-            example, names = (
-                SoftLabelled(text, pair, result["label"]),
-                list(result["probabilities"]),
-            )
-            chances = np.array(list(result["probabilities"].values())) ** (1 / TEMPERATURE)
-            chances = (chances / chances.sum()).round(4)
-            likeliest = np.argsort(-chances)[:KEPT_CLASSES]
-            example.probabilities = {names[i]: float(chances[i]) for i in likeliest}
+            example = SoftLabelled(text, pair, result["label"])
+            example.probabilities = result["probabilities"]
             yield example
+
+
+def rare_classes(examples: Sequence[Labelled]) -> list[Labelled]:
+    """Return an empty example for each class that the teacher considered, but never chose."""
+    chosen = {label for example in examples for label in example.labels}
+    soft = (example for example in examples if isinstance(example, SoftLabelled))
+    considered = {name for example in soft for name in example.probabilities}
+    return [Labelled("", None, name) for name in sorted(considered - chosen)]
 
 
 def soft_targets(examples: Sequence[Labelled], classes: Sequence[str]) -> dict[str, np.ndarray]:
@@ -78,6 +92,5 @@ def soft_targets(examples: Sequence[Labelled], classes: Sequence[str]) -> dict[s
     for row, example in enumerate(examples):
         given = example.probabilities if isinstance(example, SoftLabelled) else {example.label: 1}
         for column, (name, chance) in enumerate(given.items()):
-            if (key := label_key(name)) in index:  # a class may never be the teacher's answer
-                indices[row, column], chances[row, column] = index[key], chance
+            indices[row, column], chances[row, column] = index[label_key(name)], chance
     return {"classes": indices, "chances": chances}

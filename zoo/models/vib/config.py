@@ -29,8 +29,8 @@ MLP_DEFAULTS = {
     "min_epoch_steps": 10,
     "keep_epoch": "best",
 }
-# Many yes-or-no decisions take longer to learn than one choice.
-MULTI_LABEL_DEFAULTS = {"learning_rate": 1.5e-3, "min_epoch_steps": 30}
+# Several labels a text take longer to learn than one, and so does the multilingual encoder.
+LONGER_TRAINING = {"learning_rate": 1.5e-3, "min_epoch_steps": 30}
 
 ENGLISH_BASE = "hf://sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_BASE = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -58,7 +58,8 @@ class VibConfig(Config):
     base: BaseName = setting(
         "auto",
         "The encoder: a BERT-like checkpoint (hf://OWNER/NAME[@REVISION], a Keras preset or a "
-        "folder), or a gpt2 model. auto chooses by the texts' language and the kind of task.",
+        "folder), or a gpt2 model. auto chooses by the texts' language and the kind of task. The "
+        "multilingual one changes the same defaults as multi_label does.",
         min_length=1,
         structural=True,
     )
@@ -111,9 +112,7 @@ class VibConfig(Config):
         0.15, "The lead in cosine that training asks of the right prototype.", ge=0, lt=1
     )
     label_names: bool = setting(True, "Use each class's name as one more training text.")
-    calibrate: bool = setting(
-        True, "Fit the probabilities and thresholds to the validation data.", structural=True
-    )
+    calibrate: bool = setting(True, "Fit the probabilities and thresholds to the validation data.")
     final_fit: bool = setting(
         True, "At the end, let the prototypes learn from the rows that were held out."
     )
@@ -121,7 +120,7 @@ class VibConfig(Config):
     multi_label: bool | None = setting(
         None,
         "Give a text any number of labels. Default: if the data has several for a text. "
-        f"It changes these defaults: {_list_defaults(MULTI_LABEL_DEFAULTS)}.",
+        f"It changes these defaults: {_list_defaults(LONGER_TRAINING)}.",
     )
     regression: bool | None = setting(
         None, "Predict a number. Default: if the labels are numbers, and not all whole ones."

@@ -24,7 +24,8 @@ def build_functions(config: VibConfig, assets: Assets, network: keras.Model) -> 
             return {"embedding": embedding, "value": value}
         calibration = classifier.calibration
         fitted = calibration.read() if calibration else Calibrated()
-        outputs = {"embedding": embedding, "in_scope": fitted.in_scope(classifier.distance(logits))}
+        distance = classifier.distance(logits, config.multi_label)
+        outputs = {"embedding": embedding, "in_scope": fitted.in_scope(distance)}
         logits = calibration(logits) if calibration else logits
         if not config.multi_label:
             return {**outputs, "probabilities": tf.nn.softmax(logits)}

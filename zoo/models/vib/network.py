@@ -180,14 +180,16 @@ class ClassifierLayers(NamedTuple):
         output = self.output
         return output.logits(embeddings) if isinstance(output, Prototypes) else output(embeddings)
 
-    def distance(self, logits: tf.Tensor) -> tf.Tensor:
+    def distance(self, logits: tf.Tensor, multi_label: bool | None) -> tf.Tensor:
         """Return how far each row of uncalibrated logits is from every class: 0 is nearest.
 
-        It is the cosine distance to the nearest prototype. Without prototypes, it is 0 if one class
-        has all the probability, and 1 if all have the same.
+        It is the cosine distance to the nearest prototype. Without prototypes, it is 0 if a class
+        is certain, and 1 if none is likelier than chance or, of several labels, likely at all.
         """
         if isinstance(self.output, Prototypes):
             return 1 - tf.reduce_max(self.output.to_cosines(logits), 1)
+        if multi_label:
+            return 1 - tf.reduce_max(tf.sigmoid(logits), 1)
         return (1 - tf.reduce_max(tf.nn.softmax(logits), 1)) / (1 - 1 / logits.shape[1])
 
     def features(self, batch: Any, training: bool = False) -> tf.Tensor:

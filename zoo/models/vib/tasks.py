@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
+from zoo.errors import ZooError
 from zoo.family import Result, Signatures, Task
 from zoo.settings import Settings, setting
 from zoo.text import Text, TextInput
@@ -58,6 +59,8 @@ def _run_classify(
 ) -> list[Result]:
     def read(row: dict[str, Any]) -> Result:
         if "value" in row:
+            if options.abstain:
+                raise ZooError("A regressor has no classes, and so cannot abstain.")
             return {"value": row["value"]}
         chances = dict(zip(row["labels"], row["probabilities"], strict=True))
         answers = not options.abstain or row["in_scope"] >= IN_SCOPE

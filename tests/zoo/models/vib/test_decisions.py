@@ -12,9 +12,11 @@ import training
 import zoo
 from tests.test_contract import assert_same
 from tests.tiny import EXAMPLES, TINY
+from training.engine.run import Run
 from training.tasks.vib import calibration
 from training.tasks.vib.labels import name_examples
 from training.tasks.vib.scoring import score_label_sets, score_rejection
+from zoo.models.vib.config import VibConfig
 from zoo.storage.weights import read_arrays
 
 with (EXAMPLES / "vib.csv").open(encoding="utf-8") as file:
@@ -150,6 +152,18 @@ def test_several_labels_are_learnt_from_joined_cells(tagger):
     assert training.evaluate(model, rows).values["micro_f1"] > 0.95
     (mistake,) = training.evaluate(model, [(texts[1], "parcel;account")], errors=True).details
     assert mistake["confidence"] == pytest.approx(1 - results[1]["probabilities"]["parcel"], 1e-3)
+
+
+def test_a_model_from_a_multi_label_one_is_one_too(tagger):
+    rows = [("my parcel", "parcel"), ("my invoice", "invoice"), ("my", "")]
+    assert training.create("vib", rows, from_model=tagger[0].folder.path).spec.config.multi_label
+
+
+def test_the_last_epoch_is_kept_even_if_an_earlier_one_was_better(tmp_path):
+    history = [{"val_accuracy": 0.9, "val_loss": 1}, {"val_accuracy": 0.8, "val_loss": 1}]
+    for keep, kept in (("last", history[1]), ("best", history[0])):
+        run = Run(tmp_path, VibConfig(keep_epoch=keep), 1, "val_accuracy", True, history=history)
+        assert run.best == kept and run.beats_best(history[1]) == (keep == "last")
 
 
 def test_the_final_fit_moves_only_the_prototypes_and_after_the_measurement(tagger):

@@ -204,7 +204,7 @@ def test_fewer_layers_are_the_encoders_first(tmp_path):
     ],
 )
 def test_the_default_encoder_follows_the_language(texts, base, notes):
-    assert choices.choose_base(VibConfig(), texts) == base
+    assert choices.choose_base(texts, small=False) == base
     assert base in notes.text
 
 
