@@ -29,6 +29,7 @@ SHARED = {
         # The numbered exports stay out, and are built on first use.
         "zoo.saved_models": ["*/*", "*/onnx/*"],
         "training": ["configs/*.toml"],
+        "training.recipes": ["*.toml"],
         "serving": ["page/*"],
     },
     "include_package_data": False,
@@ -52,7 +53,7 @@ SHARED_REQUIREMENTS = [
     "pydantic>=2.10,<3",
     "regex>=2024.11.6",
     "rich>=13",
-    "safetensors>=0.4",
+    "safetensors>=0.8",
     "sentencepiece>=0.2,<0.3",
     "tokenizers>=0.20,<1",  # keras-nlp's GPT-2 tokenizer fails under 1.0
     "typing-extensions>=4.12",

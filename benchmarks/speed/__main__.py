@@ -103,6 +103,15 @@ RACES: dict[str, tuple[str, dict[str, str]]] = {
             "turngpt-en, float32": "ours end_of_turn float32",
         },
     ),
+    "next-word": (
+        "calls",
+        {
+            "turngpt-en, int8": "ours next_word int8",
+            "transformers": "peers end_of_turn whole",
+            "transformers, without logits": "peers end_of_turn body",
+            "turngpt-en, float32": "ours next_word float32",
+        },
+    ),
     **{
         f"serve-{model}": (
             "requests",

@@ -4,6 +4,8 @@ import http.client
 import json
 import math
 import os
+import re
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +23,7 @@ from zoo.storage.folder import open_folder
 
 CLIENTS, SERVER_SECONDS = 16, 3
 TURN_DIALOGS = 300
+TURN_WORDS = 50  # that are added to each dialog, one at a time
 
 
 def segment(parent: ParentConnection, data: Path, scratch: Path, size: str) -> None:
@@ -73,12 +76,12 @@ def end_of_turn(parent: ParentConnection, data: Path, scratch: Path, runtime: An
     import training
 
     model = zoo.load("turngpt-en", runtime=runtime)
-    with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
-        dialogs = list(map(json.loads, islice(file, TURN_DIALOGS)))
+    dialogs = _read_dialogs(data)
     accuracy = training.evaluate(model, dialogs).values["balanced_accuracy"]
-    # Time distinct dialogs that are longer than the context that is read.
-    sizes = (len(result["words"]) for result in model.predict(dialogs[:60]))
-    long_dialogs = [d for d, words in zip(dialogs, sizes, strict=False) if 64 <= words < 130][:20]
+    # Time distinct dialogs that are longer than the context that is read. They are too many for
+    # the model to keep their caches from one round to the next.
+    sizes = (len(result["words"]) for result in model.predict(dialogs))
+    long_dialogs = [d for d, words in zip(dialogs, sizes, strict=True) if 64 <= words < 130][:60]
 
     def work() -> int:
         for dialog in long_dialogs:
@@ -86,6 +89,34 @@ def end_of_turn(parent: ParentConnection, data: Path, scratch: Path, runtime: An
         return len(long_dialogs)
 
     parent.race(work, f"balanced accuracy {accuracy:.4f}")
+
+
+def next_word(parent: ParentConnection, data: Path, scratch: Path, runtime: Any) -> None:
+    """Time the decision after each new word of dialogs that have filled the context."""
+    model, calls = zoo.load("turngpt-en", runtime=runtime), list[list[str]]()
+    for dialog in _read_dialogs(data):
+        turns = [entry["text"] for entry in dialog["turns"]]
+        heard = [
+            [*turns[:number], turn[: word.end()]]
+            for number, turn in enumerate(turns)
+            for word in re.finditer(r"\w+", turn)
+        ][shared.TURN_TOKENS : shared.TURN_TOKENS + TURN_WORDS]
+        if len(heard) == TURN_WORDS and len(calls) < 10 * TURN_WORDS:
+            calls += heard
+
+    def work() -> int:
+        for dialog in calls:
+            model.turns([dialog], last_only=True, context_tokens=shared.TURN_TOKENS)
+        return len(calls)
+
+    work()
+    kilobytes = subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])
+    parent.race(work, f"{int(kilobytes) * 1024 / 1e6:.0f} MB in use")
+
+
+def _read_dialogs(data: Path) -> list[Any]:
+    with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
+        return list(map(json.loads, islice(file, TURN_DIALOGS)))
 
 
 def _to_named_arrays(dataset: Any) -> list[dict[str, np.ndarray]]:

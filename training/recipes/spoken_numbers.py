@@ -20,10 +20,15 @@ def spell_numbers(text: str, rng: random.Random) -> str:
     """
 
     def digits(found: re.Match[str]) -> str:
-        names = [rng.choice(["zero", "oh"]), *_SMALL[1:10]]
-        return " ".join(names[int(char)] for char in found[0] if char.isdecimal())
+        zero = rng.choice(["zero", "oh"])
+        return " ".join(spell_digit(char, zero) for char in found[0] if char.isdecimal())
 
     return _NUMBER.sub(lambda found: _spell(int(found[0])), _TELEPHONE.sub(digits, text))
+
+
+def spell_digit(digit: str, zero: str) -> str:
+    """Return a digit's name, which for 0 is `zero`."""
+    return _SMALL[int(digit)] if int(digit) else zero
 
 
 def _spell(number: int) -> str:

@@ -1,178 +1,188 @@
 """Rebuild turngpt-en."""
 
 import logging
-import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import click
 
 import training
-from training.recipes import FOLDER, find, published, recipe
+from training.recipes import FOLDER, recipe, turngpt_scenes
+from training.recipes.dialog_corpora import (
+    LAYOUTS,
+    TESTS,
+    read,
+    shuffled,
+    take,
+    with_spoken_numbers,
+)
 from training.recipes.shipping import ship
-from training.recipes.spoken_numbers import spell_numbers
-from zoo.errors import ZooError
-from zoo.models.turngpt.config import TurnConfig
-from zoo.models.turngpt.dialogs import Dialog
+from training.recipes.turngpt_pauses import (
+    paused_requests,
+    with_interruptions,
+    with_silent_holds_only,
+)
+from training.tasks.turngpt.credits import GOOGLE_CREDITS
+from zoo.io.files import read_lines
+from zoo.io.json_values import by_line
+from zoo.models.turngpt.dialogs import Dialog, as_dialog
 from zoo.storage.manifest import CardText, DataCredit
 
 log = logging.getLogger("training.recipes")  # __name__ is __main__
 
-TESTS = {"DailyDialog": "dailydialog", "Switchboard": "switchboard", "SGD": "sgd", "CCPE": "ccpe"}
-# Each stage takes this many words from each corpus. The first leaves CCPE out, to show how the
-# model does on new speech.
-FIRST = {"dailydialog": 130_000, "switchboard": 90_000, "sgd": 80_000, "taskmaster4": 10_000}
-SECOND = {"dailydialog": 170_000, "switchboard": 100_000, "sgd": 100_000, "ccpe": 80_000}
-THIRD = {"dailydialog": 220_000, "switchboard": 140_000, "sgd": 1_100_000, "ccpe": 40_000}
-SPOKEN_NUMBERS_SHARE = 0.4
-TURNS_PER_PART = 60
+MEETINGS, REQUESTS = ("ami", "icsi"), ("clinc150", "hwu64")
+# Each stage takes this many words from each corpus. The second reads only CCPE again.
+FIRST = {
+    "sgd": 950_000,
+    "topical-chat": 230_000,
+    "ami": 200_000,
+    "icsi": 130_000,
+    "ccpe": 130_000,
+    "star": 120_000,
+    "taskmaster4": 40_000,
+    "clinc150": 50_000,
+    "hwu64": 25_000,
+}
+SECOND = {
+    "sgd": 400_000,
+    "topical-chat": 50_000,
+    "ami": 40_000,
+    "icsi": 20_000,
+    "ccpe": 60_000,
+    "star": 30_000,
+    "clinc150": 25_000,
+    "hwu64": 10_000,
+}
+VALIDATION = {"sgd": 6_000, "ccpe": 6_000, "ami": 3_000, "topical-chat": 3_000, "star": 2_000}
+SPOKEN_NUMBERS_SHARE = 0.2
+GENERATED_DIALOGS = 14_000
+HELD_OUT_EVERY = 5  # every fifth of PriMock57's consultations sets the calibration and the waits
+SETTINGS = {"epochs": 1, "window": 128, "known_words_only": True, "resume": True}
+ALL_TESTS = {"PriMock57 valid": ("primock57", "valid")} | {
+    f"{name} test": (corpus, "test") for name, corpus in {**TESTS, "DSTC10": "dstc10-asr"}.items()
+}
 
-GOOGLE = "https://github.com/google-research-datasets"
+QMSUM = "As prepared in <https://github.com/Yale-LILY/QMSum> (MIT), without the marks for noises."
 ABOUT = CardText(
-    summary="Tells from an English transcript whether the speaker has finished their turn.",
-    terms="CC BY-NC-SA: non-commercial",
+    summary="Tells from an English transcript whether the speaker has finished, and how long to "
+    "wait before answering.",
+    terms="CC BY-SA 4.0, CC BY and others: commercial use allowed",
     data=[
+        *GOOGLE_CREDITS,
         DataCredit(
-            name="DailyDialog",
-            makers="Li et al. (2017)",
-            terms="CC BY-NC-SA",
-            note="Published at <http://yanran.li/dailydialog>, which is reported to be down. The "
-            "Hugging Face data set `roskoN/dailydialog` is a copy.",
-        ),
-        DataCredit(
-            name="Switchboard Dialog Act corpus",
-            makers="Godfrey et al. (1992), Jurafsky et al. (1997); prepared by N. Duran",
-            terms="CC BY-NC-SA",
-            note="From <https://github.com/NathanDuran/Switchboard-Corpus>.",
-        ),
-        DataCredit(
-            name="Schema-Guided Dialogue (SGD)",
-            makers="Google",
-            terms="CC BY-SA 4.0",
-            note=f"A subset of <{GOOGLE}/dstc8-schema-guided-dialogue>.",
-        ),
-        DataCredit(
-            name="CCPE",
-            makers="Google",
+            name="PriMock57",
+            makers="Papadopoulos Korfiatis et al. (2022)",
             terms="CC BY 4.0",
-            note=f"Our own split of <{GOOGLE}/ccpe>.",
+            note="Days 1 and 2 of <https://github.com/babylonhealth/primock57>. Day 3 is the test.",
+        ),
+        DataCredit(name="AMI", makers="The AMI project", terms="CC BY 4.0", note=QMSUM),
+        DataCredit(name="ICSI", makers="The ICSI project", terms="CC BY 4.0", note=QMSUM),
+        DataCredit(
+            name="STAR",
+            makers="Rasa",
+            terms="MIT",
+            note="Our own split of <https://github.com/RasaHQ/STAR>.",
         ),
         DataCredit(
-            name="Taskmaster-4",
-            makers="Google",
+            name="Topical-Chat",
+            makers="Amazon",
+            terms="CDLA-Sharing 1.0",
+            note="Our own split of the validation and test files of "
+            "<https://github.com/alexa/Topical-Chat>.",
+        ),
+        DataCredit(
+            name="CLINC150",
+            makers="Larson et al. (2019)",
+            terms="CC BY 3.0",
+            note="As split in <https://github.com/jianguoz/Few-Shot-Intent-Detection>.",
+        ),
+        DataCredit(
+            name="HWU64",
+            makers="Liu et al. (2019)",
             terms="CC BY 4.0",
-            note=f"Our own split of `TM-4-2024` in <{GOOGLE}/Taskmaster>.",
+            note="As split in <https://github.com/jianguoz/Few-Shot-Intent-Detection>.",
         ),
     ],
     limits=[
-        "It reads words only. Pauses and intonation tell what it cannot: combine it with silence.",
-        "The threshold weighs a missed end and a false one by their rates, so most words above it "
-        "end no turn. Raise it to interrupt less.",
-        "Its transcripts were typed by people. It has not been measured on a recogniser's errors.",
+        "It reads words only, and hears no intonation.",
+        "Its calibration and its waits come from five medical consultations. Train it further "
+        "with timed calls of your own as validation data to fit them to your callers.",
+        "Its transcripts were typed by people. DSTC10 is its only test on a recogniser's output.",
+        "A turn of mostly unknown words, as in another language, gets a `finished_prob` of 0.45.",
     ],
     recipe=(
-        "```sh\npython -m training.recipes.turngpt_en DATA\n```\n\n"
-        "`DATA` has a folder for each corpus. Clone or unpack the corpus into it. These files are "
-        "read, at any depth:\n\n"
-        "- `dailydialog`: `dialogues_train.txt`, `dialogues_validation.txt` and "
-        "`dialogues_test.txt`, from `train.zip`, `validation.zip` and `test.zip`. Training dialogs "
-        "that recur in the other two are left out.\n"
-        "- `switchboard`: the calls in `train`, `val` and `test`, under `swda_data`.\n"
-        "- `sgd`: `dialogues_*.json` in `train`, `dev` and `test`.\n"
-        "- `ccpe`: `data.json`.\n"
-        "- `taskmaster4`: `TM-4-2024/data/data_*.json`.\n\n"
-        "CCPE and Taskmaster-4 have no splits, so the recipe makes seeded ones, with a tenth for "
-        "validation and a tenth for the test. These are not the very splits that the figures above "
-        "were measured on. The SGD figure is for 2,921 of its test dialogs, and the recipe "
-        "measures on all. Switchboard's text differs a little between revisions.\n\n"
-        "A folder may instead have `train`, `valid` and `test` files in any dialog format that "
-        "Text Zoo reads. The model learns from a seeded sample of each corpus, once through, in "
-        "three stages."
+        "```sh\npython -m training.recipes.turngpt_en DATA benchmarks/turngpt_cases.jsonl "
+        "tests/data/turns.jsonl\n```\n\n"
+        "The model learns from a seeded sample of each corpus, in two stages. The second adds "
+        "PriMock57 and exchanges that are generated from a model-labelled grammar, "
+        "`training/recipes/turngpt_scenes.toml`. Near copies of the test cases in the given files "
+        "are left out. DailyDialog, Switchboard and DSTC10 are only tested on.\n\n"
+        "`DATA` has a folder for each corpus. Clone or unpack these five into theirs. These files "
+        f"are read, at any depth:\n\n{LAYOUTS} `ami`, `icsi`, `star`, `topical-chat`, `primock57` "
+        "and `dstc10-asr` (<https://github.com/alexa/alexa-with-dstc10-track2-dataset>) must have "
+        "such files, and PriMock57's entries their `start` and `end`, in order of start. "
+        "`clinc150` and `hwu64` have a `train.csv` with a `text` column.\n\n"
+        "The seeded splits are not the very ones that the figures above were measured on. The SGD "
+        "figure is for 2,921 of its test dialogs, and the recipe measures on all. Switchboard's "
+        "text differs a little between revisions. The terms of AMI and ICSI are as commonly stated."
     ),
 )
 
 
-def read(data: Path, corpus: str, split: str) -> list[Dialog]:
-    """Read one split of a corpus under `data`, in its published layout or from prepared files."""
-    from training.tasks.turngpt import TASK
-
-    folder = data / corpus
-    # DailyDialog's own train.zip may still lie beside what it held.
-    prepared = any(path.suffix != ".zip" for path in folder.glob("train.*"))
-    if not prepared and any(folder.rglob(published.training_files(corpus))):
-        return published.dialogs(folder, corpus, split)
-    if not any(path.suffix != ".zip" for path in folder.rglob(f"{split}.*")):
-        raise ZooError(
-            f"{folder} has neither {published.training_files(corpus)} nor a {split} file. "
-            "Unpack the corpus there, with any archives inside it."
-        )
-    return list(TASK().load(find(folder, f"{split}.*"), "utf-8", TurnConfig())[0])
+def corpus_dialogs(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
+    """Return a split's dialogs in a seeded order, with their pauses labelled."""
+    if corpus in REQUESTS:
+        return paused_requests(data / corpus, split)
+    dialogs = shuffled(data, corpus, split)
+    return map(with_interruptions, dialogs) if corpus in MEETINGS else dialogs
 
 
-def shuffled(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
-    """Return a split's dialogs in a seeded order, cutting long ones so samples vary in speaker."""
-    dialogs = read(data, corpus, split)
-    parts = [d[i : i + TURNS_PER_PART] for d in dialogs for i in range(0, len(d), TURNS_PER_PART)]
-    random.Random(0).shuffle(parts)
-    return iter(parts)
-
-
-def take(sources: Mapping[str, Iterator[Dialog]], words: Mapping[str, int]) -> list[Dialog]:
-    """Draw dialogs from each corpus's iterator until its quota in `words` is reached."""
-    taken = []
-    for corpus, left in words.items():
-        for dialog in sources[corpus]:
-            taken.append(dialog)
-            left -= sum(any(map(str.isalnum, word)) for turn in dialog for word in turn.split())
-            if left <= 0:
-                break
-    return taken
-
-
-def with_spoken_numbers(dialogs: list[Dialog]) -> list[Dialog]:
-    """Return the dialogs, with numbers spelled out in a seeded random share of them."""
-    rng = random.Random(0)
-    return [
-        tuple(spell_numbers(turn, rng) for turn in dialog)
-        if rng.random() < SPOKEN_NUMBERS_SHARE
-        else dialog
-        for dialog in dialogs
-    ]
+def generated_dialogs(case_files: Sequence[Path]) -> list[Dialog]:
+    """Generate the model-labelled dialogs, without near copies of the test cases."""
+    cases = [as_dialog(case) for path in case_files for _, case in by_line(path, read_lines(path))]
+    dialogs = list(islice(turngpt_scenes.generate(seed=0), GENERATED_DIALOGS))
+    kept = turngpt_scenes.without_near_copies(dialogs, cases)
+    log.info("Left out %d generated dialogs that are near a test case.", len(dialogs) - len(kept))
+    return kept
 
 
 @recipe("turngpt-en")
 @click.argument("data", type=FOLDER)
-def main(data: Path, out: Path, to: Path) -> None:
-    """Train in three stages, and write the model with its metrics on the four test sets."""
-    unused = {corpus: shuffled(data, corpus, "train") for corpus in FIRST | SECOND}
-
-    def validation(corpora: list[str], words: int) -> list[Dialog]:
-        sources = {corpus: shuffled(data, corpus, "valid") for corpus in corpora}
-        return take(sources, dict.fromkeys(corpora, words))
-
+@click.argument("cases", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
+    """Train in two stages, and write the model with its metrics on the test sets."""
+    unused = {corpus: corpus_dialogs(data, corpus, "train") for corpus in FIRST}
+    valid = take({name: corpus_dialogs(data, name, "valid") for name in VALIDATION}, VALIDATION)
     first = training.fit(
         "turngpt",
-        train=with_spoken_numbers(take(unused, FIRST)),
-        valid=validation(["dailydialog", "switchboard", "sgd"], 4_000),
-        out=out / "without-ccpe",
-        resume=True,
-        epochs=1,
+        train=with_spoken_numbers(take(unused, FIRST), SPOKEN_NUMBERS_SHARE),
+        valid=valid,
+        out=out / "first",
         schedule="constant",
+        batch_size=8,
+        learning_rate=7e-4,
+        **SETTINGS,
     )
-    log.info("On CCPE, unseen: %s", training.evaluate(first, read(data, "ccpe", "test")).values)
-    model = first
-    for name, words in {"second": SECOND, "third": THIRD}.items():
-        model = training.fit(
-            "turngpt",
-            train=with_spoken_numbers(take(unused, words)),
-            valid=validation(list(words), 6_000),
-            out=out / name,
-            from_model=model.folder.path,
-            resume=True,
-            epochs=1,
-        )
-    tests = {f"{name} test": {"data": read(data, corpus, "test")} for name, corpus in TESTS.items()}
-    ship(model, to, ABOUT, tests)
+
+    unused["ccpe"] = corpus_dialogs(data, "ccpe", "train")
+    timed = read(data, "primock57", "train")
+    held_out = timed[::HELD_OUT_EVERY]
+    del timed[::HELD_OUT_EVERY]
+    # Timed pauses are scarce, so they are read three times. Holds of no length count once.
+    timed += 2 * list(map(with_silent_holds_only, timed))
+    corpora = with_spoken_numbers(take(unused, SECOND), SPOKEN_NUMBERS_SHARE)
+    model = training.fit(
+        "turngpt",
+        train=[*corpora, *timed, *generated_dialogs(cases)],
+        valid=[*valid, *held_out],
+        out=out / "second",
+        from_model=first.folder.path,
+        batch_size=6,
+        learning_rate=6e-4,
+        **SETTINGS,
+    )
+    ship(model, to, ABOUT, {name: {"data": read(data, *at)} for name, at in ALL_TESTS.items()})
 
 
 if __name__ == "__main__":

@@ -23,15 +23,15 @@ def mid_phrase_offsets(text: str) -> list[int]:
     return [found.end() for found in _MID_PHRASE.finditer(text)]
 
 
-def read_requests(folder: Path, split: str) -> list[str]:
+def read_requests(path: Path) -> list[str]:
     """Read the `text` column of an intent data set's table."""
-    table = read_table(find(folder, f"{split}.csv"), "utf-8", {"text"})
+    table = read_table(path, "utf-8", {"text"})
     return [row["text"].strip() for _, row in table.rows]
 
 
 def paused_requests(folder: Path, split: str) -> Iterator[Dialog]:
     """Yield an intent data set's requests in a seeded order, with a hold inside each phrase."""
-    requests = read_requests(folder, split)
+    requests = read_requests(find(folder, f"{split}.csv"))
     random.Random(0).shuffle(requests)
     for text in requests:
         holds = [Pause(0, offset, False) for offset in mid_phrase_offsets(text)]
@@ -51,3 +51,8 @@ def with_interruptions(meeting: Dialog) -> Dialog:
         elif said.endswith((".", "?", "!")):
             pauses.append(pause)
     return PausedDialog(meeting, pauses)
+
+
+def with_silent_holds_only(dialog: Dialog) -> Dialog:
+    """Leave out the holds of no length, where the transcriber only began a new entry."""
+    return PausedDialog(dialog, [p for p in pauses_of(dialog) if p.finished or p.seconds])

@@ -37,7 +37,8 @@ class ExportedGraphs:
             self._path, self._descriptor = path, os.open(path / WEIGHTS, os.O_RDONLY)
             weakref.finalize(self, os.close, self._descriptor)
             self._first_stamp = self._stamp()
-            self._file = safetensors.safe_open(path / WEIGHTS, "np")
+            # Mapped pages would stay in memory beside the sessions' own copies.
+            self._file = safetensors.safe_open(path / WEIGHTS, "np", backend="pread")
             if lacking := set().union(*self._weight_names.values()) - set(self._file.keys()):
                 raise ValueError(f"it lacks {min(lacking)}")
         except (OSError, ValueError, LookupError, TypeError, safetensors.SafetensorError) as error:
@@ -52,7 +53,7 @@ class ExportedGraphs:
 
     def initializers(self, name: str) -> Mapping[str, np.ndarray]:
         """Read the function's weights."""
-        if self._stamp() != self._first_stamp:  # the mapped file has been written over in place
+        if self._stamp() != self._first_stamp:  # the open file has been written over in place
             raise ZooError(f"{self._path} has changed since the model was loaded. Load it again.")
         return {key: self._file.get_tensor(key) for key in self._weight_names[name]}
 

@@ -101,6 +101,8 @@ class OnnxBackend(Backend):
                         f"The model's graph {name}.onnx is damaged, or too new for this ONNX "
                         f"Runtime ({reason}). Delete the model's onnx/ folder, or export it again."
                     ) from None
+                del weights
+                _release_free_memory()
             return self._sessions[name]
 
     def after_fork(self) -> None:
@@ -176,6 +178,12 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def _release_free_memory() -> None:
+    """Have glibc give back what loading has freed, which can be as much as half the weights."""
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(0)
 
 
 def _default_threads() -> int:

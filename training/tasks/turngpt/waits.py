@@ -14,7 +14,7 @@ from zoo.models.turngpt.dialogs import Dialog
 from zoo.storage.manifest import MetricValue
 
 CUT_OFF_RATE = 0.05
-POWERS = (0.5, 0.75, 1.0, 1.5, 2.0)
+POWERS = (0.5, 1.0, 1.5, 2.0, 3.0)
 CONTEXT_TURNS = 64  # `last_only` reads no more, because a turn has two tokens or more
 
 

@@ -17,7 +17,7 @@ MAX_BYTES = 64 * 2**20  # with distilgpt2, 64 tokens take 2.4 MB
 
 
 class _Entry(NamedTuple):
-    """One dialog's [steps, 2] tokens and speakers, and its cache, which has one row."""
+    """One dialog's `_steps`, and its cache, which has one row."""
 
     steps: np.ndarray
     cache: Arrays
@@ -78,19 +78,21 @@ class PrefixCache:
         return max(matches, key=lambda match: match[0], default=(0, None))
 
     def _store(self, steps: np.ndarray, batch_cache: Arrays, row: int) -> None:
-        """Keep a row's cache. Drop the entries that it extends, and the oldest if need be."""
+        """Keep a row's cache. Drop its dialog's earlier entries, and the oldest if need be."""
         cache = _slice(batch_cache, row, slice(-len(steps), None))
         if len(batch_cache["real"]) > 1:  # a view would keep the whole batch in memory
             cache = {name: array.copy() for name, array in cache.items()}
         entries = [_Entry(steps, cache, sum(array.nbytes for array in cache.values()))]
-        entries += [e for e in self.entries if _shared_length(e.steps, steps) < len(e.steps)]
+        # The context's start moves on, so an earlier entry is recognised by its second half.
+        said = steps.tobytes()
+        entries += [e for e in self.entries if e.steps[len(e.steps) // 2 :].tobytes() not in said]
         fitting = sum(size <= MAX_BYTES for size in accumulate(entry.size for entry in entries))
         self.entries = tuple(entries[: min(fitting, MAX_DIALOGS)])
 
 
 def _steps(tokens: np.ndarray, speakers: np.ndarray) -> np.ndarray:
-    """Return a row's tokens and speakers as [steps, 2], without its padding."""
-    return np.stack([tokens, speakers], 1)[tokens >= 0]
+    """Return a row's tokens and speakers as one number for each step, without the padding."""
+    return (2 * tokens + speakers)[tokens >= 0]
 
 
 def _shared_length(first: np.ndarray, second: np.ndarray) -> int:

@@ -241,7 +241,9 @@ def _read_safetensors(
     index = path / "model.safetensors.index.json"
     shards = bases.read_json(index)["weight_map"].values() if index.is_file() else [SAFETENSORS]
     with ExitStack() as stack:
-        files = [stack.enter_context(safe_open(path / shard, "np")) for shard in set(shards)]
+        # A mapped file would double the peak memory.
+        opened = (safe_open(path / shard, "np", backend="pread") for shard in set(shards))
+        files = list(map(stack.enter_context, opened))
         holders = {key: file for file in files for key in file.keys()}  # noqa: SIM118
         # A model with a head keeps the transformer's weights under a prefix.
         table = names["base_embedding/tokens"].hugging_face

@@ -1,0 +1,71 @@
+"""The pauses that TurnGPT's recipe labels and generates."""
+
+import random
+import re
+from itertools import islice
+
+from training.data.pauses import Pause, PausedDialog, heard_before, pauses_of
+from training.recipes import turngpt_scenes
+from training.recipes.dialog_corpora import with_spoken_numbers
+from training.recipes.turngpt_pauses import paused_requests, with_interruptions
+
+
+def heard(dialog):
+    return [(heard_before(dialog, pause)[-1], pause.finished) for pause in pauses_of(dialog)]
+
+
+def test_a_request_has_a_hold_inside_each_phrase(tmp_path):
+    (tmp_path / "train.csv").write_text("text,label\nwhat is my alarm set to,alarm\n")
+    (request,) = paused_requests(tmp_path, "train")
+    assert heard(request) == [("what is my", False), ("what is my alarm set to", True)]
+
+
+def test_an_interrupted_turn_is_not_learnt_as_finished():
+    meeting = ("We could , um .", "It is sort of", "Fine .", "Take the")
+    expected = [("We could , um .", False), ("Fine .", True), ("Take the", False)]
+    assert heard(with_interruptions(meeting)) == expected
+
+
+def test_pauses_move_with_numbers_that_are_spelled_out():
+    dialog = PausedDialog(["Row 12 seat 3", "For 2"], [Pause(0, 6, False), Pause(0, 13, True)])
+    (spoken,) = with_spoken_numbers([dialog], 1)
+    assert spoken[1] == "For two"
+    assert heard(spoken) == [("Row twelve", False), ("Row twelve seat three", True)]
+
+
+def test_marks_become_the_pauses_of_replies():
+    dialog = turngpt_scenes.parse_marks(["At ~ six? ", " um ~ ~ yes", "Who? ", " it's ~ A $ ~ B"])
+    assert dialog == ("At six?", "um yes", "Who?", "it's A")
+    assert heard(dialog) == [("um", False), ("um yes", True), ("it's", False), ("it's A", False)]
+
+
+def test_the_grammar_expands_fully_and_never_finishes_on_a_hold():
+    rng = random.Random(0)
+    for _ in range(3000):
+        _, reply = turngpt_scenes.expand("{scene}", rng).split(">")
+        assert not re.search(r"[(){}|]", reply)
+        assert "$" in reply or re.search(r"[\w.]\s*$", reply), reply
+
+
+def test_a_number_is_finished_only_with_all_its_digits():
+    rng = random.Random(0)
+    for _ in range(200):
+        number = turngpt_scenes.parse_marks([turngpt_scenes.expand("{digits 3 3 4}", rng)])
+        for said, finished in heard(number):
+            assert finished == (len(re.findall(r"\d|[a-z]+", said)) == 10), said
+
+
+def test_near_copies_of_test_cases_are_left_out():
+    cases = [("Shall I book it for you?", "Yes."), ("Hello?", "I have lost my bank card")]
+    marked = [
+        ["Shall I book it for them?", "yes ~ please do that now"],
+        ["How can I help you today?", "I have lost my card"],
+        ["Are you still there?", "yes"],
+    ]
+    dialogs = [*map(turngpt_scenes.parse_marks, marked)]
+    assert turngpt_scenes.without_near_copies(dialogs, cases) == dialogs[2:]
+
+
+def test_generated_dialogs_repeat_with_their_seed():
+    first, again, other = (repr(list(islice(turngpt_scenes.generate(s), 20))) for s in (0, 0, 1))
+    assert first == again != other
