@@ -1,6 +1,7 @@
 """Rebuild turngpt-en."""
 
 import logging
+import random
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from training.recipes.dialog_corpora import (
 from training.recipes.shipping import ship
 from training.recipes.turngpt_pauses import (
     paused_requests,
+    with_hesitations,
     with_interruptions,
     with_silent_holds_only,
 )
@@ -32,7 +34,7 @@ from zoo.storage.manifest import CardText, DataCredit
 log = logging.getLogger("training.recipes")  # __name__ is __main__
 
 MEETINGS, REQUESTS = ("ami", "icsi"), ("clinc150", "hwu64")
-# Each stage takes this many words from each corpus. The second reads only CCPE again.
+# Each stage takes this many words from each corpus. Only CCPE is read more than once.
 FIRST = {
     "sgd": 950_000,
     "topical-chat": 230_000,
@@ -54,9 +56,10 @@ SECOND = {
     "clinc150": 25_000,
     "hwu64": 10_000,
 }
+THIRD = {"sgd": 90_000, "star": 25_000, "taskmaster4": 15_000, "clinc150": 20_000, "hwu64": 8_000}
+THIRD_CHAT = {"ccpe": 20_000, "ami": 20_000, "topical-chat": 20_000}
 VALIDATION = {"sgd": 6_000, "ccpe": 6_000, "ami": 3_000, "topical-chat": 3_000, "star": 2_000}
 SPOKEN_NUMBERS_SHARE = 0.2
-GENERATED_DIALOGS = 14_000
 HELD_OUT_EVERY = 5  # every fifth of PriMock57's consultations sets the calibration and the waits
 SETTINGS = {"epochs": 1, "window": 128, "known_words_only": True, "resume": True}
 ALL_TESTS = {"PriMock57 valid": ("primock57", "valid")} | {
@@ -109,12 +112,12 @@ ABOUT = CardText(
         "Its calibration and its waits come from five medical consultations. Train it further "
         "with timed calls of your own as validation data to fit them to your callers.",
         "Its transcripts were typed by people. DSTC10 is its only test on a recogniser's output.",
-        "A turn of mostly unknown words, as in another language, gets a `finished_prob` of 0.45.",
+        "A turn with many unknown words, as in another language, gets a `finished_prob` of 0.45.",
     ],
     recipe=(
         "```sh\npython -m training.recipes.turngpt_en DATA benchmarks/turngpt_cases.jsonl "
         "tests/data/turns.jsonl\n```\n\n"
-        "The model learns from a seeded sample of each corpus, in two stages. The second adds "
+        "The model learns from a seeded sample of each corpus, in three stages. The last two add "
         "PriMock57 and exchanges that are generated from a model-labelled grammar, "
         "`training/recipes/turngpt_scenes.toml`. Near copies of the test cases in the given files "
         "are left out. DailyDialog, Switchboard and DSTC10 are only tested on.\n\n"
@@ -138,10 +141,10 @@ def corpus_dialogs(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
     return map(with_interruptions, dialogs) if corpus in MEETINGS else dialogs
 
 
-def generated_dialogs(case_files: Sequence[Path]) -> list[Dialog]:
+def generated_dialogs(rule: str, count: int, seed: int, case_files: Sequence[Path]) -> list[Dialog]:
     """Generate the model-labelled dialogs, without near copies of the test cases."""
     cases = [as_dialog(case) for path in case_files for _, case in by_line(path, read_lines(path))]
-    dialogs = list(islice(turngpt_scenes.generate(seed=0), GENERATED_DIALOGS))
+    dialogs = list(islice(turngpt_scenes.generate(rule, seed), count))
     kept = turngpt_scenes.without_near_copies(dialogs, cases)
     log.info("Left out %d generated dialogs that are near a test case.", len(dialogs) - len(kept))
     return kept
@@ -151,7 +154,7 @@ def generated_dialogs(case_files: Sequence[Path]) -> list[Dialog]:
 @click.argument("data", type=FOLDER)
 @click.argument("cases", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
-    """Train in two stages, and write the model with its metrics on the test sets."""
+    """Train in three stages, and write the model with its metrics on the test sets."""
     unused = {corpus: corpus_dialogs(data, corpus, "train") for corpus in FIRST}
     valid = take({name: corpus_dialogs(data, name, "valid") for name in VALIDATION}, VALIDATION)
     first = training.fit(
@@ -169,17 +172,31 @@ def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
     timed = read(data, "primock57", "train")
     held_out = timed[::HELD_OUT_EVERY]
     del timed[::HELD_OUT_EVERY]
-    # Timed pauses are scarce, so they are read three times. Holds of no length count once.
-    timed += 2 * list(map(with_silent_holds_only, timed))
+    # Timed pauses are scarce, so they are read four times in all. Holds of no length count once.
+    silent = list(map(with_silent_holds_only, timed))
     corpora = with_spoken_numbers(take(unused, SECOND), SPOKEN_NUMBERS_SHARE)
-    model = training.fit(
+    second = training.fit(
         "turngpt",
-        train=[*corpora, *timed, *generated_dialogs(cases)],
+        train=[*corpora, *timed, *silent, *silent, *generated_dialogs("scene", 14_000, 0, cases)],
         valid=[*valid, *held_out],
         out=out / "second",
         from_model=first.folder.path,
         batch_size=6,
         learning_rate=6e-4,
+        **SETTINGS,
+    )
+
+    rng = random.Random(0)
+    corpora = [with_hesitations(dialog, rng) for dialog in take(unused, THIRD)]
+    corpora += take(unused, THIRD_CHAT)
+    model = training.fit(
+        "turngpt",
+        train=[*corpora, *silent, *generated_dialogs("hard_scene", 24_000, 1, cases)],
+        valid=[*valid, *held_out],
+        out=out / "third",
+        from_model=second.folder.path,
+        batch_size=4,
+        learning_rate=4e-4,
         **SETTINGS,
     )
     ship(model, to, ABOUT, {name: {"data": read(data, *at)} for name, at in ALL_TESTS.items()})

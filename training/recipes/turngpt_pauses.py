@@ -10,6 +10,7 @@ from training.recipes import find
 from zoo.io.tables import read_table
 from zoo.models.turngpt.dialogs import Dialog
 
+HESITATION_SHARE = 0.1
 # A request that is cut off after one of these is nearly always unfinished.
 _MID_PHRASE = re.compile(
     r"\b(an?|the|my|your|our|their|to|for|of|from|with|at|in|into|about|and|or|but|if)(?= +\w)",
@@ -51,6 +52,16 @@ def with_interruptions(meeting: Dialog) -> Dialog:
         elif said.endswith((".", "?", "!")):
             pauses.append(pause)
     return PausedDialog(meeting, pauses)
+
+
+def with_hesitations(dialog: Dialog, rng: random.Random) -> Dialog:
+    """Add a hold after a random share of the words that no punctuation follows."""
+    pauses = {(pause.turn, pause.offset): pause for pause in pauses_of(dialog)}
+    for number, turn in enumerate(dialog):
+        for gap in re.finditer(r"(?<=\w) (?=\w)", turn):
+            if rng.random() < HESITATION_SHARE:
+                pauses.setdefault((number, gap.start()), Pause(number, gap.start(), False))
+    return PausedDialog(dialog, sorted(pauses.values()))
 
 
 def with_silent_holds_only(dialog: Dialog) -> Dialog:

@@ -21,19 +21,20 @@ from zoo.models.turngpt.dialogs import Dialog
 
 HOLD, STOP = "~", "$"
 SCENES_PER_DIALOG = (1, 1, 1, 2, 2, 3)
+DIGIT_STYLES = ("words", "words", "words", "singly", "grouped", "grouped", "joined")
 NO_HISTORY_SHARE = 0.08
 LONG_REPLY = 5  # a reply of this many different words is a copy after any question
 NEAR_COPY = 0.75  # the share of their words that two exchanges have in common (Jaccard's index)
 _CHOICE, _RULE = re.compile(r"\(([^()]*)\)"), re.compile(r"\{([^{}]*)\}")
 
 
-def generate(seed: int) -> Iterator[Dialog]:
-    """Yield dialogs of one to three exchanges, without end."""
+def generate(rule: str, seed: int) -> Iterator[Dialog]:
+    """Yield dialogs of one to three exchanges from the grammar's `rule`, without end."""
     rng = random.Random(seed)
     while True:
         turns: list[str] = []
         for _ in range(rng.choice(SCENES_PER_DIALOG)):
-            turns += expand("{scene}", rng).split(">")
+            turns += _expand_rule(rule, rng).split(">")
             if STOP in turns[-1]:
                 break
         yield parse_marks(turns[1:] if rng.random() < NO_HISTORY_SHARE else turns)
@@ -65,7 +66,9 @@ def _expand_rule(call: str, rng: random.Random) -> str:
         case ["number", low, high]:
             return str(rng.randint(int(low), int(high)))
         case ["digits", *groups]:
-            return _say_digits(groups, rng)
+            return _say_digits(groups, DIGIT_STYLES, rng)
+        case ["numerals", *groups]:
+            return _say_digits(groups, ("grouped", "grouped", "joined"), rng)
         case ["spelt", rule]:
             word = _expand_rule(rule, rng)
             before = rng.choice(
@@ -82,7 +85,7 @@ def _grammar() -> dict[str, list[str]]:
     return {name: choices.splitlines() for name, choices in rules.items()}
 
 
-def _say_digits(groups: Sequence[str], rng: random.Random) -> str:
+def _say_digits(groups: Sequence[str], styles: Sequence[str], rng: random.Random) -> str:
     """Write a random number as a recogniser might. A first group such as "05" starts with 0."""
     edges = [0, *accumulate(map(int, groups))]
     first = "0" if groups[0].startswith("0") else rng.choice("23456789")
@@ -90,7 +93,7 @@ def _say_digits(groups: Sequence[str], rng: random.Random) -> str:
     if len(groups) == 3 and rng.random() < 0.25:  # many examples that people make up have it
         start = rng.choice([0, 3]) if first != "0" else 5
         digits = digits[:start] + "555" + digits[start + 3 :]
-    style = rng.choice(["words", "words", "words", "singly", "grouped", "grouped", "joined"])
+    style = rng.choice(styles)
     if style == "singly":
         return f" {HOLD} ".join(digits)
     if style == "words":

@@ -42,7 +42,7 @@ def test_marks_become_the_pauses_of_replies():
 def test_the_grammar_expands_fully_and_never_finishes_on_a_hold():
     rng = random.Random(0)
     for _ in range(3000):
-        _, reply = turngpt_scenes.expand("{scene}", rng).split(">")
+        _, reply = turngpt_scenes.expand("{hard_scene}", rng).split(">")
         assert not re.search(r"[(){}|]", reply)
         assert "$" in reply or re.search(r"[\w.]\s*$", reply), reply
 
@@ -67,5 +67,6 @@ def test_near_copies_of_test_cases_are_left_out():
 
 
 def test_generated_dialogs_repeat_with_their_seed():
-    first, again, other = (repr(list(islice(turngpt_scenes.generate(s), 20))) for s in (0, 0, 1))
+    dialogs = (turngpt_scenes.generate("scene", seed) for seed in (0, 0, 1))
+    first, again, other = (repr(list(islice(each, 20))) for each in dialogs)
     assert first == again != other

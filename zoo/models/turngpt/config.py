@@ -26,7 +26,7 @@ class TurnConfig(BackboneConfig):
     )
     known_words_only: bool = setting(
         False,
-        "Give no confident finished_prob for a turn of mostly unknown words, as in another "
+        "Give no confident finished_prob for a turn with many unknown words, as in another "
         "language. It needs a large training set.",
     )
     window: int = setting(256, "Tokens read at once, in training and in `turns`.", ge=4)

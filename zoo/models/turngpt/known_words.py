@@ -1,5 +1,7 @@
 """Recognising a turn in another language by its share of words that the model never learnt."""
 
+from typing import Any
+
 from zoo.family import Assets
 from zoo.models.turngpt.words import Encoded
 from zoo.runtime.backend import Array, Backend
@@ -19,15 +21,27 @@ class KnownWords:
         self.ops, self.table = backend.ops, backend.tokenizer("words", unpack(assets, KNOWN_WORDS))
 
     def is_foreign(self, dialogs: Encoded) -> Array:
-        """Say for each dialog whether unknown words make up most of its last turn's end."""
+        """Say for each dialog whether its last turn seems to be in another language.
+
+        A turn that is too short to tell, but has an unknown word, goes by the words before it.
+        """
         ops, words, turns = self.ops, dialogs.words, dialogs.turn_lengths
-        last_turn = ops.gather(ops.concat([[0], turns.values]), turns.row_limits())
-        count = ops.minimum(ops.minimum(last_turn, words.row_lengths()), RECENT_WORDS)
-        recent = take_ranges(ops, words.values, words.row_limits() - count, words.row_limits())
+        limits = words.row_limits()
+        starts = ops.maximum(limits - RECENT_WORDS, words.row_starts())
+        recent = take_ranges(ops, words.values, starts, limits)
         is_number = ops.regex_full_match(recent.values, "[a-z0-9]*[0-9][a-z0-9]*")
         known = (self.table.ids(recent.values) >= 0) | is_number
         # Some scripts have no spaces, so one of their words may be a whole sentence.
         weights = ops.where(ops.regex_full_match(recent.values, r"[\p{Latin}']*"), 1, MIN_UNKNOWN)
-        unknown = ops.reduce_sum(recent.with_values(ops.where(known, 0, weights)).to_tensor(), 1)
-        familiar = ops.count_true(recent.with_values(known).to_tensor(False), 1)
-        return (unknown >= MIN_UNKNOWN) & (unknown > familiar)
+        unknown = recent.with_values(ops.where(known, 0, weights)).to_tensor()
+        familiar = recent.with_values(ops.where(known, 1, 0)).to_tensor()
+
+        def has_many_unknown(counted: Any) -> Array:
+            count, others = (ops.reduce_sum(x * counted, 1) for x in (unknown, familiar))
+            return (count >= MIN_UNKNOWN) & (2 * count > others)
+
+        last_turn = ops.gather(ops.concat([[0], turns.values]), turns.row_limits())
+        first = recent.row_lengths() - last_turn
+        in_last_turn = ops.where(ops.range(ops.shape(unknown)[1]) >= first[:, None], 1, 0)
+        has_unknown = ops.reduce_any(unknown * in_last_turn > 0, 1)
+        return has_many_unknown(in_last_turn) | (has_unknown & has_many_unknown(1))

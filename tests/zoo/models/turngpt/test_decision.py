@@ -97,7 +97,7 @@ def test_timed_validation_dialogs_set_the_calibration_and_the_waits(model):
     np.testing.assert_equal([head.calibration.numpy(), head.wait.numpy()], before)
 
 
-def test_a_turn_is_foreign_if_most_of_its_last_words_are_unknown(model):
+def test_a_turn_is_foreign_if_a_third_of_its_last_words_are_unknown(model):
     config = model.spec.config.model_copy(update={"known_words_only": True})
     spec = with_known_words(replace(model.spec, config=config), [("My name is.", "A table")] * 2)
     spec = with_known_words(spec, [("I’d like", "I'd like einen")])
@@ -112,10 +112,11 @@ def test_a_turn_is_foreign_if_most_of_its_last_words_are_unknown(model):
         "ich möchte einen table": True,
         "ich möchte einen\nI'd like": False,
         "Ada Lovelace": False,
-        "my name is Augusta Ada King": False,
+        "ich möchte einen\nja": True,
+        "my name is Augusta Ada King I'd like a table": False,
         "555 0123 4th": False,
-        "my name is " * 9 + "Мне нужен столик": False,
-        "my name is " * 9 + "Мне нужен столик на двоих": True,
+        "my name is " * 9 + "Анна": False,
+        "my name is " * 9 + "Мне нужен столик": True,
     }
     assert on_both(build, TEXT)(list(cases)) == list(cases.values())
 
