@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-import re
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,8 +38,7 @@ DIALOG_KEYS = [
 ]
 TIME_KEYS = (("start", "start_time"), ("end", "end_time"))
 MAX_SECONDS_PER_WORD = 10  # slower speech means that the times are in a smaller unit
-_TIME = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,3}):)?(\d{1,12}(?:[.,]\d*)?)")
-_UNREADABLE = (0.0, float("inf"))
+_UNREADABLE = (0.0, math.inf)
 
 
 class Utterance(NamedTuple):
@@ -142,16 +141,17 @@ def _read_times(fields: Any) -> tuple[float, float] | None:
     cells = [next((named[key] for key in keys if key in named), None) for keys in TIME_KEYS]
     if not all(texts := [cell_text(cell).strip() for cell in cells]):
         return None
-    start, end = map(_read_seconds, texts)
-    return _UNREADABLE if start is None or end is None or end < start else (start, end)
+    try:
+        start, end = map(_read_seconds, texts)
+    except ValueError:
+        return _UNREADABLE
+    return (start, end) if 0 <= start <= end < math.inf else _UNREADABLE
 
 
-def _read_seconds(text: str) -> float | None:
+def _read_seconds(text: str) -> float:
     """Read a time such as 62.5, 62,5 or 0:01:02.5."""
-    if not (found := _TIME.fullmatch(text)):
-        return None
-    hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
-    return 3600 * hours + 60 * minutes + seconds
+    parts = reversed(text.replace(",", ".").split(":", 2))
+    return sum(float(part) * 60**place for place, part in enumerate(parts))
 
 
 def _has_times_in_seconds(entries: Sequence[Entry]) -> bool:
