@@ -12,7 +12,6 @@ import training
 from training.recipes import FOLDER, recipe, turngpt_scenes
 from training.recipes.dialog_corpora import (
     LAYOUTS,
-    TESTS,
     read,
     shuffled,
     take,
@@ -62,8 +61,13 @@ VALIDATION = {"sgd": 6_000, "ccpe": 6_000, "ami": 3_000, "topical-chat": 3_000, 
 SPOKEN_NUMBERS_SHARE = 0.2
 HELD_OUT_EVERY = 5  # every fifth of PriMock57's consultations sets the calibration and the waits
 SETTINGS = {"epochs": 1, "window": 128, "known_words_only": True, "resume": True}
-ALL_TESTS = {"PriMock57 valid": ("primock57", "valid")} | {
-    f"{name} test": (corpus, "test") for name, corpus in {**TESTS, "DSTC10": "dstc10-asr"}.items()
+TESTS = {
+    "SGD test": ("sgd", "test"),
+    "CCPE test": ("ccpe", "test"),
+    "DailyDialog test": ("dailydialog", "test"),
+    "Switchboard test": ("switchboard", "test"),
+    "DSTC10 test": ("dstc10-asr", "test"),
+    "PriMock57 day 3": ("primock57", "valid"),
 }
 
 QMSUM = "As prepared in <https://github.com/Yale-LILY/QMSum> (MIT), without the marks for noises."
@@ -199,7 +203,7 @@ def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
         learning_rate=4e-4,
         **SETTINGS,
     )
-    ship(model, to, ABOUT, {name: {"data": read(data, *at)} for name, at in ALL_TESTS.items()})
+    ship(model, to, ABOUT, {name: {"data": read(data, *at)} for name, at in TESTS.items()})
 
 
 if __name__ == "__main__":
