@@ -118,6 +118,11 @@ def test_shift_bars_follow_the_typing(page):
     form.get_by_label("Dialog").press_sequentially(" Bike")
     expect(form.locator(".turn").last.locator("li")).to_have_text(["is", "my", "bike"])
     expect(form.locator(".column")).to_have_count(7)
+    answer = {"finished_prob": 0.9, "wait_seconds": 0.42, "end_of_turn": 0.01, "threshold": 0.1}
+    page.route("**/turns", lambda route: route.fulfill(json={"results": [answer]}))
+    form.get_by_label("Dialog").press_sequentially("?")
+    expect(form.locator(".verdict")).to_contain_text("Finished 90")
+    expect(form).to_contain_text("after 0.4 s of silence")
     form = open_task(page, "turngpt", "project")
     submit(form)
     expect(form.locator(".bars li").first).to_contain_text("more word")

@@ -113,8 +113,9 @@ ABOUT = CardText(
     ],
     limits=[
         "It reads words only, and hears no intonation.",
-        "Its calibration and its waits come from five medical consultations. Train it further "
-        "with timed calls of your own as validation data to fit them to your callers.",
+        "Its calibration and its waits come from five medical consultations. On others, the waits "
+        "cut off 9 holds for every 100 turns, and not the 5 that they were fitted for. To fit them "
+        "to your callers, train it further with timed calls of your own as validation data.",
         "Its transcripts were typed by people. DSTC10 is its only test on a recogniser's output.",
         "A turn with many unknown words, as in another language, gets a `finished_prob` of 0.45.",
     ],

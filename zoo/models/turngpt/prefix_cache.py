@@ -83,9 +83,7 @@ class PrefixCache:
         if len(batch_cache["real"]) > 1:  # a view would keep the whole batch in memory
             cache = {name: array.copy() for name, array in cache.items()}
         entries = [_Entry(steps, cache, sum(array.nbytes for array in cache.values()))]
-        # The context's start moves on, so an earlier entry is recognised by its second half.
-        said = steps.tobytes()
-        entries += [e for e in self.entries if e.steps[len(e.steps) // 2 :].tobytes() not in said]
+        entries += [entry for entry in self.entries if not _continues(steps, entry.steps)]
         fitting = sum(size <= MAX_BYTES for size in accumulate(entry.size for entry in entries))
         self.entries = tuple(entries[: min(fitting, MAX_DIALOGS)])
 
@@ -99,6 +97,13 @@ def _shared_length(first: np.ndarray, second: np.ndarray) -> int:
     count = min(len(first), len(second))
     differing = (first[:count] != second[:count]).nonzero()[0]
     return int(differing[0]) if len(differing) else count
+
+
+def _continues(steps: np.ndarray, earlier: np.ndarray) -> bool:
+    """Say whether `steps` go on from `earlier`, from whose start the context may have moved on."""
+    now, before = steps.tobytes(), earlier.tobytes()
+    start = before.find(now[: len(before) // 2])
+    return start >= 0 and now.startswith(before[start:])
 
 
 def _slice(cache: Arrays, row: int, steps: slice) -> Arrays:

@@ -76,6 +76,14 @@ def test_one_more_word_reads_only_itself_also_beyond_the_context(model, reads):
     assert reads.count(1) >= 0.85 * len(reads) and max(reads) <= 32
 
 
+def test_a_long_dialog_does_not_crowd_out_another(model, reads, monkeypatch):
+    monkeypatch.setattr(prefix_cache, "MAX_DIALOGS", 2)
+    words = random.Random(0).choices(WORDS, k=60)
+    for dialog in ["we do", *(" ".join(words[:n]) for n in range(1, 60)), "we do"]:
+        ask(model, [dialog])
+    assert reads[-1] == 1
+
+
 @pytest.mark.parametrize(("limit", "value"), [("MAX_DIALOGS", 3), ("MAX_BYTES", 60_000)])
 def test_the_oldest_dialogs_are_forgotten(model, reads, monkeypatch, limit, value):
     monkeypatch.setattr(prefix_cache, limit, value)
