@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -60,7 +61,7 @@ THIRD_CHAT = {"ccpe": 20_000, "ami": 20_000, "topical-chat": 20_000}
 VALIDATION = {"sgd": 6_000, "ccpe": 6_000, "ami": 3_000, "topical-chat": 3_000, "star": 2_000}
 SPOKEN_NUMBERS_SHARE = 0.2
 HELD_OUT_EVERY = 5  # every fifth of PriMock57's consultations sets the calibration and the waits
-SETTINGS = {"epochs": 1, "window": 128, "known_words_only": True, "resume": True}
+SETTINGS: dict[str, Any] = {"epochs": 1, "window": 128, "known_words_only": True, "resume": True}
 TESTS = {
     "SGD test": ("sgd", "test"),
     "CCPE test": ("ccpe", "test"),

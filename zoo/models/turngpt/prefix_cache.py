@@ -102,8 +102,9 @@ def _shared_length(first: np.ndarray, second: np.ndarray) -> int:
 def _continues(steps: np.ndarray, earlier: np.ndarray) -> bool:
     """Say whether `steps` go on from `earlier`, from whose start the context may have moved on."""
     now, before = steps.tobytes(), earlier.tobytes()
-    start = before.find(now[: len(before) // 2])
-    return start >= 0 and now.startswith(before[start:])
+    # After a move, most of the context is still the same.
+    start = max(before.find(now[: len(now) // 2]), 0)
+    return now.startswith(before[start:])
 
 
 def _slice(cache: Arrays, row: int, steps: slice) -> Arrays:
