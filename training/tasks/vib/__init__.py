@@ -178,7 +178,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     def create_spec(self, examples: Sequence[Labelled], config: VibConfig) -> Spec:
         """Combine the pretrained encoder's assets with the labels in the data."""
         labels = _learn_labels(examples, config, None)
-        config = choices.settle_task(config, examples, not labels.classes)
+        config = choices.settle_task(config, examples, labels)
         config, assets, base = choices.open_encoder(config, list(self.texts(examples)))
         config = choices.fit_max_length(config, assets)
         return ModelSpec(FAMILY, config, {**assets, **labels.asset()}, base)
@@ -186,7 +186,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     def extend_spec(self, examples: Sequence[Labelled], config: VibConfig, source: Spec) -> Spec:
         """Keep the --from model's encoder, and adapt its labels to the data."""
         labels = _learn_labels(examples, config, source)
-        config = choices.settle_task(config, examples, not labels.classes)
+        config = choices.settle_task(config, examples, labels)
         config = choices.fit_max_length(config, source.assets)
         choices.warn_if_unreadable(source.assets, list(self.texts(examples)))
         return ModelSpec(FAMILY, config, {**source.assets, **labels.asset()}, source.base)

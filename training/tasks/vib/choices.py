@@ -14,11 +14,14 @@ from zoo.models.vib import encoders
 from zoo.models.vib.config import (
     ENGLISH_BASE,
     LONGER_TRAINING,
+    MANY_CLASSES,
+    MANY_CLASSES_DEFAULTS,
     MLP_DEFAULTS,
     MULTILINGUAL_BASE,
     SMALL_BASE,
     VibConfig,
 )
+from zoo.models.vib.labels import Labels
 from zoo.models.vib.preprocessor import build_tokenizer
 from zoo.storage.assets import unpack
 from zoo.storage.manifest import Base
@@ -43,9 +46,10 @@ def joined_text(example: Labelled) -> str:
     return " ".join(filter(None, example[:2]))
 
 
-def settle_task(config: VibConfig, examples: Sequence[Labelled], regression: bool) -> VibConfig:
+def settle_task(config: VibConfig, examples: Sequence[Labelled], labels: Labels) -> VibConfig:
     """Fill in the kind of task, the head and the base, and the defaults that follow from them."""
     given, pairs = config.model_fields_set, examples[0].pair is not None
+    regression = not labels.classes
     decided: dict[str, Any] = {
         "regression": regression,
         "pairs": pairs,
@@ -59,7 +63,11 @@ def settle_task(config: VibConfig, examples: Sequence[Labelled], regression: boo
     if config.base == "auto":
         decided["base"] = choose_base(list(map(joined_text, examples)), small=regression or pairs)
     is_slow = decided["multi_label"] or decided.get("base", config.base) == MULTILINGUAL_BASE
-    return _with_defaults(config, LONGER_TRAINING if is_slow else {}).model_copy(update=decided)
+    if is_slow:
+        config = _with_defaults(config, LONGER_TRAINING)
+    elif len(labels.classes) >= MANY_CLASSES and decided["architecture"] == "prototype":
+        config = _with_defaults(config, MANY_CLASSES_DEFAULTS)
+    return config.model_copy(update=decided)
 
 
 def _with_defaults(config: VibConfig, defaults: Mapping[str, Any]) -> VibConfig:

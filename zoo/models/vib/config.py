@@ -31,6 +31,8 @@ MLP_DEFAULTS = {
 }
 # Several labels a text take longer to learn than one, and so does the multilingual encoder.
 LONGER_TRAINING = {"learning_rate": 1.5e-3, "min_epoch_steps": 30}
+# Telling many classes apart takes larger adapters. A higher rate does not help a few.
+MANY_CLASSES, MANY_CLASSES_DEFAULTS = 40, {"learning_rate": 1e-3, "lora_rank": 32}
 
 ENGLISH_BASE = "hf://sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_BASE = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -75,7 +77,14 @@ class VibConfig(Config):
         f"{FULL_TUNING_RATE}, and frozen to {FROZEN_RATE}, with min_epoch_steps={FROZEN_STEPS}.",
         structural=True,
     )
-    lora_rank: int = setting(8, "Rank of the adapters.", ge=1, le=1024, structural=True)
+    lora_rank: int = setting(
+        8,
+        f"Rank of the adapters. From {MANY_CLASSES} classes of one label a text, the defaults are "
+        f"{_list_defaults(MANY_CLASSES_DEFAULTS)}.",
+        ge=1,
+        le=1024,
+        structural=True,
+    )
     pooling: Literal["auto", "mean", "max", "first", "last", "pooler"] = setting(
         "auto",
         "How the tokens' states become one vector. auto follows the encoder's own configuration.",
@@ -136,7 +145,7 @@ class VibConfig(Config):
     learning_rate: float = default("learning_rate", 5e-4)
     schedule: Schedule = default("schedule", "linear")
     warmup: float = default("warmup", 0.1)
-    min_epoch_steps: int = default("min_epoch_steps", 14)
+    min_epoch_steps: int = default("min_epoch_steps", 4)
 
     @model_validator(mode="before")
     @classmethod
