@@ -12,7 +12,7 @@ from zoo.storage.manifest import Manifest, MetricValue, without_directories
 def render_card(name: str, manifest: Manifest) -> str:
     """Return the Markdown model card of the model `name`."""
     family = get_family(manifest.family)
-    example = ModelSpec(family, family.config.parse(manifest.config), {}).task().examples[0]
+    example = ModelSpec(family, family.config.from_saved(manifest.config), {}).task().examples[0]
     typed = example if isinstance(example, str) else json.dumps(example, ensure_ascii=False)
     parts = [
         f"# {escape(name)}",
