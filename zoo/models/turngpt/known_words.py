@@ -3,6 +3,7 @@
 from typing import Any
 
 from zoo.family import Assets
+from zoo.models.turngpt.foreign_words import FOREIGN_WORDS
 from zoo.models.turngpt.words import Encoded
 from zoo.runtime.backend import Array, Backend
 from zoo.runtime.sequences import take_ranges
@@ -12,6 +13,7 @@ KNOWN_WORDS = "known_words.json.gz"
 UNSURE = 0.45  # such a turn's `finished_prob`: nearly even, but never called finished
 RECENT_WORDS = 12
 MIN_UNKNOWN = 3  # fewer unknown words may be a name
+_COMMON_FOREIGN_WORD = "|".join(FOREIGN_WORDS)
 
 
 class KnownWords:
@@ -31,8 +33,10 @@ class KnownWords:
         recent = take_ranges(ops, words.values, starts, limits)
         is_number = ops.regex_full_match(recent.values, "[a-z0-9]*[0-9][a-z0-9]*")
         known = (self.table.ids(recent.values) >= 0) | is_number
-        # Some scripts have no spaces, so one of their words may be a whole sentence.
-        weights = ops.where(ops.regex_full_match(recent.values, r"[\p{Latin}']*"), 1, MIN_UNKNOWN)
+        # One unknown word is enough if it is in another script, or common in another language.
+        is_latin = ops.regex_full_match(recent.values, r"[\p{Latin}']*")
+        may_be_name = is_latin & ~ops.regex_full_match(recent.values, _COMMON_FOREIGN_WORD)
+        weights = ops.where(may_be_name, 1, MIN_UNKNOWN)
         unknown = recent.with_values(ops.where(known, 0, weights)).to_tensor()
         familiar = recent.with_values(ops.where(known, 1, 0)).to_tensor()
 

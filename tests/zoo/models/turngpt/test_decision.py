@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ from zoo.cli import main
 from zoo.export.fingerprint import digest as bytes_digest
 from zoo.export.fingerprint import spec_digest
 from zoo.model import Predictor
+from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.known_words import KnownWords
 from zoo.models.turngpt.network import TurnLayers
 from zoo.models.turngpt.words import encode
@@ -100,7 +102,7 @@ def test_timed_validation_dialogs_set_the_calibration_and_the_waits(model):
 def test_a_turn_is_foreign_if_a_third_of_its_last_words_are_unknown(model):
     config = model.spec.config.model_copy(update={"known_words_only": True})
     spec = with_known_words(replace(model.spec, config=config), [("My name is.", "A table")] * 2)
-    spec = with_known_words(spec, [("I’d like", "I'd like einen")])
+    spec = with_known_words(spec, [("I’d like bitte", "I'd like einen bitte")])
 
     def build(backend):
         tokenizer, known = backend.tokenizer("bpe", spec.assets), KnownWords(spec.assets, backend)
@@ -112,6 +114,12 @@ def test_a_turn_is_foreign_if_a_third_of_its_last_words_are_unknown(model):
         "ich möchte einen table": True,
         "ich möchte einen\nI'd like": False,
         "Ada Lovelace": False,
+        "my name is\nJe voudrais": True,
+        "my name is\nme gustaría": True,
+        "necesito": True,
+        "bitte": False,  # the model has learnt it
+        "necesito\nI'd like": False,
+        "my name is Ja I'd like a table": False,
         "ich möchte einen\nja": True,
         "my name is Augusta Ada King I'd like a table": False,
         "555 0123 4th": False,
@@ -144,22 +152,45 @@ def test_a_released_model_keeps_the_digest_that_its_graphs_record():
     assert spec_digest(spec) == bytes_digest([saved.encode(), *assets])
 
 
-def test_a_run_from_the_earlier_shipped_model_resumes_with_its_terms(released):
+@pytest.fixture
+def tiny_default_window():
+    """Make the released run's window the default, because the real one exceeds the tiny context."""
+    window = open_folder(RELEASED).spec.config.window
+    with mock.patch.object(TurnConfig.model_fields["window"], "default", window):
+        TurnConfig.model_rebuild(force=True)
+        assert TurnConfig().window == window
+        yield
+    TurnConfig.model_rebuild(force=True)
+
+
+@pytest.mark.usefixtures("tiny_default_window")
+def test_a_run_from_the_earlier_shipped_model_resumes_with_its_terms(released, monkeypatch):
+    monkeypatch.setenv("ZOO_BASE_PATH", str(CHECKPOINT))  # the real base is on the Hub
     record = json.loads((released / "checkpoints/run.json").read_bytes())
     card = ["Trained further from `turngpt-en`.", "CC BY-NC-SA: non-commercial"]
     record["digests"]["--from model"] = digest(card)
     (released / "checkpoints/run.json").write_text(json.dumps(record))
     spec = open_folder(released).spec
-    config = spec.config.model_copy(update={"pause_head": True, "known_words_only": True})
+    changes = {"pause_head": True, "known_words_only": True, "window": spec.config.window // 2}
+    config = spec.config.model_copy(update=changes)
     about = CardText(terms="CC BY-SA 4.0", data=[DataCredit(name="PriMock57")])
     source = released.with_name("turngpt-en")
     write_folder(source, with_known_words(replace(spec, config=config), []), {}, about)
     (released / "model.json").unlink()  # a run that was killed early has no card to go by
+    # The user's command names neither a default nor what --from decides.
+    typed = {
+        name: value
+        for name, value in record["settings"].items()
+        if value != TurnConfig.model_fields[name].default and name not in TurnConfig.structural()
+    }
+    assert "window" not in typed
     with bare_runs():
-        settings = {"from_model": source, "resume": True, **record["settings"]}
-        training.fit("turngpt", train="turngpt.jsonl", out=released, **settings)
+        training.fit(
+            "turngpt", train="turngpt.jsonl", out=released, from_model=source, resume=True, **typed
+        )
     folder = open_folder(released)
     assert folder.spec.assets == spec.assets and not folder.spec.config.pause_head
+    assert folder.spec.config.window == spec.config.window
     assert folder.manifest.terms == card[1]
     assert [credit.name for credit in folder.manifest.data][:2] == ["turngpt.jsonl", "DailyDialog"]
 
