@@ -7,9 +7,12 @@ import math
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
+
+# A load uses filelock, whose fork handlers fail if it is imported while a fork waits.
+import filelock  # noqa: F401
 
 # Importing a native library holds the GIL, so the loading thread would stall the event loop.
 import ml_dtypes  # noqa: F401
@@ -26,8 +29,11 @@ log = logging.getLogger(__name__)
 DEFAULT_MODEL = "turngpt-en"
 # Recognisers give these tags when they do not know the language.
 UNKNOWN_LANGUAGES = ("", "auto", "mul", "multi", "und", "unknown")
+FORK_WAIT = 10.0  # the most seconds that a fork waits for models to load
 
 ModelSource = str | os.PathLike[str] | Model
+
+_loads_in_progress: set[Future[Model]] = set()
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,8 @@ class TurnPrediction:
 class TurnPredictor:
     """Runs a TurnGPT model in threads. Any number of conversations can share one predictor.
 
-    The constructor returns at once, and the model loads in the background.
+    The constructor returns at once, and the model loads in the background. A fork waits up to ten
+    seconds for that. If the load takes longer, the child starts it again.
 
     Args:
         model: A shipped model's name, a model folder's path or a loaded model.
@@ -112,14 +119,18 @@ class TurnPredictor:
         return self.fallback
 
     async def _model(self) -> Model:
-        if self._loading.done() and self._loading.exception():
+        if not self._loading.done() and self._loading_process != os.getpid():
+            self._start_loading()  # a fork does not copy the thread that was loading
+        elif self._loading.done() and self._loading.exception():
             self._start_loading()  # the cause may have passed, as with a broken download
         return await asyncio.wrap_future(self._loading)
 
     def _start_loading(self) -> None:
         loading: Future[Model] = Future()
         loading.set_running_or_notify_cancel()  # from here on, a caller's timeout cannot cancel it
-        self._loading = loading
+        self._loading, self._loading_process = loading, os.getpid()
+        _loads_in_progress.add(loading)
+        loading.add_done_callback(_loads_in_progress.discard)
         threading.Thread(target=self._load, args=[loading], name=f"load {self.name}").start()
 
     def _load(self, loading: Future[Model]) -> None:
@@ -138,6 +149,14 @@ class TurnPredictor:
         else:
             loading.set_result(model)
 
+
+def _wait_for_loads() -> None:
+    """Delay a fork, whose child could never use a module that a load had half imported."""
+    wait(_loads_in_progress.copy(), FORK_WAIT)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_wait_for_loads, after_in_child=_loads_in_progress.clear)
 
 _predictor_by_name = functools.cache(TurnPredictor)
 

@@ -1,4 +1,6 @@
 import asyncio
+import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -107,6 +109,32 @@ def test_the_loop_runs_while_the_model_loads(monkeypatch, notes):
 
     assert asyncio.run(run()) == (NO_ANSWER, TurnPrediction(0.05, LONG))
     assert "slow is still loading" in notes.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks.")
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_fork_waits_for_the_load_or_else_the_child_loads_again(monkeypatch, is_slow):
+    parent, forked, loaders = os.getpid(), threading.Event(), []
+
+    def load(*_, **__):
+        if os.getpid() == parent:
+            forked.wait(60 if is_slow else 0.2)
+        loaders.append(os.getpid())
+        return ScriptedModel()
+
+    def answer():
+        sender.send((ask(predictor, user("for"), timeout=20), loaders))
+
+    monkeypatch.setattr(turn_predictor, "load", load)
+    monkeypatch.setattr(turn_predictor, "FORK_WAIT", 0 if is_slow else 60)
+    predictor, context = TurnPredictor("slow"), multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(False)
+    (child := context.Process(target=answer)).start()
+    forked.set()
+    assert receiver.poll(60)
+    assert receiver.recv() == (TurnPrediction(0.05, LONG), [child.pid if is_slow else parent])
+    assert ask(predictor, user("for")).wait_seconds == LONG
+    child.join()
 
 
 def test_the_loop_runs_while_the_model_is_stuck(notes):
