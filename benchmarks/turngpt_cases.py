@@ -3,7 +3,8 @@
 python -m benchmarks.turngpt_cases [--model MODEL] [--requests CSV] [CASES]…
 
 A line of CASES has "kind", "turns" and "finished". The default is turngpt_cases.jsonl, which a
-language model wrote and labelled. The requests are a table's `text` column, such as CLINC150's.
+language model wrote and labelled. It is a test set: choose settings and write training examples by
+turngpt_cases_development.jsonl. The requests are a table's `text` column, such as CLINC150's.
 Each is asked without history: whole, cut off inside a phrase, and cut off at a random word.
 """
 

@@ -118,14 +118,20 @@ ABOUT = CardText(
         "cut off 9 holds for every 100 turns, and not the 5 that they were fitted for. To fit them "
         "to your callers, train it further with timed calls of your own as validation data.",
         "Its transcripts were typed by people. DSTC10 is its only test on a recogniser's output.",
-        "A turn with many unknown words, as in another language, gets a `finished_prob` of 0.45.",
+        'A whole request that ends in a word such as "in" is often called unfinished, and gets a '
+        'long wait. Examples are "I\'d like to check in" and "Is the doctor in?". The recipe '
+        "labels every pause after a preposition inside a request as a hold.",
+        "A turn that seems to be in another language gets a `finished_prob` of 0.45 and a long "
+        "wait. Some foreign turns of a few words pass for English, and may be called finished.",
+        'English with several rare words in a row, such as "warfarin bisoprolol and furosemide", '
+        "is taken for another language.",
     ],
     recipe=(
-        "```sh\npython -m training.recipes.turngpt_en DATA benchmarks/turngpt_cases.jsonl "
-        "tests/data/turns.jsonl\n```\n\n"
+        "```sh\npython -m training.recipes.turngpt_en DATA "
+        "benchmarks/turngpt_cases_development.jsonl tests/data/turns.jsonl\n```\n\n"
         "The model learns from a seeded sample of each corpus, in three stages. The last two add "
         "PriMock57 and exchanges that are generated from a model-labelled grammar, "
-        "`training/recipes/turngpt_scenes.toml`. Near copies of the test cases in the given files "
+        "`training/recipes/turngpt_scenes.toml`. Near copies of the cases in the given files "
         "are left out. DailyDialog, Switchboard and DSTC10 are only tested on.\n\n"
         "`DATA` has a folder for each corpus. Clone or unpack these five into theirs. These files "
         f"are read, at any depth:\n\n{LAYOUTS} `ami`, `icsi`, `star`, `topical-chat`, `primock57` "
@@ -148,11 +154,11 @@ def corpus_dialogs(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
 
 
 def generated_dialogs(rule: str, count: int, seed: int, case_files: Sequence[Path]) -> list[Dialog]:
-    """Generate the model-labelled dialogs, without near copies of the test cases."""
+    """Generate the model-labelled dialogs, without near copies of the given cases."""
     cases = [as_dialog(case) for path in case_files for _, case in by_line(path, read_lines(path))]
     dialogs = list(islice(turngpt_scenes.generate(rule, seed), count))
     kept = turngpt_scenes.without_near_copies(dialogs, cases)
-    log.info("Left out %d generated dialogs that are near a test case.", len(dialogs) - len(kept))
+    log.info("Left out %d generated dialogs that are near a case.", len(dialogs) - len(kept))
     return kept
 
 

@@ -43,13 +43,13 @@ class TurnTask(TrainingTask[Dialog, TurnConfig, "Windows"]):
     replaced_models = {"turngpt-en": RESEARCH_CARD}
     evaluation_options = scoring.EvaluationOptions
     evaluation_method = (
-        "The export gives a shift probability after every normalised word. A positive is a turn's "
-        "last word. Balanced accuracy is the mean of the true positive and true negative rates at "
-        "the stored threshold. Calibration error is the mean gap between probability and outcome "
-        "in 15 bins of equal width. Timed dialogs are also scored at each pause, where a hold is "
-        "cut off if it lasts longer than the wait. Waits are in seconds, at the ends of turns, and "
-        "the cut-off rate is the cut-offs for each such end. The waits at 5 percent are scaled by "
-        "one factor to that rate."
+        "After each word, the model gives the probability that the turn ends there. A positive is "
+        "a turn's last word. Balanced accuracy is the mean of the true positive and true negative "
+        "rates at the stored threshold. Calibration error is the mean gap between probability and "
+        "outcome in 15 bins of equal width. Timed dialogs are also scored at each pause, where a "
+        "hold is cut off if it lasts longer than the wait. Waits are in seconds, at the ends of "
+        "turns, and the cut-off rate is the cut-offs for each such end. The waits at 5 percent are "
+        "scaled by one factor to that rate."
     )
 
     def read_file(self, path: Path, encoding: str, config: TurnConfig) -> list[Dialog]:
