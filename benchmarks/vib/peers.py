@@ -30,7 +30,9 @@ def setfit(encoder: str, train: str, test: str) -> dict[str, float]:
         trainer = Trainer(model, arguments, Dataset.from_dict(_read(train)))
         trainer.train()
     times = {"seconds": time.monotonic() - start, "CPU seconds": time.process_time() - cpu_start}
-    return {**times, **trainer.evaluate(Dataset.from_dict(_read(test)))}
+    rows = _read(test)
+    right = sum(a == b for a, b in zip(model.predict(rows["text"]), rows["label"], strict=True))
+    return {**times, "accuracy": int(right) / len(rows["text"])}
 
 
 def encode(encoder: str, test: str, count: str) -> dict[str, float]:
