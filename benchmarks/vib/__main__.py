@@ -22,7 +22,7 @@ import click
 import filelock
 
 from benchmarks.vib import runs
-from benchmarks.vib.data_sets import ALL, CLINC, FEW_SHOT, HWU, PAPER, TREC, DataSet
+from benchmarks.vib.data_sets import ALL, FEW_SHOT, HWU, PAPER, TREC, DataSet
 from zoo.cli.terminal import configure_process, set_option
 from zoo.io.files import write_atomically
 from zoo.models.vib.config import VibConfig
@@ -50,7 +50,7 @@ PAPER_SETTINGS = {
 PARTS: dict[str, tuple[dict[str, DataSet], dict[str, Variant]]] = {
     "defaults": (FEW_SHOT, {**DEFAULT, "frozen MiniLM": Variant(runs.frozen)}),
     "bottleneck": (
-        {"HWU64": HWU, "CLINC150": CLINC},
+        {"HWU64": HWU},
         {**DEFAULT, "no bottleneck": Variant(runs.classifier, {"head": "deterministic"})},
     ),
     "labels": ({"HWU64": HWU, "TREC-500": TREC}, {"explain": Variant(runs.flipped_labels)}),

@@ -58,19 +58,20 @@ def race_setfit(folder: Path, python: Path) -> str:
     return table(["HWU64", *ours], rows)
 
 
+def _trained(out: Path, **arguments: Any) -> zoo.Model:
+    """Return the model in `out`, after training it unless it has been exported already."""
+    return (
+        zoo.load(out)
+        if (out / "1").exists()
+        else training.fit("vib", out=out, resume=True, **arguments)
+    )
+
+
 def race_student(data: Path, python: Path, results: Path) -> str:
     """Distil the 10-shot model on the texts of the whole training file, and time the student."""
     folder, test = data / "classification/clinc150", CLINC.read(data, 0)[1][""]
-    teacher = training.fit(
-        "vib", train=folder / "train_10.csv", out=results / "teacher", resume=True
-    )
-    training.fit(
-        "vib",
-        teacher=teacher,
-        unlabelled=folder / "train.csv",
-        out=results / "student",
-        resume=True,
-    )
+    teacher = _trained(results / "teacher", train=folder / "train_10.csv")
+    _trained(results / "student", teacher=teacher, unlabelled=folder / "train.csv")
     students = {name: zoo.load(results / "student", runtime=name) for name in ("float32", "int8")}
     texts = [example.text for example in test if example.label != "out_of_scope"]
     rates: dict[str, list[float]] = {name: [] for name in (*students, *RATE_ENCODERS)}

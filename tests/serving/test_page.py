@@ -136,7 +136,7 @@ def test_class_probabilities_are_bars(page, trained):
     expect(form.locator(".bars li").first).to_have_text(f"delivery{chance:.1%}")
     form = open_task(page, "vib", "embed")
     submit(form)
-    expect(form.locator(".vector i")).to_have_count(8)
+    expect(form.locator(".vector i")).to_have_count(24)
 
 
 def test_an_error_is_shown_in_words(page):

@@ -39,9 +39,9 @@ def test_a_table_comes_back_with_answers_and_no_formula(trained, table):
     model = trained("vib")
     printed = invoke("predict", model.folder.path, "--input", table).stdout
     header, *rows = csv.reader(io.StringIO(printed), delimiter=";")
-    assert header == [*ROWS[0], "predicted_label", "probability", "tokens_cut"]
+    assert header == [*ROWS[0], "predicted_label", "probability", "tokens_cut", "in_scope"]
     assert [row[:3] for row in rows] == [[a, f"'{b}", c] for a, b, c in ROWS[1:]]
-    assert rows[1][3:] == ["", "", ""]
+    assert rows[1][3:] == ["", "", "", ""]
     for row, result in zip(rows[::2], model.predict([ROWS[1][2], ROWS[3][2]]), strict=True):
         assert row[3] == result["label"]
         whole, fraction = row[4].split(",")  # as the table writes its own numbers

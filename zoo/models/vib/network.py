@@ -66,7 +66,7 @@ class Standardize(layers.Layer):
 
 
 @keras.saving.register_keras_serializable("zoo")
-class Calibration(layers.Layer):
+class LogitCalibration(layers.Layer):
     """Scales and shifts logits [batch, classes]. Its one weight holds a `Calibrated`."""
 
     def build(self, input_shape: Any) -> None:
@@ -105,7 +105,7 @@ def build_network(config: VibConfig, assets: Assets) -> keras.Model:
     else:
         x = layers.Dense(count, name="output")(_mlp_head(config, x))
     if config.calibrate and not config.regression:
-        x = Calibration(name="calibration")(x)
+        x = LogitCalibration(name="calibration")(x)
     return keras.Model(inputs, x, name="vib")
 
 
@@ -159,7 +159,7 @@ class ClassifierLayers(NamedTuple):
     encoder: keras.Model  # maps the inputs to the pooled features
     head: list[layers.Layer]  # ends with the layer that gives a text's embedding
     output: layers.Layer
-    calibration: Calibration | None
+    calibration: LogitCalibration | None
 
     @classmethod
     def of(cls, network: keras.Model) -> "ClassifierLayers":
