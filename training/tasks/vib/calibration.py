@@ -9,6 +9,8 @@ from zoo.storage.weights import Weights
 KEPT = 0.95  # the share of in-scope texts that a model answers when it abstains
 # Where a few rows cannot show it: the standard deviation of the distances' logarithms.
 USUAL_SPREAD = 0.45
+# An unrelated text lies at a distance near 1, so a guess from a few rows must stay well below it.
+WIDEST_GUESS = 0.75
 FINAL_STEP = 3.0  # over a class's examples: how far a held-out one moves its prototype
 
 
@@ -69,7 +71,7 @@ def fit_radius(distances: np.ndarray) -> float:
     if len(logs) * (1 - KEPT) >= 1:
         return float(np.exp(np.quantile(logs, KEPT, method="weibull")))
     spread = max(logs.std(), USUAL_SPREAD) * (1 + 1 / len(logs)) ** 0.5
-    return float(np.exp(logs.mean() + special.ndtri(KEPT) * spread))
+    return min(float(np.exp(logs.mean() + special.ndtri(KEPT) * spread)), WIDEST_GUESS)
 
 
 def move_prototypes(

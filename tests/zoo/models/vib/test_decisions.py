@@ -16,6 +16,7 @@ from training.engine.run import Run
 from training.tasks.vib import calibration
 from training.tasks.vib.labels import name_examples
 from training.tasks.vib.scoring import score_label_sets, score_rejection
+from zoo.models.vib.calibration import Calibrated
 from zoo.models.vib.config import VibConfig
 from zoo.storage.weights import read_arrays
 
@@ -51,8 +52,13 @@ def test_the_fitted_threshold_has_nearly_the_best_f1():
 @pytest.mark.parametrize("rows", [5, 30, 200])
 def test_the_radius_keeps_95_in_100_of_new_texts(rows):
     random = np.random.default_rng(0)
-    radii = [calibration.fit_radius(random.lognormal(-1, 0.4, rows)) for _ in range(300)]
-    assert np.mean(special.ndtr((np.log(radii) + 1) / 0.4)) == pytest.approx(0.95, abs=0.02)
+    radii = [calibration.fit_radius(random.lognormal(-2, 0.4, rows)) for _ in range(300)]
+    assert np.mean(special.ndtr((np.log(radii) + 2) / 0.4)) == pytest.approx(0.95, abs=0.02)
+
+
+def test_a_few_far_rows_do_not_put_unrelated_texts_in_scope():
+    fitted = Calibrated(radius=calibration.fit_radius(np.array([0.3, 0.5, 0.7])))
+    assert fitted.in_scope(0.9) < 0.5 < fitted.in_scope(0.7)
 
 
 def test_only_names_that_say_something_become_examples():
