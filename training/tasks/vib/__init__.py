@@ -93,7 +93,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     def load(
         self, data: Data, encoding: str, config: VibConfig, splits: Sequence[str] = ("train",)
     ) -> tuple[list[Labelled], list[str]]:
-        """Read the examples. If one of several files has several labels a text, all of them do."""
+        """Read the examples. If any file is multi-label, read all the files as multi-label."""
         data = list(data) if isinstance(data, Iterator) else data  # it may be read twice
         examples, names = super().load(data, encoding, config, splits)
         if is_multi_label(examples) and not all(isinstance(e.label, tuple) for e in examples):
@@ -138,8 +138,8 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
     def describe(self, examples: Sequence[Labelled]) -> str:
         """Count the examples, and summarise their classes or their range of values."""
         used = [label for example in examples for label in example.labels]
-        names = {label_key(label): label for label in used}
-        counts = Counter(map(label_key, used)).most_common()
+        keys = list(map(label_key, used))
+        names, counts = dict(zip(keys, used, strict=True)), Counter(keys).most_common()
         shown = [f"{names[key][:30]} {count:,}" for key, count in counts]
         values = [value for label in used if (value := parse_number(label)) is not None]
         if len(counts) <= 8:
@@ -166,7 +166,7 @@ class ClassifierTask(TrainingTask[Labelled, VibConfig, "BucketedBatches"]):
         return list(students.examples_from_teacher(inputs, results))
 
     def student_defaults(self, teacher: Spec, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Make the student a few blocks of an encoder, with the teacher's kind of task."""
+        """Return a student's defaults: a few encoder blocks, and the teacher's kind of task."""
         return students.student_defaults(teacher, given)
 
     def inherited_settings(self, source: VibConfig) -> Mapping[str, Any]:

@@ -62,8 +62,7 @@ def settle_task(config: VibConfig, examples: Sequence[Labelled], labels: Labels)
     config = _with_defaults(config, MLP_DEFAULTS if decided["architecture"] == "mlp" else {})
     if config.base == "auto":
         decided["base"] = choose_base(list(map(joined_text, examples)), small=regression or pairs)
-    is_slow = decided["multi_label"] or decided.get("base", config.base) == MULTILINGUAL_BASE
-    if is_slow:
+    if decided["multi_label"] or decided.get("base", config.base) == MULTILINGUAL_BASE:
         config = _with_defaults(config, LONGER_TRAINING)
     elif len(labels.classes) >= MANY_CLASSES and decided["architecture"] == "prototype":
         config = _with_defaults(config, MANY_CLASSES_DEFAULTS)
@@ -77,7 +76,7 @@ def _with_defaults(config: VibConfig, defaults: Mapping[str, Any]) -> VibConfig:
 
 
 def open_encoder(config: VibConfig, texts: Sequence[str]) -> tuple[VibConfig, Assets, Base | None]:
-    """Open the base. Return the settings with its conventions, and itself."""
+    """Return the settings with the base's pooling and prefix, its assets and its checkpoint."""
     name = config.base
     assets, base = encoders.open_base(name)
     warn_if_unreadable(assets, texts)
