@@ -11,10 +11,13 @@ CODE_POINTS = sys.maxunicode + 1
 
 # Shapes. Printable ASCII stands for itself and for the full-width forms in FULL_WIDTH.
 SPACE = " "
-OTHER, SYMBOL, LETTER, MARK, DIGIT, EMOJI, APOSTROPHE, WIDE_COLON = map(chr, range(1, 9))
+OTHER, SYMBOL, LETTER, MARK, DIGIT, EMOJI, APOSTROPHE, WIDE_COLON, WIDE_COMMA = map(
+    chr, range(1, 10)
+)
 
-# Full-width "，？！（）" are not here: they are Chinese punctuation, and end a URL or a number.
-FULL_WIDTH = string.ascii_letters + string.digits + ".%@_-/"
+# Full-width "，：？！（）" are not here: they are Chinese punctuation, and end a URL. Full-width
+# digits are DIGIT, because such punctuation between them is more often part of a number.
+FULL_WIDTH = string.ascii_letters + ".%@_-/+#&"
 
 _SHAPES = {
     SYMBOL: r"[\p{P}\p{S}\p{Cc}\p{Cf}]",
@@ -24,7 +27,9 @@ _SHAPES = {
     MARK: r"[\p{GCB=Extend}\p{GCB=ZWJ}]",
     APOSTROPHE: "’",
     WIDE_COLON: "：",
+    WIDE_COMMA: "，",
     "%": "‰",
+    ":": "∶",
 }
 
 # The classes of UAX #29's grapheme rules. Later entries refine earlier ones.
@@ -45,7 +50,7 @@ _CLUSTER_CLASSES = {
     "v": r"\p{GCB=LV}",
     "t": r"\p{GCB=LVT}",
 }
-SYMBOLS = list((string.punctuation + SYMBOL + EMOJI).encode())
+SYMBOLS = list((string.punctuation + SYMBOL + EMOJI + WIDE_COMMA).encode())
 
 
 def code_points(text: str) -> np.ndarray:

@@ -1,16 +1,30 @@
-"""Dictionary files in jieba's format: a word, then optionally a frequency and a part of speech."""
+"""Dictionary files: a word a line, then optionally a frequency and a part of speech.
 
+That is jieba's format. The two fields may also come in the other order, as in HanLP's, and tabs or
+a spreadsheet's commas may separate them.
+"""
+
+import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from zoo.io.files import read_lines
+from zoo.text import normalize_in_blocks
 
-# Capitals are a part of speech only after a frequency. In "维生素 C" they are part of the word.
-_ENTRY = re.compile(r"(.+?)(?:\s+([0-9]+(?:\.[0-9]+)?))?(?:\s+((?(2)[A-Za-z]|[a-z])+))?")
-# A spreadsheet's export. The frequency is required, and a number such as 1,280 stays a word.
-_CSV_ENTRY = re.compile(r"(.*?[^\d,;]\d*)[,;]([0-9]+)(?:[,;]([A-Za-z]*))?")
+_UNIVERSAL_TAG = "ADJ|ADP|ADV|AUX|[CS]?CONJ|DET|INTJ|NOUN|NUM|PART|PRON|PROPN|PUNCT|SYM|VERB"
+# Between spaces, a word may have spaces of its own, so the fields are known by their form. Without
+# a frequency, a tag is in lower case or a universal one: in "维生素 C" the capital is in the word.
+_SPACED = re.compile(
+    r"(?P<word>.+?)(?P<fields>"
+    r"(?:\s+[a-z]+|\s+[^ -~]+)?\s+\d[\d,.]*(?:[eE][-+]?[0-9]+)?(?:\s.*)?"
+    rf"|\s+(?:[a-z]+|{_UNIVERSAL_TAG})|)"
+)
+_PLAIN = re.compile(r"([^\s,;|，\"]+)(?:\s+([0-9]+)(?:\s+([a-z]+))?)?")  # nearly every line
+_THOUSANDS = re.compile(r"(?<=\d)[,，]\d{3}(?!\d)")
+_LEADING_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_HEADINGS = {"word", "words", "term", "词", "词语", "词条", "詞", "詞語", "詞條"}
 
 
 class Entry(NamedTuple):
@@ -22,10 +36,62 @@ class Entry(NamedTuple):
 
 
 def read_dictionary(path: Path) -> Iterator[Entry]:
-    """Yield the entries of a dictionary file in jieba's format, or exported as CSV."""
-    for line in map(str.strip, read_lines(path)):
-        if found := _CSV_ENTRY.fullmatch(line) or _ENTRY.fullmatch(line):
-            word, frequency, part_of_speech = found.groups()
-            yield Entry(
-                word, float(frequency) if frequency else None, (part_of_speech or "").lower()
-            )
+    """Yield the entries of a dictionary file."""
+    return (entry for _, entry in numbered_entries(path))
+
+
+def numbered_entries(path: Path) -> Iterator[tuple[int, Entry]]:
+    """Yield a dictionary's entries with their line numbers, without comments and headings."""
+    for number, line in enumerate(read_lines(path), 1):
+        line = line.lstrip("\ufeff").strip()  # files that were joined keep each one's BOM
+        if plain := _PLAIN.fullmatch(line):
+            word, frequency, tag = plain.groups("")
+            yield number, Entry(word, float(frequency) if frequency else None, tag)
+        elif line and not line.startswith("# "):
+            word, *fields = _split(line)
+            entry = _entry(word, fields)
+            is_heading = word.lower() in _HEADINGS and entry.frequency is None
+            if word and not (is_heading and len(entry.part_of_speech) > 1):
+                yield number, entry
+
+
+def _split(line: str) -> list[str]:
+    """Split a line into its word and its other fields."""
+    if "\t" in line:
+        return _cells(line, "\t")
+    for delimiter in ";,|，":
+        if delimiter in line:
+            word, *fields = _cells(line, delimiter)
+            # "1,280" and "一不做，二不休" are words.
+            in_number = _THOUSANDS.match(line, len(word)) and not word[:1].isalpha()
+            is_prose = delimiter == "，" and not any(field.isascii() for field in fields)
+            is_spaced = re.fullmatch(r"\S*[^\s,;|，]\s+[0-9][0-9,.]*(\s+[^\s,;|，]+)?", line)
+            if fields and not (in_number or is_prose or is_spaced):
+                return [word, *fields]
+    if line[0] == line[-1] == '"':
+        return _cells(line, ",")
+    found = _SPACED.fullmatch(" ".join(line.split()))
+    return [found["word"], *found["fields"].split()] if found else [line]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
+    except csv.Error:  # the quotes are part of the word
+        cells = line.split(delimiter)
+    cells = [cell.strip() for cell in cells]
+    # An empty column, or one of row numbers, may come before the words.
+    is_leading = cells[1:] and (not cells[0] or (cells[0].isdecimal() and not cells[1].isascii()))
+    return cells[1:] if is_leading and not cells[1][:1].isdecimal() else cells
+
+
+def _entry(word: str, fields: list[str]) -> Entry:
+    """The first field that starts with a number is the frequency, and the first other the tag."""
+    frequency, tag = None, ""
+    for field in reversed(fields):
+        field = normalize_in_blocks("NFKC", field)
+        if number := _LEADING_NUMBER.match(re.sub("[,' ]", "", field)):
+            frequency = float(number[0])
+        elif field:
+            tag = field.lower()
+    return Entry(word, frequency, tag)

@@ -28,10 +28,26 @@ _JOINER = f"[-'{ch.APOSTROPHE}._&]"
 _WORD = f"(?:(?:{_PART})?[{_LETTER}]{ch.MARK}*{_JOINER})*{_PART}"
 _NUMBER = f"[{_DIGIT}]+(?:[.:/][{_DIGIT}]+)*%?"
 _THOUSANDS = f"([{_DIGIT}]+(?:,[{_DIGIT}]{{3}})+)([^{_DIGIT}])"
+_PROGRAMMING_NAME = r"[A-Za-z]\+\+|\b[A-Za-z]#|\B\.(?i:net)\b"
 
-_NAME = f"[-{_LETTER}0-9]+"
-_EMAIL = rf"[-{_LETTER}0-9_%+][-{_LETTER}0-9._%+]*@{_NAME}(?:\.{_NAME})+"
-_URL_END = f"-{_LETTER}0-9_~/#@$&*+=%"
+# A full-width comma or colon is mostly punctuation. It belongs to a number only if the whole run of
+# digits around it has a number's form, which "98，99，100" and "iPhone15，128G" have not.
+# Each pair has the pattern of a run, and that of a number.
+_WIDE_NUMBERS = [
+    (
+        rf"[{_LETTER}{_DIGIT}]+(?:[.:/{ch.WIDE_COLON}{ch.WIDE_COMMA}][{_DIGIT}]+)+",
+        rf"(?:{ch.DIGIT}{{1,3}}|[0-9]{{1,2}})(?:{ch.WIDE_COMMA}[{_DIGIT}]{{3}})+(?:\.[{_DIGIT}]+)?",
+    ),
+    (
+        rf"[{_LETTER}{_DIGIT}]+(?:[.:{ch.WIDE_COLON}][{_DIGIT}]+)+%?",
+        rf"[{_DIGIT}]{{1,2}}(?:{ch.WIDE_COLON}[{_DIGIT}]{{2}})+(?:\.[{_DIGIT}]+)?"
+        rf"|{ch.DIGIT}{{1,2}}{ch.WIDE_COLON}{ch.DIGIT}",
+    ),
+]
+
+_NAME = f"[-{_LETTER}{_DIGIT}]+"
+_EMAIL = rf"[-{_LETTER}{_DIGIT}_%+][-{_LETTER}{_DIGIT}._%+]*@{_NAME}(?:\.{_NAME})+"
+_URL_END = f"-{_LETTER}{_DIGIT}_~/#@$&*+=%"
 _URL_INNER = f"[{_URL_END}.,:;?!'|]"
 _BRACKETED = rf"\({_URL_INNER}*\)|\[{_URL_INNER}*\]"
 _URL_START = rf"[A-Za-z][A-Za-z0-9+]*[:{ch.WIDE_COLON}]//|(?i:www)\.|(?:{_NAME}\.)+[A-Za-z]{{2,}}/"
@@ -57,25 +73,43 @@ class Rules:
         by_space, gaps = gaps_beside(ops, is_space), ops.size(points) + 1
         shape_text = ops.ascii_text(shapes)
         cluster_text = ops.ascii_text(ops.gather(self.clusters, points))
+        no_spans = (ops.fill([0], 0),) * 2
 
         def find(text: Array, needs: str, *patterns: str) -> Spans:
             """Find all patterns, whose every match has one of the characters in `needs`."""
             return ops.cond(
                 ops.has_any(text, needs),
                 lambda: _concat_spans(ops, (ops.find_spans(text, each) for each in patterns)),
-                lambda: (ops.fill([0], 0),) * 2,
+                lambda: no_spans,
             )
+
+        def find_wide_numbers() -> Spans:
+            found = []
+            for run, number in _WIDE_NUMBERS:
+                in_run = gaps_inside(ops, *ops.find_spans(shape_text, run), gaps)
+                starts, ends = ops.find_spans(shape_text, number)
+                whole = ~(ops.gather(in_run, starts) | ops.gather(in_run, ends))
+                found.append((starts[whole], ends[whole]))
+            return _concat_spans(ops, found)
 
         def apply_patterns() -> tuple[Array, Array]:
             alone = [
                 find(shape_text, "/.", _URL),
                 find(shape_text, "@", _EMAIL),
+                find(shape_text, "+#.", _PROGRAMMING_NAME),
                 find(shape_text, ch.EMOJI, f"{ch.EMOJI}{ch.MARK}*"),
             ]
+            digit = (shapes == ord(ch.DIGIT)) | ((shapes >= ord("0")) & (shapes <= ord("9")))
+            between_digits = ops.ascii_text(shapes[1:-1][digit[:-2] & digit[2:]])
             whole = [
                 find(shape_text, _MATCHED_SHAPES, _WORD),
                 find(shape_text, ".:/%", _NUMBER),  # `_WORD` matches a plain run of digits
                 find(shape_text, ",", _THOUSANDS),
+                ops.cond(
+                    ops.has_any(between_digits, ch.WIDE_COMMA + ch.WIDE_COLON),
+                    find_wide_numbers,
+                    lambda: no_spans,
+                ),
                 find(cluster_text, _MATCHED_CLUSTERS, *_CLUSTERS),
             ]
             allowed = by_space | ~gaps_inside(ops, *_concat_spans(ops, alone + whole), gaps)

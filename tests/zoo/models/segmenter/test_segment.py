@@ -75,7 +75,7 @@ def test_a_network_that_cuts_everywhere_gives_grapheme_clusters(cutter, text):
     "expected",
     [
         "约 12.5% 和 1,280 和 ３．５％ 和 12:30 和 1/2 和 ๑๒",
-        "在 1999 , 2000 和 ５ ， ３００ 和 3 - 5",
+        "在 1999 , 2000 和 ５，３００ 和 3 - 5",
         "用 iPhone15 、 COVID-19 、 don't 、 don’t 、 Node.js 、 AT&T 、 ＧＤＰ 和 cafe\u0301 .",
         "见 https://example.org/a_(b)?x=1&y=2#z ， ( www.example.org/a ) 或 example.org/a/b .",
         "写 first.last+x@mail.example.org 。",
@@ -190,7 +190,7 @@ def test_the_export_pads_spans_and_survives_an_empty_batch(joiner):
     assert signature(text=np.array([], object))["segmented"].shape == (0,)
 
 
-RULED = texts_with(*AWKWARD, *"豆%-'&:()", "http://", "www.", "a.org", "000", "燕麦拿铁")
+RULED = texts_with(*AWKWARD, *"豆%-'&:()，：１+#", "http://", "www.", "a.org", "000", "燕麦拿铁")
 LISTS = st.lists(texts_with(*"咖啡豆a1.", max_size=3), max_size=4).map("\n".join)
 
 

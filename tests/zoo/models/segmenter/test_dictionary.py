@@ -1,0 +1,49 @@
+"""Dictionary files, in the forms in which people keep them."""
+
+import pytest
+
+from zoo.models.segmenter.dictionary import read_dictionary
+
+LATTE = "燕麦拿铁"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("燕麦拿铁 nz 100", [(LATTE, 100, "nz")]),
+        ("燕麦拿铁 nz 100 n 5", [(LATTE, 100, "nz")]),
+        ("燕麦拿铁 10 饮品", [(LATTE, 10, "饮品")]),
+        ("燕麦拿铁 饮品 10", [(LATTE, 10, "饮品")]),
+        ("燕麦拿铁\u300010\u3000nz", [(LATTE, 10, "nz")]),
+        ("燕麦拿铁 1,280 nz", [(LATTE, 1280, "nz")]),
+        ("燕麦拿铁 NOUN", [(LATTE, None, "noun")]),
+        ("燕麦拿铁\t饮品", [(LATTE, None, "饮品")]),
+        ("燕麦拿铁 \t 125472s", [(LATTE, 125472, "")]),
+        ("燕麦拿铁\t", [(LATTE, None, "")]),
+        ("\ufeff燕麦拿铁\t3?", [(LATTE, 3, "")]),
+        ("燕麦拿铁,nz", [(LATTE, None, "nz")]),
+        ("燕麦拿铁,,", [(LATTE, None, "")]),
+        ("燕麦拿铁，10，饮品", [(LATTE, 10, "饮品")]),
+        ('"燕麦拿铁";"1,280";"NZ"', [(LATTE, 1280, "nz")]),
+        ('"燕麦拿铁"', [(LATTE, None, "")]),
+        ("燕麦拿铁 １０ ｎｚ", [(LATTE, 10, "nz")]),
+        (",燕麦拿铁,10", [(LATTE, 10, "")]),
+        ("7,燕麦拿铁,10", [(LATTE, 10, "")]),
+        ("１，２８０", [("１，２８０", None, "")]),
+        ("iPhone15,100", [("iPhone15", 100, "")]),
+        ("New York\t5", [("New York", 5, "")]),
+        ("New York 5 ns", [("New York", 5, "ns")]),
+        ("维生素 C 5", [("维生素 C", 5, "")]),
+        ("一不做，二不休", [("一不做，二不休", None, "")]),
+        ("一不做，二不休 3 i", [("一不做，二不休", 3, "i")]),
+        ("#include", [("#include", None, "")]),
+        ("# 饮品", []),
+        ("词语,词频,词性", []),
+        ("word\tfrequency", []),
+        ("词语 n", [("词语", None, "n")]),
+        (",,", []),
+    ],
+)
+def test_a_line_gives_its_word_frequency_and_tag(tmp_path, line, expected):
+    (tmp_path / "terms.txt").write_text(f"甲\r{line}\r\n", encoding="utf-8")
+    assert list(read_dictionary(tmp_path / "terms.txt"))[1:] == expected
