@@ -1,6 +1,5 @@
 """Training a model of any family, from its data to an evaluated and exported model folder."""
 
-import dataclasses
 import functools
 import logging
 import math
@@ -38,7 +37,7 @@ from zoo.family import ModelSpec
 from zoo.io.files import reporting_full_disk, write_atomically
 from zoo.model import Predictor
 from zoo.storage.card import format_value
-from zoo.storage.folder import MANIFEST, WEIGHTS, open_folder, write_folder, write_manifest
+from zoo.storage.folder import WEIGHTS, open_folder, write_folder, write_manifest
 from zoo.storage.weights import get_weights, read_arrays, set_weights, write_arrays
 
 log = logging.getLogger(__name__)
@@ -99,12 +98,14 @@ def fit(
         cluster.run_on_chief(lambda: run_directory.check_free(path))
         cluster.run_on_chief(lambda: run_directory.check_destination(path, resume=resume))
         if start := cluster.run_on_chief(lambda: resuming.read_start(path)):
-            chosen = resuming.config_as_started(chosen, start["settings"], settings)
+            chosen = resuming.config_as_started(
+                chosen, start["settings"], settings, has_source=bool(source)
+            )
         data = read_training_data(
             task, chosen, source, train=train, valid=valid, encoding=encoding, teacher=labeller
         )
         if start:
-            data = resuming.data_as_started(data, start["digests"])
+            data = resuming.data_as_started(data, start)
         cluster.run_on_chief(
             lambda: run_directory.check_resumable(path, data.config, data.digests, settled=False)
         )
@@ -200,11 +201,8 @@ def _spec_of_resumed_run(
     data: TrainingData, spec: ModelSpec, path: Path, cluster: Cluster
 ) -> ModelSpec:
     """Return `spec` with the vocabularies that the run began with, even if new ones differ."""
-    if cluster.workers == 1 and (path / MANIFEST).exists():
-        saved = open_folder(path).spec
-        # A Hub name may now stand for a newer revision. A folder is checked against the record.
-        base = spec.base if saved.base and saved.base.is_local else saved.base
-        return dataclasses.replace(spec, assets=saved.assets, base=base)
+    if saved := resuming.spec_as_saved(spec, path, cluster):
+        return saved
     recorded_digests = cluster.run_on_chief(
         lambda: run_directory.read_record(path / run_directory.IDENTITY, "digests")["digests"]
     )

@@ -22,8 +22,10 @@ from tests.tiny import TINY
 from training import runner
 from training.callbacks import control
 from training.engine.run import Run
+from training.tasks.base import get_training_task
 from zoo.settings import Config
-from zoo.storage.folder import open_folder
+from zoo.storage.folder import open_folder, write_folder
+from zoo.storage.manifest import CardText, DataCredit
 from zoo.storage.weights import read_arrays
 
 DATA = TINY["segmenter"].data
@@ -276,6 +278,22 @@ def test_training_from_a_model_starts_at_its_weights_and_keeps_its_credits(segme
     other = shutil.copytree(source, tmp_path.with_name("other-model"))
     with pytest.raises(zoo.ZooError, match="other --from model"):
         training.fit("segmenter", **same, from_model=other, resume=True)
+
+
+def test_a_run_resumes_as_it_began_after_its_from_model_was_replaced(segmenter, tmp_path):
+    source = shutil.copytree(segmenter.folder.path, tmp_path / "source")
+    same = {"train": DATA, "from_model": source, "epochs": 2, "min_epoch_steps": 1}
+    with bare_runs():
+        training.fit("segmenter", out=tmp_path / "unbroken", **same)
+        training.fit("segmenter", out=tmp_path / "paused", max_minutes=0, **same)
+        config = segmenter.spec.config.model_copy(update={"units": 4, "word_list": None})
+        successor = get_training_task(segmenter.spec.family).create_spec([("新", "词")], config)
+        shutil.rmtree(source)
+        write_folder(source, successor, {}, CardText(terms="MIT", data=[DataCredit(name="news")]))
+        training.fit("segmenter", out=tmp_path / "paused", resume=True, **same)
+    assert_same_run(tmp_path / "unbroken", tmp_path / "paused")
+    unbroken, resumed = (open_folder(tmp_path / name) for name in ("unbroken", "paused"))
+    assert resumed.manifest == unbroken.manifest and resumed.spec.assets == unbroken.spec.assets
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,9 @@ def tune(
     }
     if record:
         for name, (task, trial, source) in chosen.items():
-            trial = resuming.config_as_started(trial, record["settings"], {*settings, *space})
+            trial = resuming.config_as_started(
+                trial, record["settings"], {*settings, *space}, has_source=bool(source)
+            )
             chosen[name] = task, trial, source
     configs = {name: each[1].model_dump(mode="json") for name, each in chosen.items()}
     if len({task.metric(each) for task, each, _ in chosen.values()}) > 1:
