@@ -172,7 +172,7 @@ class ServedModel:
         """Return the runtime that was asked for or, by default, the SavedModel if it can run."""
         if self.runtime is None and has_tensorflow() and "savedmodel" in folder.runtimes:
             return "savedmodel"
-        if self.runtime is None or (self.runtime == "int8" and not folder.spec.family.has_int8):
+        if self.runtime is None or (self.runtime == "int8" and not folder.spec.has_int8):
             return folder.runtimes[0]
         return self.runtime
 

@@ -33,6 +33,7 @@ DRAWS = {"do_sample": True, "temperature": 3.0, "seed": 7}
 CACHE = {"cache_size": 5}
 # For each option, a value that changes the answer, and the other options that it needs for that.
 OPTIONS = {
+    "pos": None,  # the tiny segmenter has no parts of speech, so test_pos.py covers it
     "max_new_tokens": (2, {}),
     "do_sample": (True, {"seed": 7, "repetition_penalty": 20.0}),
     "temperature": (8.0, DRAWS),
@@ -74,7 +75,7 @@ def option_cases(task):
     """Yield each option's name, with the task's options that have it and those that lack it."""
     fields = task.options.model_fields
     assert not fields.keys() - OPTIONS.keys(), "Give the new option an entry in OPTIONS."
-    for name in fields:
+    for name in filter(OPTIONS.get, fields):
         value, others = OPTIONS[name]
         without = {k: v for k, v in ({"max_new_tokens": 12} | others).items() if k in fields}
         yield name, without | {name: value}, without

@@ -39,7 +39,7 @@ def create(
         model.network.fit(training.dataset(model, "corpus.txt"), epochs=5)
         model.save("runs/mine")
     """
-    task, parsed, source = choose_config(family, from_model, config, settings)
+    task, parsed, source = choose_config(family, from_model, config, settings, custom=True)
     examples, names = task.load(data, encoding, parsed)
     task.check(examples, examples, parsed, source.spec if source else None)
     training_data = TrainingData(task, parsed, source, examples, [], "", card_text(names, source))

@@ -119,7 +119,7 @@ class Family:
         adapt: Adjusts a task to a model's config, for a family whose inputs depend on it.
         headline: The metric that `zoo list` shows.
         needs_tensorflow_text: Tells from a config whether the export uses TensorFlow Text's ops.
-        has_int8: Whether the model gains from running in int8, as a transformer does.
+        has_int8: Whether a model with a `base` gains from running in int8, as a transformer does.
         read_base: Returns the pretrained base's weights, for the layers named base_….
         notices: Returns the notices for other people's data in a model's assets.
     """
@@ -163,6 +163,11 @@ class ModelSpec(Generic[ConfigT]):
             )
             for name, task in self.family.tasks.items()
         }
+
+    @property
+    def has_int8(self) -> bool:
+        """Say whether the model can run in int8, in which only a base's matrices are quantised."""
+        return self.family.has_int8 and bool(self.config.base)
 
     def task(self, name: str | None = None) -> Task:
         """Return the task called `name`, or the default task."""

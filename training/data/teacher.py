@@ -6,7 +6,7 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -72,11 +72,12 @@ class Teacher:
             self.unlabelled, spec, self.encoding, config.header
         )
         examples: list[Any] = []
+        options = task.teacher_options(spec, config)
         done, reported, started = 0, time.monotonic(), time.monotonic()
         log.info("%s labels %s texts.", self.folder.name, f"{len(inputs):,}")
         for chunk in chunked(inputs, CHUNK_CHARACTERS, spec.task().length):
-            results = self.cluster.run_on_chief(functools.partial(self._answers, task, chunk))
-            examples += task.examples_from_teacher(chunk, results)
+            answer = functools.partial(self._answers, task, chunk, options)
+            examples += task.examples_from_teacher(chunk, self.cluster.run_on_chief(answer))
             done += len(chunk)
             if (now := time.monotonic()) > reported + REPORT_SECONDS and done < len(inputs):
                 left = timedelta(seconds=round((now - started) * (len(inputs) / done - 1)))
@@ -108,15 +109,17 @@ class Teacher:
             recipe=f"{about.recipe} Distilled from `{teacher.name}`.".strip(),
         )
 
-    def _answers(self, task: TrainingTask, inputs: list[Any]) -> list[Result]:
+    def _answers(
+        self, task: TrainingTask, inputs: list[Any], options: Mapping[str, Any]
+    ) -> list[Result]:
         """Return the teacher's results for a chunk: those that were saved, or else new ones."""
-        key = json.dumps([self._identity, inputs], default=repr).encode()
+        key = json.dumps([self._identity, inputs, *options.items()], default=repr).encode()
         name = f".answers-{hashlib.sha256(key).hexdigest()[:24]}.json.gz"
         path = self.out / run_directory.CHECKPOINTS / name
         if not path.exists():
             if time.monotonic() >= self.deadline:
                 raise ZooError("Paused while the teacher labels. Run the same command to go on.")
-            results = list(map(task.condense_answer, self._loaded.predict(inputs)))
+            results = list(map(task.condense_answer, self._loaded.predict(inputs, **options)))
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, gzip.compress(json.dumps(results).encode(), 1))
         return json.loads(gzip.decompress(path.read_bytes()))

@@ -90,11 +90,13 @@ def choose_config(
     toml: PathLike | None,
     settings: Mapping[str, Any],
     teacher: Teacher | None = None,
+    *,
+    custom: bool = False,
 ) -> tuple[TrainingTask, Config, ModelFolder | None]:
     """Return the family's training task, the run's config, and the model to start from, if any.
 
-    `settings` override the `toml` file. A student has defaults of its own. A bare
-    checkpoint as `from_model` becomes the `base` setting.
+    `settings` override the `toml` file. A student has defaults of its own, and so has a model for
+    `custom` training code. A bare checkpoint as `from_model` becomes the `base` setting.
     """
     model_family = get_family(family)
     task = get_training_task(model_family)
@@ -105,7 +107,9 @@ def choose_config(
         settings, from_model = {"base": str(from_model), **settings}, None
     source = open_folder(from_model) if from_model else None
     given = {**(read_toml(toml, model_family.config) if toml else {}), **settings}
-    defaults = task.student_defaults(teacher.folder.spec, given) if teacher else {}
+    defaults = task.custom_defaults if custom else {}
+    if teacher:
+        defaults = task.student_defaults(teacher.folder.spec, given)
     return task, configure(model_family, given, source, task, defaults), source
 
 

@@ -44,6 +44,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
 
     unit = "example"  # what the data report calls each of `texts`
     fine_tuning_defaults: Mapping[str, Any] = {}  # settings whose defaults differ under --from
+    custom_defaults: Mapping[str, Any] = {}  # those that differ in `training.create`
     # The earlier credits and terms of shipped models, for the runs that began --from those.
     replaced_models: Mapping[str, CardText] = {}
     evaluation_options: type[Settings] = TableOptions
@@ -123,6 +124,10 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     ) -> Sequence[Example]:
         """Turn inputs and a teacher's results for them into examples."""
         raise NotImplementedError
+
+    def teacher_options(self, teacher: ModelSpec[ConfigT], config: ConfigT) -> Mapping[str, Any]:
+        """Return the task options with which the teacher labels for a student of `config`."""
+        return {}
 
     def condense_answer(self, result: Result) -> Result:
         """Return as much of a teacher's result as is saved and given to `examples_from_teacher`."""

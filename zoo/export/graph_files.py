@@ -51,7 +51,7 @@ def _write(spec: ModelSpec, directory: Path) -> dict[str, Any]:
     from zoo.export.int8_graphs import find_quantizable, quantize_graph
 
     models, shapes = convert_model(spec), {}
-    quantized = find_quantizable(models.values()) if spec.family.has_int8 else {}
+    quantized = find_quantizable(models.values()) if spec.has_int8 else {}
     for name, model in models.items():
         shapes[name] = {t.name: list(t.dims) for t in model.graph.initializer if t.external_data}
         for kinds in ({}, quantized):

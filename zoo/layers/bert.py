@@ -22,6 +22,15 @@ ROUND_TO = 16
 FARTHEST_BUCKET = 128  # MPNet gives all longer distances the same bias
 
 
+def tuning_options(tuning: str, rank: int, *, pretrained: bool) -> dict[str, Any]:
+    """Return the options of the encoder's dense layers for "lora", "full" or "frozen" tuning."""
+    return {
+        "rank": rank if tuning == "lora" else 0,
+        "frozen": tuning != "full",
+        "stddev": 0.0 if pretrained else 0.02,
+    }
+
+
 class EncoderBlock(layers.Layer):
     """A post-norm transformer block: self-attention, then an MLP, each with a residual.
 

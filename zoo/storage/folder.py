@@ -67,7 +67,7 @@ class ModelFolder:
         """Return the runtimes that the model can run in, the default first."""
         if isinstance(self.manifest, OnnxManifest):
             return (self.manifest.runtime,)
-        if self.spec.family.has_int8:
+        if self.spec.has_int8:
             return ("float32", "int8", "savedmodel")
         return ("float32", "savedmodel")
 
@@ -80,9 +80,7 @@ class ModelFolder:
                 f"{self.path} is an ONNX export, which runs in {self.runtimes[0]} only. "
                 f"For {runtime}, use the model folder that it was exported from."
             )
-        raise ZooError(
-            f"int8 is for the transformers. A {self.spec.family.name} model runs in float32 only."
-        )
+        raise ZooError(f"int8 is for the transformers. {self.name} runs in float32 only.")
 
     def weights(self) -> Weights:
         """Read the model's own weights, which leave out those frozen in its base."""

@@ -28,6 +28,11 @@ BASES = {
         "https://huggingface.co/distilbert/distilgpt2",
         "apache-2.0.txt",
     ),
+    "hf://google-bert/bert-base-chinese": Notice(
+        "This model is adapted from BERT-Base Chinese, by Google.\n"
+        "https://huggingface.co/google-bert/bert-base-chinese",
+        "apache-2.0.txt",
+    ),
     "hf://intfloat/e5-small-v2": Notice(
         "This model is adapted from E5-small-v2, by Microsoft.\n"
         "https://github.com/microsoft/unilm/tree/master/e5",

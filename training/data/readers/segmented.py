@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,11 +25,36 @@ COLUMNS = ("words", "text", "sentence")
 
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7,}")
 # The People's Daily corpus brackets compounds, "[中央/n 电台/n]nt", and numbers its lines.
-_TAGGED = re.compile(r"\[?(.+?)[/_][A-Za-z][A-Za-z0-9]*(?:\]/?[A-Za-z][A-Za-z0-9]*)?")
+_TAGGED = re.compile(r"\[?(.+?)[/_]([A-Za-z][A-Za-z0-9]*)(?:\]/?[A-Za-z][A-Za-z0-9]*)?")
 _LINE_NUMBER = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
 # These separate cells, not words: a delimiter without spaces beside it, or a tab among spaces.
 _CELLS = re.compile(r"[^\s\d][,;|]\S|\S[,;|][^\s\d]|\t\S+ | \S+\t")
 _TAGGED_ROW = re.compile(r"\S+\s+[A-Za-z][-A-Za-z]*")
+
+
+class TaggedSentence(tuple[str, ...]):
+    """A sentence that also has its words' parts of speech, with "" where one is not known."""
+
+    pos: Sentence
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()} {self.pos}"
+
+
+def make_sentence(words: Iterable[str], pos: Iterable[str] = ()) -> Sentence:
+    """Return the words as a tuple, which is a `TaggedSentence` if any has a part of speech."""
+    # One object for each distinct word takes a tenth of the memory.
+    words, pos = tuple(map(sys.intern, words)), tuple(map(sys.intern, pos))
+    if not any(pos):
+        return words
+    sentence = TaggedSentence(words)
+    sentence.pos = pos
+    return sentence
+
+
+def pos_of(sentence: Sentence) -> Sentence:
+    """Return the part of speech of each word, or "" where it is not known."""
+    return sentence.pos if isinstance(sentence, TaggedSentence) else ("",) * len(sentence)
 
 
 def read_segmented(
@@ -68,8 +93,7 @@ def _parse_sentences(path: Path, lines: Lines, form: str) -> list[Sentence]:
     reader = {"words": _parse_words, "tagged": _parse_tagged, "conllu": _parse_conllu}[
         _detect_format(path, lines) if form == "auto" else form
     ]
-    # One object for each distinct word takes a tenth of the memory.
-    return [tuple(map(sys.intern, sentence)) for sentence in reader(path, lines) if sentence]
+    return [sentence for sentence in reader(path, lines) if sentence]
 
 
 def _read_table_lines(
@@ -124,14 +148,14 @@ def _detect_format(path: Path, numbered: Lines) -> str:
 
 def _parse_words(path: Path, lines: Lines) -> Iterator[Sentence]:
     """Yield each line's space-separated words."""
-    return (tuple(line.split()) for _, line in lines)
+    return (make_sentence(line.split()) for _, line in lines)
 
 
 def _parse_tagged(path: Path, lines: Lines) -> Iterator[Sentence]:
-    """Yield the words of each word/POS line, without their tags."""
+    """Yield the words of each word/POS line, with their tags."""
     for number, line in lines:
         tokens = line.split()
-        words = []
+        words, pos = [], []
         for token in tokens[1:] if tokens and _LINE_NUMBER.fullmatch(tokens[0]) else tokens:
             if not (found := _TAGGED.fullmatch(token)):
                 raise ZooError(
@@ -139,12 +163,14 @@ def _parse_tagged(path: Path, lines: Lines) -> Iterator[Sentence]:
                     "Add one or, if the file is not word/POS text, --set corpus_format=words."
                 )
             words.append(found[1])
-        yield tuple(words)
+            pos.append(found[2])
+        yield make_sentence(words, pos)
 
 
 def _parse_conllu(path: Path, lines: Lines) -> Iterator[Sentence]:
-    """Yield each CoNLL-U sentence's words, as they appear in the text."""
+    """Yield each CoNLL-U sentence's words, as they appear in the text, with their UPOS tags."""
     words: list[str] = []
+    pos: list[str] = []
     previous = ""
     covered = 0  # the last id inside a multiword token, whose own form is what the text shows
     for number, line in lines:
@@ -152,15 +178,16 @@ def _parse_conllu(path: Path, lines: Lines) -> Iterator[Sentence]:
             continue
         if not _CONLLU_ROW.fullmatch(line):
             raise ZooError(f"{path}, line {number}: expected CoNLL-U's ten tab-separated fields.")
-        index, form = line.split("\t")[:2]
+        index, form, _, tag = line.split("\t")[:4]
         first, _, last = index.partition("-")
         if "." in index:  # an empty node, which the text does not show
             continue
         # A sentence starts where the ids do, so blank lines may be missing or doubled.
         if first == "1" and not previous.startswith("1-"):
-            yield tuple(words)
-            words, covered = [], 0
+            yield make_sentence(words, pos)
+            words, pos, covered = [], [], 0
         if int(first) > covered:
             words += form.split()
+            pos += ["" if tag == "_" else tag] * len(form.split())
         covered, previous = max(covered, int(last or 0)), index
-    yield tuple(words)
+    yield make_sentence(words, pos)

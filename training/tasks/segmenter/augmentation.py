@@ -5,7 +5,7 @@ import string
 from collections.abc import Sequence
 from itertools import pairwise
 
-from training.data.readers.segmented import Sentence
+from training.data.readers.segmented import Sentence, make_sentence, pos_of
 from training.tasks.segmenter.training_words import pairs_within_words
 from zoo.family import Assets
 from zoo.models.segmenter import vocabulary as v
@@ -27,8 +27,9 @@ def augmented(
     rng = random.Random(seed)
     copies = []
     for sentence in rng.choices(sentences, k=int(share * len(sentences))):
-        copy = [sentence[0]]
-        for before, word in pairwise(sentence):
+        copy, pos = [sentence[0]], pos_of(sentence)
+        tags = [pos[0]]
+        for (before, word), tag in zip(pairwise(sentence), pos[1:], strict=True):
             if rng.random() < INSERTIONS_PER_WORD:
                 token = rng.choice(
                     [rng.choice(SYMBOLS), "a" * rng.randint(2, 9), "0" * rng.randint(1, 4)]
@@ -36,6 +37,8 @@ def augmented(
                 junction = (before[-1] + token[0] + word[0]).translate(fold)
                 if word_internal_pairs.isdisjoint(map("".join, pairwise(junction))):
                     copy.append(token)
+                    tags.append("")
             copy.append(word)
-        copies.append(tuple(copy))
+            tags.append(tag)
+        copies.append(make_sentence(copy, tags))
     return copies

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 
-from training.data.readers.segmented import Sentence
+from training.data.readers.segmented import Sentence, make_sentence, pos_of
 from training.evaluation.report import Report
 from training.tasks.base import pick_samples
 from training.tasks.segmenter.training_words import seen_in_training
@@ -11,6 +11,7 @@ from zoo.model import Predictor
 from zoo.models.segmenter.config import CorpusFormat, SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
 from zoo.models.segmenter.tasks import UserWords
+from zoo.models.segmenter.vocabulary import read_pos_tags
 from zoo.settings import File, TableOptions, default, setting
 from zoo.storage.manifest import MetricValue
 
@@ -33,8 +34,27 @@ def evaluate(model: Predictor, sentences: Sequence[Sentence], options: Evaluatio
     else:
         known = seen_in_training(model.spec.assets, chain.from_iterable(sentences))
     texts = ["".join(sentence) for sentence in sentences]
-    results = model.predict(texts, user_words=options.forced_words)
-    return score(sentences, [result["words"] for result in results], known, options.errors)
+    gold_tags = set(chain.from_iterable(map(pos_of, sentences)))
+    pos = not gold_tags.isdisjoint(read_pos_tags(model.spec.assets))
+    results = model.predict(texts, user_words=options.forced_words, pos=pos)
+    predictions = [make_sentence(result["words"], result.get("pos", ())) for result in results]
+    report = score(sentences, predictions, known, options.errors)
+    if pos:
+        report.values["pos_f1"] = pos_f1(sentences, predictions)
+    return report
+
+
+def pos_f1(sentences: Sequence[Sentence], predictions: Sequence[Sentence]) -> float:
+    """Return the F1 of words with their parts of speech, over the sentences that have any."""
+    correct = total = 0
+    for pair in zip(sentences, predictions, strict=True):
+        if any(pos_of(pair[0])):
+            gold, predicted = (
+                set(zip(pairwise(_boundaries(words)), pos_of(words), strict=True)) for words in pair
+            )
+            correct += len(gold & predicted)
+            total += len(gold) + len(predicted)
+    return 2 * correct / total
 
 
 def score(

@@ -26,7 +26,7 @@ from zoo.models.vib.preprocessor import build_tokenizer
 from zoo.storage.assets import unpack
 from zoo.storage.manifest import Base
 from zoo.storage.pretrained import sentence_encoders
-from zoo.storage.pretrained.bert import WORDPIECES
+from zoo.storage.pretrained.bert import WORDPIECES, read_assets
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ def choose_base(texts: Sequence[str], small: bool) -> str:
     english = SMALL_BASE if small else ENGLISH_BASE
     path = encoders.fetch_description(english)
     assert path
-    vocabulary = set(unpack(encoders.read_bert(english, path), WORDPIECES)["tokens"])
+    vocabulary = set(unpack(read_assets(english, path), WORDPIECES)["tokens"])
     if (share := foreign_share(texts, vocabulary)) < FOREIGN_SHARE:
         log.info("The encoder is %s. `base` chooses another.", english)
         return english

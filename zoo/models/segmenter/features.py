@@ -10,7 +10,8 @@ class Features:
 
     def __init__(self, ops: Ops, tables: Arrays) -> None:
         self.ops, self.tables = ops, tables
-        self.bigrams = HashTable.from_named(tables, "bigram")
+        has_bigrams = any(name.startswith("bigram") for name in tables)
+        self.bigrams = HashTable.from_named(tables, "bigram") if has_bigrams else None
         self.word_list = WordList(ops, tables) if "trie_entries" in tables else None
 
     def fold(self, points: Array) -> Array:
@@ -20,11 +21,11 @@ class Features:
     def __call__(self, points: Array) -> Arrays:
         """Convert [N] code points, with a space after each stretch of text, to [N, …] inputs."""
         ops, tables, folded = self.ops, self.tables, self.fold(points)
+        inputs = {"chars": ops.gather(tables["chars"], folded)}
+        if self.bigrams is None:  # a base reads the characters alone
+            return inputs
         pairs = folded * SHIFT + ops.concat([folded[1:], folded[-1:]])
-        inputs = {
-            "chars": ops.gather(tables["chars"], folded),
-            "bigrams": self.bigrams.look_up(ops, pairs),
-        }
+        inputs["bigrams"] = self.bigrams.look_up(ops, pairs)
         if self.word_list is not None:
             inputs["words"] = self.word_list.features(folded)
         return inputs

@@ -1,28 +1,63 @@
-"""The segmenter's network: embeddings, two LSTMs or convolutions, and BIES tags for characters."""
+"""The segmenter's network: two LSTMs, convolutions or BERT, and tags for each character."""
 
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
-from keras import layers, ops
+from keras import layers
 
 from zoo.family import Assets
-from zoo.layers.fusion import converting
+from zoo.layers.bert import BertEncoder, tuning_options
 from zoo.layers.lstm import LSTM
 from zoo.models.segmenter import vocabulary as v
+from zoo.models.segmenter.base import read_architecture, start_and_end
 from zoo.models.segmenter.characters import SYMBOLS, code_points, shape_table
 from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.layers import (
+    AsImage,
+    BertInputs,
+    Blank,
+    ResidualConvolution,
+    Reverse,
+    TokenDropout,
+    WordEmbedding,
+)
 
 TAGS = "BIES"
-SLOT_DIM = 5
+POS_UNITS = 128
 
 
 def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
     """Build the network from ids and a mask, [batch, length], to logits, [batch, length, 4].
 
-    The inputs are padded on the right.
+    The inputs are padded on the right. A network with parts of speech returns a dictionary: those
+    logits as "tags", and as "pos" the logits of the part of speech of each character's word.
     """
+    inputs = {"chars": keras.Input((None,), dtype="int32", name="chars")}
+    if not config.base:
+        inputs["bigrams"] = keras.Input((None,), dtype="int32", name="bigrams")
+    if config.word_list and not config.base:
+        inputs["words"] = keras.Input((None, v.SLOTS), dtype="int32", name="words")
+    mask = inputs["mask"] = keras.Input((None,), dtype="bool", name="mask")
+
+    if config.base:
+        tags, states = _bert(config, assets, inputs["chars"], mask)
+    else:
+        embedded = _embed(config, assets, inputs)
+        encode = _convolutions if config.architecture == "convolutional" else _lstms
+        tags, states = encode(config, embedded, mask)
+    if not (count := len(v.read_pos_tags(assets))):
+        return keras.Model(inputs, tags, name="segmenter")
+    if not config.base:
+        # Only a call that asks for parts of speech runs these layers.
+        states = layers.Concatenate(name="pos_inputs")([states, embedded])
+        states = layers.Dense(POS_UNITS, "relu", name="pos_hidden")(states)
+    outputs = {"tags": tags, "pos": layers.Dense(count, name="pos")(states)}
+    return keras.Model(inputs, outputs, name="segmenter")
+
+
+def _embed(config: SegmenterConfig, assets: Assets, inputs: dict[str, Any]) -> Any:
+    """Return the embeddings of the characters, bigrams and listed words, side by side."""
     char_count, bigram_count = config.max_chars, config.max_bigrams
     symbols: list[int] = []
     if assets:
@@ -30,7 +65,6 @@ def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
         char_count, bigram_count = len(vocabulary.chars), len(vocabulary.bigrams)
         is_symbol = np.isin(shape_table()[code_points("".join(vocabulary.chars))], SYMBOLS)
         symbols = (np.flatnonzero(is_symbol) + v.FIRST_CHAR).tolist()
-    inputs = {name: keras.Input((None,), dtype="int32", name=name) for name in ("chars", "bigrams")}
     rates = config.char_dropout, config.bigram_dropout
     token_dropout = TokenDropout(*rates, v.FIRST_CHAR + char_count, symbols, name="token_dropout")
     ids = dict(
@@ -47,19 +81,13 @@ def build_network(config: SegmenterConfig, assets: Assets) -> keras.Model:
         embed("bigram", v.FIRST_BIGRAM + bigram_count, config.bigram_dim, config.bigram_vectors),
     ]
     if config.word_list:
-        inputs["words"] = keras.Input((None, v.SLOTS), dtype="int32", name="words")
         embeddings.append(WordEmbedding(name="word_embedding")(inputs["words"]))
     x = layers.Concatenate(name="concatenate")(embeddings)
-    x = layers.Dropout(config.dropout, name="dropout")(x)
-
-    mask = inputs["mask"] = keras.Input((None,), dtype="bool", name="mask")
-
-    tag_logits = _convolution_logits if config.architecture == "convolutional" else _lstm_logits
-    return keras.Model(inputs, tag_logits(config, x, mask), name="segmenter")
+    return layers.Dropout(config.dropout, name="dropout")(x)
 
 
-def _lstm_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
-    """Apply a backward and a forward LSTM, stacked or side by side, and return the tags' logits."""
+def _lstms(config: SegmenterConfig, x: Any, mask: Any) -> tuple[Any, Any]:
+    """Apply a backward and a forward LSTM. Return the tags' logits, and the states under them."""
 
     def lstm(name: str, x: Any) -> Any:
         settings = {"return_sequences": True, "recurrent_dropout": config.recurrent_dropout}
@@ -72,11 +100,11 @@ def _lstm_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
         x = lstm("forward", backward)
     else:
         x = layers.Concatenate(name="both")([lstm("forward", x), backward])
-    return layers.Dense(len(TAGS), name="tags")(x)
+    return layers.Dense(len(TAGS), name="tags")(x), x
 
 
-def _convolution_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
-    """Apply residual convolutions to the embeddings, and return the tags' logits."""
+def _convolutions(config: SegmenterConfig, x: Any, mask: Any) -> tuple[Any, Any]:
+    """Apply residual convolutions. Return the tags' logits, and the states under them."""
     x = layers.Dense(config.units, name="projection")(x)
     # Add zeros as far as the convolutions see, so that padding cannot change a row's answer.
     x = Blank(name="blank")(x, mask)
@@ -86,126 +114,16 @@ def _convolution_logits(config: SegmenterConfig, x: Any, mask: Any) -> Any:
         x = ResidualConvolution(config.units, 3, name=f"near_{i}")(x)
     x = layers.Reshape((-1, config.units), name="as_sequence")(x)
     logits = layers.Dense(len(TAGS), name="tags")(x)
-    return layers.Cropping1D((0, config.convolutions), name="narrow")(logits)
-
-
-@keras.saving.register_keras_serializable("zoo")
-class TokenDropout(layers.Layer):
-    """In training, replaces some character and bigram ids with those of unknown ones.
-
-    Other domains are full of unknown characters and bigrams, so the network practises on them.
-    Of the `size` character ids, those in `symbols` become the unknown symbol, and not a letter.
-    """
-
-    def __init__(
-        self, char_rate: float, bigram_rate: float, size: int, symbols: list[int], **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        self.rates, self.seeds = (char_rate, bigram_rate), keras.random.SeedGenerator(0)
-        self.unknown = np.full(size, v.UNKNOWN_LETTER, np.int32)
-        self.unknown[[v.UNKNOWN_SYMBOL, *symbols]] = v.UNKNOWN_SYMBOL
-        self.unknown[0] = 0  # padding
-
-    def call(self, chars: Any, bigrams: Any, training: bool = False) -> tuple[Any, Any]:
-        if not training:
-            return chars, bigrams
-        dropped = [keras.random.uniform(tf.shape(chars), seed=self.seeds) < r for r in self.rates]
-        return tf.where(dropped[0], tf.gather(self.unknown, chars), chars), tf.where(
-            dropped[1], 0, bigrams
-        )
-
-
-@keras.saving.register_keras_serializable("zoo")
-class AsImage(layers.Layer):
-    """Turns [batch, length, size] into [batch, 1, length, size]."""
-
-    def call(self, x: Any) -> Any:
-        if not converting():
-            return x[:, None]
-        # After a convolution that changes nothing, ONNX Runtime keeps its blocked layout through
-        # the residual sums too.
-        return tf.nn.conv2d(
-            x[:, None], np.eye(x.shape[-1], dtype="float32")[None, None], 1, "VALID"
-        )
-
-
-@keras.saving.register_keras_serializable("zoo")
-class ResidualConvolution(layers.Layer):
-    """Adds a one-dimensional convolution with ReLU to its input, [batch, 1, length, size].
-
-    The second axis lets both engines fuse a stack of these, which they do not for Conv1D.
-    """
-
-    def __init__(self, size: int, width: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.size, self.width = size, width
-
-    def build(self, input_shape: Any) -> None:
-        self.kernel = self.add_weight((self.width, self.size, self.size), name="kernel")
-        self.bias = self.add_weight((self.size,), "zeros", name="bias")
-
-    def call(self, x: Any) -> Any:
-        convolved = tf.nn.conv2d(x, self.kernel.value[None], 1, "SAME")
-        return x + tf.nn.relu(tf.nn.bias_add(convolved, self.bias))
-
-
-@keras.saving.register_keras_serializable("zoo")
-class Blank(layers.Layer):
-    """Zeroes the padding in [batch, length, size]: the steps at which the mask `real` is false."""
-
-    def call(self, x: Any, real: Any) -> Any:
-        return x * ops.cast(real, x.dtype)[:, :, None]
-
-
-@keras.saving.register_keras_serializable("zoo")
-class Reverse(layers.Layer):
-    """Reverses each row of [batch, length, size] where the mask `real` is true. Padding stays."""
-
-    def call(self, x: Any, real: Any, training: bool = False) -> Any:
-        rows, steps = tf.unstack(tf.shape(real), 2)
-        positions = tf.range(steps)
-        flipped = tf.reduce_sum(tf.cast(real, tf.int32), 1, keepdims=True) - 1 - positions
-        order = tf.where(real, flipped, positions) + tf.range(rows)[:, None] * steps
-        return (_permute_steps_for_training if training else _permute_steps)(x, order)
-
-    def compute_output_shape(self, x_shape: Any) -> Any:
-        return x_shape
-
-
-def _permute_steps(x: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
-    """Gather the steps of `x` by their flat indices. tf.reverse_sequence moves numbers singly."""
-    return tf.gather(tf.reshape(x, [-1, x.shape[-1]]), order)
-
-
-@tf.custom_gradient
-def _permute_steps_for_training(x: tf.Tensor, order: tf.Tensor) -> Any:
-    """Permute the steps, and the gradient in the same way, since `order` is its own inverse."""
-    return _permute_steps(x, order), lambda d: (
-        _permute_steps(tf.ensure_shape(d, x.shape), order),
-        None,
+    return (
+        layers.Cropping1D((0, config.convolutions), name="narrow")(logits),
+        layers.Cropping1D((0, config.convolutions), name="narrow_states")(x),
     )
 
 
-@keras.saving.register_keras_serializable("zoo")
-class WordEmbedding(layers.Layer):
-    """Embeds word-list entries, [batch, length, SLOTS], as [batch, length, SLOTS * SLOT_DIM].
-
-    A slot's vector is the sum of those for its word's frequency band and part of speech.
-    """
-
-    def build(self, input_shape: Any) -> None:
-        self.bands, self.classes = (
-            self.add_weight((v.SLOTS * count, SLOT_DIM), "uniform", name=name)
-            for name, count in (("bands", v.BANDS), ("parts_of_speech", v.PARTS_OF_SPEECH))
-        )
-
-    def call(self, entries: Any) -> Any:
-        bands = ops.reshape(self.bands, (v.SLOTS, v.BANDS, 1, SLOT_DIM))
-        classes = ops.reshape(self.classes, (v.SLOTS, 1, v.PARTS_OF_SPEECH, SLOT_DIM))
-        slot_offsets = ops.arange(v.SLOTS) * v.BANDS * v.PARTS_OF_SPEECH
-        vectors = tf.gather(ops.reshape(bands + classes, (-1, SLOT_DIM)), slot_offsets + entries)
-        batch, length, _ = ops.shape(entries)
-        return ops.reshape(vectors, (batch, length, v.SLOTS * SLOT_DIM))
-
-    def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
-        return (*input_shape[:2], v.SLOTS * SLOT_DIM)
+def _bert(config: SegmenterConfig, assets: Assets, chars: Any, mask: Any) -> tuple[Any, Any]:
+    """Apply the base. Return the tags' logits, and the states under them."""
+    options = tuning_options(config.tuning, config.lora_rank, pretrained=bool(assets))
+    encoder = BertEncoder(read_architecture(assets), config.dropout, options, name="base_encoder")
+    x = encoder(BertInputs(*start_and_end(assets), name="bert_inputs")(chars, mask))
+    x = layers.Cropping1D(1, name="drop_special_tokens")(x)
+    return layers.Dense(len(TAGS), name="tags")(x), x

@@ -4,6 +4,7 @@ A batch is worked on as one array of code points, each row closed by a line feed
 separates, so rows cannot affect each other, and a long row pads no short one.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.rules import Rules, Spans, gaps_beside, gaps_inside, positions_to_mask
 from zoo.models.segmenter.tables import load_tables
-from zoo.models.segmenter.tagging import WINDOWS, boundary_probabilities
+from zoo.models.segmenter.tagging import Tagger
 from zoo.models.segmenter.user_words import find_user_words
 from zoo.runtime.backend import TEXT, Array, Arrays, ArraySpec, Backend, Ops, Signature
 from zoo.runtime.sequences import append, drop_last, merge_rows, take_ranges
@@ -22,22 +23,21 @@ class Segmenter:
     """Combines the network's votes, the rules and the user's words into each row's words."""
 
     def __init__(self, config: SegmenterConfig, assets: Assets, backend: Backend) -> None:
-        self.backend, self.ops, self.window = backend, backend.ops, WINDOWS[config.architecture]
-        backend.use_one_thread("tag")
+        self.ops = backend.ops
         tables = {name: backend.table(values) for name, values in load_tables(assets).items()}
         self.rules, self.features = Rules(self.ops, tables), Features(self.ops, tables)
+        self.tagger = Tagger(config, assets, backend, self.features)
 
-    def segment(self, inputs: Arrays) -> Arrays:
+    def segment(self, inputs: Arrays, pos: bool = False) -> Arrays:
         """Return the "segmented" text, the word "spans" and the character "tags" of each row.
 
         An option has a value for each row, or one for all. `user_words` has one word per line.
+        With `pos`, the output "pos" has each word's part of speech, padded with "".
         """
         ops, rows = self.ops, self.ops.unicode_decode(inputs["text"] + "\n")
         is_space, allowed, required = self.rules(rows.values)
-        likely = (
-            boundary_probabilities(self.backend, self.features, rows.values, is_space, self.window)
-            > 0.5
-        )
+        probabilities, pos_scores = self.tagger(rows.values, is_space, pos)
+        likely = probabilities > 0.5
         found = required | (
             allowed & ops.concat([allowed[:1], likely, allowed[:1]])[: ops.size(allowed)]
         )
@@ -64,10 +64,15 @@ class Segmenter:
         row_ids = ops.gather(rows.value_rowids(), starts)
         counts = ops.bincount(row_ids, ops.size(inputs["text"]))
         spans = ops.stack([starts, ends], 1) - ops.gather(rows.row_starts(), row_ids)[:, None]
+
+        def parts_of_speech() -> Array:
+            return ops.ragged(self.tagger.span_tags(pos_scores, starts, ends), counts).to_tensor("")
+
         return ops.on_demand(
             spans=lambda: ops.ragged(spans, counts).to_tensor(-1),
             segmented=lambda: _joined_words(ops, rows.values, (starts, ends), counts),
             tags=lambda: _tag_strings(ops, rows, is_space, boundaries),
+            **({"pos": parts_of_speech} if pos else {}),
         )
 
     def _with_subwords(self, rows: Any, allowed: Array, search: Array, words: Spans) -> Spans:
@@ -113,20 +118,25 @@ def _tag_strings(ops: Ops, rows: Any, is_space: Array, boundaries: Array) -> Arr
 def build_signatures(
     config: SegmenterConfig, assets: Assets, backend: Backend
 ) -> dict[str, Signature]:
-    """Return `segment`, and `serving_default`, which takes no options."""
+    """Return `segment`, and `serving_default`, which takes no options.
+
+    A model with parts of speech also has `segment_pos`, which adds them to what `segment` gives.
+    """
     inputs = {"text": TEXT, "user_words": TEXT, "search": ArraySpec("bool")}
-    ops, segment = (
-        backend.ops,
-        backend.signature(Segmenter(config, assets, backend).segment, inputs),
-    )
+    ops, segmenter = backend.ops, Segmenter(config, assets, backend)
+    segment = backend.signature(segmenter.segment, inputs)
 
     def serving_default(arrays: Arrays) -> Arrays:
         return segment(**arrays, user_words=ops.fill([1], ""), search=ops.fill([1], False))
 
-    return {
+    signatures = {
         "serving_default": backend.signature(serving_default, {"text": TEXT}),
         "segment": segment,
     }
+    if segmenter.tagger.pos_tags:
+        with_pos = functools.partial(segmenter.segment, pos=True)
+        signatures["segment_pos"] = backend.signature(with_pos, inputs)
+    return signatures
 
 
 def build_preprocessor(

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from zoo.errors import ZooError
 from zoo.family import Result, Signatures, Task
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.dictionary import read_dictionary
@@ -48,10 +49,18 @@ class SegmentOptions(UserWords):
         "default", "Search mode also gives the listed words of 2 and 3 characters in longer words."
     )
     tags: bool = setting(False, "Add `tags`: B, I, E or S for each character, O for whitespace.")
+    pos: bool = setting(
+        False, "Add `pos`: each word's part of speech, if the model has learnt them."
+    )
 
 
 def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
-    outputs = signatures["segment"](
+    if options.pos and "segment_pos" not in list(signatures):
+        raise ZooError(
+            "This model has no parts of speech. Use segmenter-zh-open, or train on a corpus that "
+            "has them, as CoNLL-U or word/POS text."
+        )
+    outputs = signatures["segment_pos" if options.pos else "segment"](
         text=np.array(texts, object),
         user_words=np.array(["\n".join(map(str.strip, options.forced_words))], object),
         search=np.array([options.mode == "search"]),
@@ -68,6 +77,9 @@ def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptio
     if options.tags:
         for result, tags in zip(results, outputs["tags"], strict=True):
             result["tags"] = list(tags)
+    if options.pos:
+        for result, tags in zip(results, outputs["pos"], strict=True):
+            result["pos"] = tags[: len(result["words"])].tolist()
     return results
 
 
@@ -80,8 +92,15 @@ def _spans_to_lists(spans: Any) -> list[list[int]]:
 
 
 def _format_result(result: Result) -> str:
-    words = " ".join(result["words"])
-    return f"{words}\t{''.join(result['tags'])}" if "tags" in result else words
+    words = result["words"]
+    if "pos" in result:
+        words = map("/".join, zip(words, result["pos"], strict=True))
+    line = " ".join(words)
+    return f"{line}\t{''.join(result['tags'])}" if "tags" in result else line
+
+
+def _table_cells(result: Result) -> dict[str, str]:
+    return {key: " ".join(result[key]) for key in ("words", "pos", "tags") if key in result}
 
 
 SEGMENT = Task(
@@ -90,7 +109,7 @@ SEGMENT = Task(
     options=SegmentOptions,
     run=_run_segment,
     show=_format_result,
-    cells=lambda result: {key: " ".join(result[key]) for key in ("words", "tags") if key in result},
+    cells=_table_cells,
     examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],
     max_length=20_000_000,
     max_request=lambda options: 2_000_000,  # each can be a word, with a list for its span

@@ -10,6 +10,7 @@ from zoo.storage.assets import pack, unpack
 VOCABULARY = "vocabulary.json.gz"
 WORD_LIST = "word_list.json.gz"
 TRAINING_WORDS = "training_words.json.gz"
+POS_TAGS = "pos_tags.json.gz"
 
 # Character ids: padding, an unknown letter, an unknown symbol, then the vocabulary.
 UNKNOWN_LETTER, UNKNOWN_SYMBOL, FIRST_CHAR = 1, 2, 3
@@ -38,6 +39,11 @@ class Vocabulary:
     def from_assets(cls, assets: Assets) -> Self:
         """Load the vocabulary from a model's assets."""
         return cls(**unpack(assets, VOCABULARY))
+
+
+def read_pos_tags(assets: Assets) -> list[str]:
+    """Return the parts of speech that the model tags words with, if it has learnt any."""
+    return unpack(assets, POS_TAGS) if POS_TAGS in assets else []
 
 
 class WordGroup(NamedTuple):

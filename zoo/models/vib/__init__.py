@@ -3,8 +3,8 @@
 from zoo.family import Family
 from zoo.models.vib.config import VibConfig
 from zoo.models.vib.encoders import read_base
-from zoo.models.vib.notices import find_notices
 from zoo.models.vib.tasks import CLASSIFY, EMBED, adapt
+from zoo.storage.pretrained import bert_notices, gpt2_notices
 
 FAMILY = Family(
     name="vib",
@@ -16,5 +16,5 @@ FAMILY = Family(
     needs_tensorflow_text=lambda config: True,
     has_int8=True,
     read_base=read_base,
-    notices=find_notices,
+    notices=lambda spec: [*gpt2_notices.find_notices(spec), *bert_notices.find_notices(spec)],
 )

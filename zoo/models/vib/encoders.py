@@ -14,12 +14,11 @@ from zoo.storage.folder import MANIFEST, WEIGHTS, open_folder, shipped_names
 from zoo.storage.manifest import Base
 from zoo.storage.pretrained import bases, bert
 from zoo.storage.pretrained import gpt2 as gpt2
-from zoo.storage.pretrained.bert import Architecture, SpecialTokens
+from zoo.storage.pretrained.bert import ENCODER, Architecture, SpecialTokens
 from zoo.storage.weights import Weights, inference_weights
 from zoo.tokenizers.settings import read_settings
 
 INPUTS = {"tokens": "int32", "segments": "int32", "mask": "bool"}
-ENCODER = "encoder.json.gz"
 # A copy of a gpt2 model's own weights, so that its folder is free to move or train on.
 GPT2_WEIGHTS = "encoder.safetensors"
 
@@ -99,23 +98,7 @@ def open_base(name: str) -> tuple[Assets, Base | None]:
     if kind not in bert.MODEL_TYPES:
         kinds = ", ".join(bert.MODEL_TYPES)
         raise ZooError(f"{name} is a {kind} model. The encoder can be {kinds} or gpt2.")
-    return read_bert(name, path), bases.identify(name)
-
-
-def read_bert(name: str, path: Path) -> Assets:
-    """Return the assets of the BERT-like checkpoint `name`, whose description is in `path`."""
-    try:
-        architecture = bert.read_architecture(name, path)
-        frame, tokenizer = bert.read_tokenizer(path, architecture)
-    except ZooError:
-        raise
-    except (OSError, LookupError, StopIteration, TypeError, ValueError, AttributeError) as error:
-        kind = bert.model_type(path)
-        raise ZooError(f"{name} is not a whole {kind} checkpoint ({error!r}).") from None
-    sizes = architecture._asdict()
-    if not architecture.relative_buckets:  # a run that resumes checks the digest of its assets
-        del sizes["relative_buckets"]
-    return {ENCODER: pack({"frame": frame._asdict(), "bert": sizes}), **tokenizer}
+    return bert.read_assets(name, path), bases.identify(name)
 
 
 def _open_gpt2(name: str) -> tuple[Assets, Base | None]:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 from zoo.family import Assets
-from zoo.layers.bert import BertEncoder
+from zoo.layers.bert import BertEncoder, tuning_options
 from zoo.layers.gpt2 import Backbone
 from zoo.layers.lora import LoRADense
 from zoo.models.vib.bottleneck import InformationBottleneck
@@ -137,11 +137,7 @@ def _pooled_features(config: VibConfig, assets: Assets, inputs: dict[str, Any]) 
         states = backbone.norm(backbone.connect(backbone.embedding(inputs["tokens"])))
         return pool([states, inputs["mask"]])
     assert encoder_spec.bert
-    dense_options: dict[str, Any] = {
-        "rank": config.lora_rank if config.tuning == "lora" else 0,
-        "frozen": config.tuning != "full",
-        "stddev": 0.0 if assets else 0.02,
-    }
+    dense_options = tuning_options(config.tuning, config.lora_rank, pretrained=bool(assets))
     encoder = BertEncoder(
         encoder_spec.bert, config.encoder_dropout, dense_options, name="base_encoder"
     )

@@ -27,6 +27,7 @@ from zoo.storage.pretrained.tokenizer_files import TokenizerFiles, Unsupported
 from zoo.storage.weights import Weights, read_arrays
 
 WORDPIECES, SENTENCEPIECE = "wordpieces.json.gz", "sentencepiece.model"
+ENCODER = "encoder.json.gz"  # the special tokens ("frame") and the sizes ("bert")
 
 _PRESETS = {
     "BertBackbone": "bert",
@@ -102,6 +103,22 @@ def model_type(path: Path) -> str:
     config = bases.read_json(path / bases.CONFIG)
     name = config.get("model_type") or config.get("class_name")
     return _PRESETS.get(name, name)
+
+
+def read_assets(name: str, path: Path) -> Assets:
+    """Return the assets of the BERT-like checkpoint `name`, whose description is in `path`."""
+    try:
+        architecture = read_architecture(name, path)
+        frame, tokenizer = read_tokenizer(path, architecture)
+    except ZooError:
+        raise
+    except (OSError, LookupError, StopIteration, TypeError, ValueError, AttributeError) as error:
+        kind = model_type(path)
+        raise ZooError(f"{name} is not a whole {kind} checkpoint ({error!r}).") from None
+    sizes = architecture._asdict()
+    if not architecture.relative_buckets:  # a run that resumes checks the digest of its assets
+        del sizes["relative_buckets"]
+    return {ENCODER: pack({"frame": frame._asdict(), "bert": sizes}), **tokenizer}
 
 
 def read_architecture(name: str, path: Path) -> Architecture:

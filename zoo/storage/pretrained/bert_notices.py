@@ -1,11 +1,10 @@
-"""Other people's data in a classifier's assets."""
+"""Other people's data in the assets of a model on a BERT-like encoder."""
 
 from collections.abc import Iterator
 
 from zoo.family import ModelSpec
 from zoo.storage.assets import unpack
 from zoo.storage.notices import Notice
-from zoo.storage.pretrained import gpt2_notices as gpt2
 from zoo.storage.pretrained.bert import WORDPIECES
 
 BERT = Notice(
@@ -18,8 +17,7 @@ _RESERVED_TOKEN = "[unused98]"
 
 
 def find_notices(spec: ModelSpec) -> Iterator[Notice]:
-    """Yield the licence notice of GPT-2's or BERT's vocabulary, if the model uses one."""
-    yield from gpt2.find_notices(spec)
+    """Yield the licence notice of BERT's vocabulary, if the model uses one."""
     assets = spec.assets
     if WORDPIECES in assets and _RESERVED_TOKEN in unpack(assets, WORDPIECES)["tokens"]:
         yield BERT
