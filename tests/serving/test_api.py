@@ -147,6 +147,13 @@ def test_dear_options_lower_the_characters_of_a_request_on_every_route(zoo_app):
     )
 
 
+def test_a_message_from_a_graph_has_no_escapes(zoo_app):
+    row = {"text": "a", "pooling": "mean", "layer": 99, "window": 0, "stride": 0}
+    body = {"signature_name": "embed", "instances": [row]}
+    reply = zoo_app.test_client().post("/v1/models/tiny-gpt2:predict", json=body)
+    assert reply.json["error"].startswith("This model's layer is from")
+
+
 def test_a_string_can_come_in_base64(client):
     encoded = {"b64": base64.b64encode(TEXTS[0].encode()).decode()}
     first, second = client.post(PREDICT, json={"instances": [encoded, TEXTS[0]]}).json[

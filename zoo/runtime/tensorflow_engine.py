@@ -1,5 +1,6 @@
 """Running a model in TensorFlow: as a graph on a live network, or from a SavedModel."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -85,7 +86,8 @@ class TensorFlowEngine(Engine):
             except tf.errors.InvalidArgumentError as error:
                 # A failed assertion is how a graph refuses its input.
                 if found := re.search(r"assertion failed: \[(.*)\]", error.message):
-                    raise ZooError(found[1]) from None
+                    # TensorFlow writes the message with C's escapes, as in "model\'s".
+                    raise ZooError(codecs.escape_decode(found[1].encode())[0].decode()) from None
                 raise
             return {key: _to_numpy(tensor) for key, tensor in outputs.items()}
 
