@@ -88,16 +88,27 @@ def _run_project(
     limits = CallLimits(SEQUENCES_PER_CALL, TOKENS_PER_CALL)
     for sampled in generate(signatures, ["\n".join(d) for d in dialogs], sampling, limits):
         texts = sampled["texts"]
+        ended = [text.endswith("\n") for text in texts]
+        # Ending takes a token, so no draw that has ended shares the count `max_new_tokens`.
         left = Counter(
-            len(t.split()) if t.endswith("\n") else options.max_new_tokens for t in texts
+            len(text.split()) if is_whole else options.max_new_tokens
+            for text, is_whole in zip(texts, ended, strict=True)
         )
         results.append(
             {
                 "words_left": {str(n): left[n] / len(texts) for n in range(max(left) + 1)},
                 "continuations": [" ".join(text.split()) for text in texts],
+                "ended": ended,
             }
         )
     return results
+
+
+def _show_projection(result: Result) -> str:
+    *counts, last = result["words_left"]
+    names = [*counts, last if all(result["ended"]) else "unended"]
+    shares = zip(names, result["words_left"].values(), strict=True)
+    return " ".join(f"{name}:{share:.2f}" for name, share in shares if share)
 
 
 def _is_finished(result: Result) -> bool:
@@ -142,7 +153,7 @@ PROJECT = Task(
     summary="Draw continuations of the last turn, and count the words left in it.",
     options=ProjectOptions,
     run=_run_project,
-    show=lambda result: " ".join(f"{n}:{p:.2f}" for n, p in result["words_left"].items() if p),
+    show=_show_projection,
     cells=dict,
     examples=[{"turns": ["How can I help?", "I would like to book a table"]}],
     batch_tokens=TOKENS_PER_CALL,

@@ -141,6 +141,14 @@ def test_a_projection_follows_the_network_to_the_turns_end(model):
     assert result["words_left"][str(len(said) if TS in written else 30)] == 1
 
 
+def test_a_draw_that_has_not_ended_is_not_shown_as_a_length(model):
+    (result,) = model.project([["Hello, bike"]], num_return_sequences=64, max_new_tokens=2)
+    share = result["ended"].count(False) / 64
+    assert 0 < share == result["words_left"]["2"]
+    shown = model.spec.task("project").show(result)
+    assert shown.endswith(f"unended:{share:.2f}") and "2:" not in shown
+
+
 def test_a_projection_ends_at_once_as_often_as_end_of_turn_says(model):
     dialogs = [["Hello, bike repairs."], ["Hello, bike"]]
     drawn = model.project(dialogs, num_return_sequences=64, max_new_tokens=3)
