@@ -9,7 +9,7 @@ from flask.json.provider import DefaultJSONProvider
 from serving import access, calls, errors
 from serving.bodies import MAX_BODY_BYTES
 from serving.registry import ModelOrName, Registry
-from serving.routes import api, monitoring, openai_api, openapi, tf_serving
+from serving.routes import api, monitoring, openai_api, openapi, tables, tf_serving
 from zoo.runtime.options import Runtime
 
 QUEUE_SIZE = 64
@@ -58,7 +58,7 @@ def create_app(
     app.extensions["metrics"] = monitoring.Metrics(registry)
 
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
-    for module in (api, tf_serving, openai_api, openapi, monitoring):
+    for module in (api, tables, tf_serving, openai_api, openapi, monitoring):
         app.register_blueprint(module.routes)
     app.before_request(monitoring.start_clock)
     if local_only:

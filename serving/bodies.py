@@ -16,6 +16,7 @@ from serving.costs import sequences_per_input
 from zoo import ZooError
 from zoo.errors import unknown_name
 from zoo.family import Task
+from zoo.io.limits import TableLimits
 from zoo.settings import validation_message
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -25,6 +26,7 @@ MAX_DIAGNOSED_BYTES = 4 * 2**20  # in a larger body, a fault is given by its lin
 MAX_INPUTS = 20_000
 # These limit new tokens times beams or returned sequences.
 MAX_TOKENS_PER_INPUT, MAX_TOKENS_PER_REQUEST = 16_384, 131_072
+TABLE_LIMITS = TableLimits(file_bytes=MAX_BODY_BYTES, columns=1_000, cells=500_000)
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -118,15 +120,24 @@ def check_characters(task: Task, sizes: Sequence[int], limit: float) -> None:
         abort(413, f"With these options, a request can have {limit:,.0f} {unit}. Split it.")
 
 
+def _new_tokens(options: Mapping[str, Any]) -> int:
+    return options.get("max_new_tokens", 0) * sequences_per_input(options)
+
+
+def max_inputs(options: Mapping[str, Any]) -> int:
+    """Return how many inputs a request with these options may have."""
+    return min(MAX_INPUTS, MAX_TOKENS_PER_REQUEST // max(_new_tokens(options), 1))
+
+
 def check_size(inputs: int, options: Mapping[str, Any]) -> None:
     """Abort with 413 if there are too many inputs, or `options` ask for too many new tokens."""
     if inputs > MAX_INPUTS:
         abort(413, f"A request can have at most {MAX_INPUTS:,} inputs. Split it.")
-    tokens = options.get("max_new_tokens", 0) * sequences_per_input(options)
+    tokens = _new_tokens(options)
     product = "max_new_tokens times num_beams or num_return_sequences"
     if tokens > MAX_TOKENS_PER_INPUT:
         abort(413, f"{product} is {tokens:,}, and the limit is {MAX_TOKENS_PER_INPUT:,}.")
-    if inputs * tokens > MAX_TOKENS_PER_REQUEST:
+    if inputs > max_inputs(options):
         abort(
             413,
             f"Inputs times {product} is {inputs * tokens:,}, and the limit is "

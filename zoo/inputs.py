@@ -126,11 +126,11 @@ def input_places(
                 raise ZooError(f"{source} has two columns named {repeated[0]!r}.")
             note(source, f"answering the column {' and '.join(map(repr, found))}.")
             return [columns.index(name) for name in found]
-    advice = f" {HEADER_ADVICE}" * (option == "--column")
+    advice = f" {HEADER_ADVICE}" * (option != "column=")  # a DataFrame always has a header
     raise ZooError(f"{source}: give {how}. There are: {quote_names(names)}.{advice}")
 
 
-def leading_columns(source: str, grid: Grid, count: int) -> list[str]:
+def leading_columns(source: str, grid: Grid, count: int, option: str) -> list[str]:
     """Return the names of the first `count` columns of a table without a header.
 
     Raise a ZooError if a later column has at least as much text, and so may be the one meant.
@@ -141,6 +141,6 @@ def leading_columns(source: str, grid: Grid, count: int) -> list[str]:
     if len(sizes) > count and min(sizes[:count]) <= max(sizes[count:]):
         raise ZooError(
             f"{source} has no header, and its longest texts are not in its first column. Give "
-            f"--column a position from 1 to {len(sizes)}."
+            f"{option} a position from 1 to {len(sizes)}."
         )
     return grid.columns[:count]

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 log = logging.getLogger(__name__)
 
 _gathered: ContextVar[dict[str, list[str]] | None] = ContextVar("gathered", default=None)
+_captured: ContextVar[list[str] | None] = ContextVar("captured", default=None)
 
 
 def abbreviate(names: Sequence[object], most: int = 5) -> str:
@@ -25,9 +26,32 @@ def format_counts(**counts: int) -> str:
 def note(source: str, text: str) -> None:
     """Log `text` about the file `source`, or collect it if `merge_notes` is active."""
     if (gathered := _gathered.get()) is None:
-        log.info("%s: %s", source, text)
+        _report(logging.INFO, f"{source}: {text}")
     else:
         gathered[text].append(source)
+
+
+def warn(source: str, text: str) -> None:
+    """Log `text` about the file `source` as a warning, which is neither merged nor suppressed."""
+    _report(logging.WARNING, f"{source}: {text}")
+
+
+def _report(level: int, message: str) -> None:
+    if (captured := _captured.get()) is None:
+        log.log(level, "%s", message)
+    else:
+        captured.append(message)
+
+
+@contextmanager
+def capture_notes() -> Iterator[list[str]]:
+    """Yield a list that receives this thread's notes and warnings, in place of the log."""
+    captured: list[str] = []
+    token = _captured.set(captured)
+    try:
+        yield captured
+    finally:
+        _captured.reset(token)
 
 
 @contextmanager

@@ -6,13 +6,21 @@ from typing import Any
 from flask import Blueprint, Response, abort, g
 from pydantic import BaseModel
 
-from serving.bodies import check_characters, check_size, input_size, read_body
+from serving.bodies import (
+    MAX_INPUTS,
+    TABLE_LIMITS,
+    check_characters,
+    check_size,
+    input_size,
+    read_body,
+)
 from serving.calls import Call, event_stream, served_models
 from serving.registry import ServedModel
 from serving.responses import json_response
 from zoo import ZooError
 from zoo.family import Task
 from zoo.inputs import check_inputs
+from zoo.settings import Settings
 
 routes = Blueprint("api", __name__)
 
@@ -34,8 +42,11 @@ def options_schema(task: Task) -> dict[str, Any]:
 
 @routes.get("/api")
 def index() -> dict[str, Any]:
-    """List the served models, with their states, cards and tasks."""
-    return {"models": [_model_entry(served) for served in served_models().values()]}
+    """List the served models, with their states, cards and tasks, and the limits on a table."""
+    return {
+        "models": [_model_entry(served) for served in served_models().values()],
+        "table_limits": {"rows": MAX_INPUTS, **TABLE_LIMITS._asdict()},
+    }
 
 
 def _model_entry(served: ServedModel) -> dict[str, Any]:
@@ -65,20 +76,31 @@ def _model_entry(served: ServedModel) -> dict[str, Any]:
     return {**entry, "summary": summary, **card, "tasks": tasks}
 
 
+def find_task(call: Call, name: str) -> Task:
+    """Return the model's task called `name` and note it for the access log, or abort with 404."""
+    try:
+        task = call.version.spec.task(name)
+    except ZooError as error:
+        abort(404, str(error))
+    g.task = name
+    return task
+
+
+def read_options(task: Task, given: dict[str, Any]) -> Settings:
+    """Validate the options of a request, which may not name a file."""
+    for option in given.keys() & task.options.model_fields:
+        if task.options.accepts(option, Path):
+            raise ZooError(f"{option} names a file, which a request may not do.")
+    return task.options.parse(given, strict=True)
+
+
 @routes.post("/api/<name>/<task_name>")
 def run(name: str, task_name: str) -> Response:
     """Validate the request, run the task on its inputs, and return or stream the results."""
     call = Call(name)
-    try:
-        task = call.version.spec.task(task_name)
-    except ZooError as error:
-        abort(404, str(error))
-    g.task = task_name
+    task = find_task(call, task_name)
     body = read_body(TaskRequest)
-    for option in body.options.keys() & task.options.model_fields:
-        if task.options.accepts(option, Path):
-            raise ZooError(f"{option} names a file, which a request may not do.")
-    options = task.options.parse(body.options, strict=True)
+    options = read_options(task, body.options)
     check_size(len(body.inputs), dict(options))
     inputs = check_inputs(task, body.inputs)
     check_characters(task, [input_size(task, item) for item in inputs], task.max_request(options))

@@ -10,6 +10,7 @@ from serving.bodies import MAX_INPUTS
 from serving.calls import served_models
 from serving.routes.api import options_schema
 from serving.routes.openai_api import CompletionRequest, generating_task
+from serving.routes.tables import MEDIA_TYPES, TableForm
 from serving.versions import SavedModel
 from zoo.family import Task
 from zoo.version import VERSION
@@ -53,7 +54,9 @@ def openapi_document() -> Schema:
         paths[f"{model}/metadata"] = _get_route(f"The signatures of {name}.")
         if description := served.description:
             for task_name, task in description[1].tasks.items():
-                paths[f"/api/{quote(name)}/{task_name}"] = _task_route(task, schema_of(task.input))
+                path = f"/api/{quote(name)}/{task_name}"
+                paths[path] = _task_route(task, schema_of(task.input))
+                paths[f"{path}/table"], paths[f"{path}/table/preview"] = _table_routes(task)
             generators += [name] if generating_task(description[1]) else []
         if version := served.current:
             body = _predict_body(version.loaded_saved_model)
@@ -121,6 +124,20 @@ def _task_route(task: Task, item: Schema) -> Schema:
     body = _object_schema({"inputs": inputs}, {"options": options_schema(task), **stream})
     answer = _object_schema({"results": {"type": "array", "items": OBJECT}}, {})
     return _post_route(task.summary, body, answer, streams=bool(task.stream))
+
+
+def _table_routes(task: Task) -> tuple[Schema, Schema]:
+    """Return the OpenAPI path items that answer an uploaded table, and that preview one."""
+    fields = TableForm.model_json_schema()["properties"]
+    options = {"default": "{}", "contentSchema": options_schema(task)}
+    file = {"type": "string", "format": "binary", "description": f"A {', '.join(MEDIA_TYPES)}."}
+    form = _object_schema({"file": file}, fields | {"options": fields["options"] | options})
+    answer = _post_route("Return a table with the answers as new columns.", form)
+    preview = _post_route("Give a table's columns, its first rows and its input columns.", form)
+    for route in (answer, preview):
+        route["post"]["requestBody"]["content"] = {"multipart/form-data": {"schema": form}}
+    answer["post"]["responses"]["200"]["content"] = {kind: {} for kind in MEDIA_TYPES.values()}
+    return answer, preview
 
 
 def _predict_body(saved: SavedModel | None) -> Schema:

@@ -23,6 +23,20 @@ MAX_LINE_BYTES = 2**27  # the text8 corpus is one line of 100 MB
 SCRATCH = ".*.tmp"
 
 
+class EncodingError(ZooError):
+    """A file is not in the encoding that was asked for. `fault` is the message without advice."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return (
+            f"{self.fault} Save the file as UTF-8; for data or --input, --encoding gb18030, big5 "
+            "or windows-1252 works too."
+        )
+
+
 def file_suffix(path: Path) -> str:
     """Return a file's suffix in lower case, ignoring a final .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -58,11 +72,8 @@ class LineReader:
                 try:
                     text = newlines.decode(decoder.decode(piece, final=not block), final=not block)
                 except UnicodeDecodeError:
-                    raise ZooError(
-                        f"{self.path}, line {count + 1}: this is not {self.encoding} text. Save "
-                        "the file as UTF-8; for data or --input, --encoding gb18030, big5 or "
-                        "windows-1252 works too."
-                    ) from None
+                    fault = f"{self.path}, line {count + 1}: this is not {self.encoding} text."
+                    raise EncodingError(fault) from None
                 *ends, rest = text.split("\n")
                 self.waiting = self.is_pipe and place + (pieces[-1][-1:] != b"\n") >= len(pieces)
                 for end in ends:

@@ -77,7 +77,7 @@ def _delimited_writer(path: Path | None, delimiter: str, decimal: str) -> Iterat
         note(
             path.name if path else "The output",
             f"escaped {format_counts(cell=escaped)} with an apostrophe, so that a spreadsheet "
-            "runs no formula. An .xlsx output needs none.",
+            "runs no formula. An .xlsx file needs none.",
         )
 
 
@@ -109,7 +109,7 @@ def _sheet_writer(path: Path) -> Iterator[Writer]:
     def write(row: Sequence[Cell]) -> None:
         nonlocal count
         if (count := count + 1) > MAX_ROWS:
-            raise ZooError(f"A workbook holds {MAX_ROWS:,} rows. Write a .csv.")
+            raise ZooError(f"A workbook holds {MAX_ROWS:,} rows. Use a .csv file.")
         sheet.append([as_cell(_sheet_value(value)) for value in row])
 
     with atomic_path(path) as scratch:

@@ -19,6 +19,7 @@ from zoo.io.columns import (
 from zoo.io.delimited import read_delimited
 from zoo.io.files import LineReader, file_suffix
 from zoo.io.grid import Grid, Row
+from zoo.io.limits import TableLimits
 from zoo.io.tfds import PREFIX, read_tfds
 from zoo.notes import abbreviate, note
 
@@ -51,17 +52,26 @@ def open_grid(
     names: Collection[str] = (),
     has_header: bool = True,
     lines: Iterable[str] | None = None,
+    limits: TableLimits | None = None,
 ) -> Grid:
-    """Open a CSV, TSV, workbook or tfds: name. `names` are the column names that are looked for."""
+    """Open a CSV, TSV, workbook or tfds: name. `names` are the column names that are looked for.
+
+    With `limits`, a file that is too large is refused before it takes much memory.
+    """
     if str(path).startswith(PREFIX):
         found = list(read_tfds(str(path), ["test", "validation"])[1])
         return grid_of(list(found[0]) if found else [], (row.values() for row in found))
     if file_suffix(path) in SHEET_KINDS:
         from zoo.io.sheets import read_sheet
 
-        return read_sheet(path, names, has_header)
+        return read_sheet(path, names, has_header, limits)
+    if limits:
+        limits.check_delimited(path)
     lines = _reusable_lines(path, encoding) if lines is None else lines
-    return read_delimited(path, lines, names, has_header)
+    grid = read_delimited(path, lines, names, has_header)
+    if limits:
+        limits.check_grid(path, grid)
+    return grid
 
 
 def grid_of(names: Iterable[object], values: Iterable[Iterable[object]]) -> Grid:

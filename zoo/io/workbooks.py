@@ -55,12 +55,15 @@ def sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
 
     book = next(to for kind, to in links("").values() if kind.endswith("/officeDocument"))
     targets = links(book := book.lstrip("/"))
-    return {
-        sheet.get("name"): posixpath.normpath(targets[value][1]).lstrip("/")
+    sheets = [
+        (sheet.get("name"), posixpath.normpath(targets[value][1]).lstrip("/"))
         for sheet in parse(book).iterfind("{*}sheets/{*}sheet")
         for key, value in sheet.items()
         if key.endswith("}id")
-    }
+    ]
+    if len({member for _, member in sheets}) < len(sheets):  # it would be read once for each
+        raise zipfile.BadZipFile("two sheets have the same contents")
+    return dict(sheets)
 
 
 def used_cells(archive: zipfile.ZipFile, member: str) -> dict[int, dict[int, str]]:
@@ -100,7 +103,9 @@ def _uncalculated_formula(cell: Any) -> str:
 def escape_text(text: str) -> str:
     """Escape the characters that a worksheet's XML cannot hold. Refuse text too long for a cell."""
     if len(text) > MAX_CELL_CHARACTERS:
-        raise ZooError(f"A workbook's cell holds {MAX_CELL_CHARACTERS:,} characters. Write a .csv.")
+        raise ZooError(
+            f"A workbook's cell holds at most {MAX_CELL_CHARACTERS:,} characters. Use a .csv file."
+        )
     return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
 
 
@@ -128,7 +133,9 @@ def _add_columns(sheet: Any, added: Mapping[int, Sequence[Value]]) -> None:
         (n for row in rows for n, cell in _cells_with_column_numbers(row) if len(cell)), default=0
     )
     if first + max(map(len, added.values()), default=0) - 1 > MAX_COLUMNS:
-        raise ZooError("The sheet has no free columns on its right for the answers. Write a .csv.")
+        raise ZooError(
+            "The sheet has no free columns on its right for the answers. Use a .csv file."
+        )
     etree.strip_elements(sheet, "{*}dimension")  # optional, and no longer true
     number = 0
     for row in rows:
