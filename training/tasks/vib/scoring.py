@@ -71,6 +71,8 @@ def evaluate(model: Predictor, examples: Sequence[Labelled], options: Evaluation
     if not inside:
         report = Report({})
     elif not labels.classes:
+        # A text that gets no value counts as if it had got the training data's mean.
+        results = [{"value": labels.mean} if r["value"] is None else r for r in results]
         report = score_values(y_true, np.array([result["value"] for result in results]))
     elif multi_label:
         chosen = [[name in result["labels"] for name in labels.classes] for result in results]

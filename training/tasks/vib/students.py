@@ -63,7 +63,8 @@ def examples_from_teacher(inputs: Sequence[Any], results: Sequence[Result]) -> I
     for item, result in zip(inputs, results, strict=True):
         text, pair = (item, None) if isinstance(item, str) else (item["text"], item["text_pair"])
         if "value" in result:
-            yield Labelled(text, pair, repr(result["value"]))
+            if result["value"] is not None:
+                yield Labelled(text, pair, repr(result["value"]))
         elif result["in_scope"] < LOWEST_IN_SCOPE:
             continue
         elif "labels" in result:

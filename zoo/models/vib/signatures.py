@@ -30,9 +30,9 @@ def build_signatures(config: VibConfig, assets: Assets, backend: Backend) -> dic
 
     def classify(inputs: Arrays) -> Arrays:
         outputs = {name: values for name, values in run(**inputs).items() if name != "embedding"}
-        readable = outputs.pop("readable")
         if not classes:
             return outputs
+        readable = outputs.pop("readable")
         names = ops.constant([*classes, ""], "string")  # the last is for a text without a label
         outputs["labels"] = ops.repeat(names[None, :-1], ops.size(readable), 0)
         outputs["in_scope"] = outputs["in_scope"] * ops.cast(readable, "float32")

@@ -14,7 +14,7 @@ from zoo.settings import Settings, setting
 from zoo.text import Text, TextInput
 
 IN_SCOPE = 0.5  # the lowest `in_scope` at which a model that abstains still answers
-SEPARATOR, NO_LABEL = ";", "(no label)"  # in plain text
+SEPARATOR, NO_LABEL, NO_VALUE = ";", "(no label)", "(no value)"  # in plain text
 
 
 class ClassifyOptions(Settings):
@@ -61,7 +61,7 @@ def _run_classify(
         if "value" in row:
             if options.abstain:
                 raise ZooError("A regressor has no classes, and so cannot abstain.")
-            return {"value": row["value"]}
+            return {"value": row["value"] if row["readable"] else None}
         chances = dict(zip(row["labels"], row["probabilities"], strict=True))
         answers = not options.abstain or row["in_scope"] >= IN_SCOPE
         if "chosen" in row:
@@ -91,6 +91,8 @@ def _cut_note(result: Result) -> str:
 
 def _format_result(result: Result) -> str:
     if "value" in result:
+        if result["value"] is None:
+            return NO_VALUE + _cut_note(result)
         return np.format_float_positional(np.float32(result["value"]), trim="-") + _cut_note(result)
     if "labels" in result:
         return (SEPARATOR.join(result["labels"]) or NO_LABEL) + _cut_note(result)

@@ -222,6 +222,9 @@ def test_a_fully_tuned_regressor_of_pairs_answers_on_the_labels_scale(tmp_path):
     pairs = [{"text": a, "text_pair": b} for a, b in (("1", "3"), ("", ""), ("my " * 70, "中 2"))]
     for task in ("classify", "embed"):
         assert_same(model.predict(pairs, task), model.predict(pairs, task, runtime="savedmodel"))
+    assert [result["value"] is None for result in model.predict(pairs)] == [False, True, False]
+    unreadable = training.evaluate(model, [("\u0e01", "\u0e02", 1100.5)])
+    assert unreadable.values["mean_absolute_error"] == pytest.approx(100)  # from the rows' mean
     assert "text_pair" in (tmp_path / "run/README.md").read_text()
     with pytest.raises(zoo.ZooError, match="trained on pairs"):
         model.predict(["one text"])
