@@ -30,6 +30,7 @@ lint: install
 
 docs: install
 	$(BIN)/python -m training.reference > docs/settings.md
+	$(BIN)/python -m docs.generate_api > docs/api.md
 
 graphs: install
 	$(BIN)/python -m training.recipes.graphs

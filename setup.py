@@ -97,7 +97,7 @@ if __name__ == "__main__":
             **SHARED_EXTRAS,
             "dev": [
                 *("build", "hypothesis", "mypy", "openai", "playwright", "pytest", "pytest-xdist"),
-                *("ruff", "schemathesis", "types-requests"),
+                *("griffelib", "ruff", "schemathesis", "types-requests"),
             ],
         },
         package_dir=FOLDERS,

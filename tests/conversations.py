@@ -163,5 +163,5 @@ def simulate(coroutine):
 
 def guide_code(heading):
     """Return the first Python block under a heading of the guide."""
-    page = (Path(__file__).parents[1] / "docs/voice-agents.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs/guides/voice-agents.md").read_text(encoding="utf-8")
     return re.search(rf"^## {heading}\n.*?```python\n(.*?)```", page, re.S | re.M)[1]

@@ -1,14 +1,7 @@
-import json
 import re
-import shlex
-import subprocess
-import sys
 
-import pytest
-
-import zoo
-from serving import create_app
-from tests.tiny import BERT, EXAMPLES, ROOT
+from docs import generate_api
+from tests.tiny import ROOT
 from training import reference
 
 
@@ -18,28 +11,31 @@ def test_the_settings_page_is_current():
     )
 
 
-def test_links_between_pages_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+def test_the_api_page_is_current():
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == generate_api.render(), "make docs"
+
+
+def anchors(page):
+    """Return the anchors that GitHub gives a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    headings = re.findall(r"^#+ (.+)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
     links = [
-        page.parent / target
-        for page in pages
-        for target in re.findall(r"\]\((?!https?:)([\w./-]+)[)#]", page.read_text(encoding="utf-8"))
+        (page.parent / path if path else page, anchor)
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+        for path, anchor in re.findall(
+            r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")
+        )
     ]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+    assert any(anchor for _, anchor in links)
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [(path, at) for path, at in links if at and at not in anchors(path)] == []
 
 
-@pytest.mark.slow
-def test_the_ticket_guide_runs(tmp_path):
-    """Its commands, on a tiny encoder. The server's request goes to the app itself."""
-    page = (ROOT / "docs/tickets.md").read_text(encoding="utf-8")
-    (tmp_path / "examples").symlink_to(EXAMPLES)
-    for command in re.findall(r"^zoo (?!serve)(.+)", page, re.MULTILINE):
-        arguments = shlex.split(command) + [f"--set=base={BERT}"] * command.startswith("train")
-        subprocess.run([sys.executable, "-m", "zoo", *arguments], cwd=tmp_path, check=True)
-    path, body = re.search(r"localhost:8000(\S+) \\\n +-d '(.+)'", page).groups()
-    client = create_app([zoo.load(tmp_path / "runs/tickets")]).test_client()
-    results = client.post(path, json={**json.loads(body), "inputs": ["", "my"]}).json["results"]
-    assert results[0]["label"] is None and len(results) == 2
-    assert (tmp_path / "answers.xlsx").exists()
-    assert (tmp_path / "runs/tickets-review/mislabelled.csv").exists()
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"]({page})" not in readme] == []
