@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo.family import Assets
+from zoo.models.lstm_lm.spacing import WordSpacing, spaced_word
 from zoo.runtime.backend import Array, Backend, Ops
 from zoo.runtime.sequences import append, drop_last, merge_rows
 from zoo.storage.assets import unpack
@@ -85,14 +86,12 @@ class Tokenizer:
             self.names = backend.table(np.array(tokens, object))
         else:
             self.words = backend.tokenizer("words", tokens[1:])  # a typed "<eos>" stays text
-            self.quote = tokens.index('"') if '"' in tokens else -1
-        spaced = [b"", *map(_detokenize_piece if self.pieces else _detokenize_word, tokens[1:])]
+            self.spacing = WordSpacing(tokens, backend)
+        spaced = [b"", *map(_detokenize_piece if self.pieces else spaced_word, tokens[1:])]
         # The tokens come twice, the second time without a leading space.
         self.token_bytes = backend.table(
             np.array([*spaced, *(b.removeprefix(b" ") for b in spaced)], object)
         )
-        opening = [not self.pieces and bool(_OPENING.fullmatch(token)) for token in tokens]
-        self.opening = backend.table(np.array(opening))
 
     def lines(self, lines: Array) -> tuple[Any, Any]:
         """Tokenise [lines] strings into ragged ids and token strings, each row closed by END."""
@@ -124,29 +123,11 @@ class Tokenizer:
         The [rows, length] `history` before them decides the first space and which quotes are open.
         """
         ops, tokens = self.ops, self.ops.maximum(tokens, END)
-        last = ops.repeat(history[:, None, -1:], ops.shape(tokens)[1], 1)
-        before = ops.concat([last, tokens], 2)[:, :, :-1]
-        joined = ops.gather(self.opening, before)
-        if not self.pieces:  # a quotation mark opens or closes, by how many came before it
-            earlier = ops.count_true((history == self.quote) & (history > 0), 1)
-            quotes = ops.cast(tokens == self.quote, "int32")
-            inside = (earlier[:, None, None] + ops.cumsum(quotes, 2) - quotes) % 2 == 1
-            joined |= inside & ((tokens == self.quote) | (before == self.quote))
-        texts = ops.reduce_join(
-            ops.gather(self.token_bytes, ops.where(joined, tokens + self.size, tokens))
-        )
-        return texts if self.pieces else ops.regex_replace(texts, r"(\d:) (\d)", r"\1\2")
-
-
-_OPENING = re.compile(r"[(\[{$£€/]|@[-,.]@")
-_CLOSING = re.compile(r"[)\]}.,;:!?%'/…]|\.\.\.|['’][^\W\d]+|n't")
-
-
-def _detokenize_word(token: str) -> bytes:
-    """Return a word's bytes, with a leading space unless it attaches to the word before."""
-    if re.fullmatch("@[-,.]@", token):
-        return token[1].encode()
-    return (token if _CLOSING.fullmatch(token) else f" {token}").encode()
+        if self.pieces:
+            return ops.reduce_join(ops.gather(self.token_bytes, tokens))
+        tokens = ops.where(self.spacing.joined(history, tokens), tokens + self.size, tokens)
+        texts = ops.reduce_join(ops.gather(self.token_bytes, tokens))
+        return ops.regex_replace(texts, r"(\d:) (\d)", r"\1\2")
 
 
 def _detokenize_piece(token: str) -> bytes:

@@ -129,6 +129,21 @@ def test_typed_text_becomes_wikitexts_tokens_and_comes_back(engine):
     assert t.END not in tokenizer.texts(backend.ops.constant(["<eos>"], "string"))[0].values
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_single_quotation_marks_and_possessives_get_their_spaces_back(engine):
+    typed = "It is known as 'red dogs', the players' 'best' ('old') name."
+    tokenised = "It is known as ' red dogs ' , the players ' ' best ' ( ' old ' ) name ."
+    words = tokenised.split()
+    known = t.Vocabulary(["<eos>", "<unk>", *sorted(set(words))], 1, [1])
+    backend = text_backend(engine)
+    tokenizer = t.Tokenizer({t.VOCABULARY: pack(known._asdict())}, backend)
+    ids = backend.ops.constant([[t.END, *map(known.tokens.index, words)]], "int32")
+    for cut in (2, 6, 9, 14):
+        start = as_lists(tokenizer.detokenize(ids[:, :1], ids[:, None, 1:cut]))[0][0]
+        rest = as_lists(tokenizer.detokenize(ids[:, :cut], ids[:, None, cut:]))[0][0]
+        assert start + rest == f" {typed}"
+
+
 def piece_assets():
     """The assets of a lower-cased SentencePiece model that spells unknown characters in bytes."""
     model = io.BytesIO()
