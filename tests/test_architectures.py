@@ -13,6 +13,7 @@ from tests.zoo.tokenizers.variants import checkpoint
 # The tests of lstm-lm cover SentencePiece, and those of vib a regressor of pairs.
 ARCHITECTURES = {
     "stacked": ("segmenter", {"architecture": "stacked", "recurrent_dropout": 0.2}),
+    "projected": ("segmenter", {"projection_dim": 6}),
     "convolutional": ("segmenter", {"architecture": "convolutional"}),
     "no word list": ("segmenter", {"word_list": None}),
     "no copying": ("seq2seq", {"copying": False, "layers": 1}),

@@ -72,7 +72,8 @@ class SegmenterTask(TrainingTask[Sentence, SegmenterConfig, "BucketedBatches"]):
     evaluation_options = scoring.EvaluationOptions
     evaluation_method = (
         "The export segments each sentence with its spaces removed. A word counts as right when "
-        "its span matches a gold word's. Out of vocabulary (oov) means not in the training corpus."
+        "its span matches a gold word's. Out of vocabulary (oov) means not in the training corpus. "
+        "For `pos_f1`, the word's part of speech must be right too."
     )
     vectors: Mapping[str, PretrainedVectors] = {}  # read by `create_spec`, for `initialize`
 

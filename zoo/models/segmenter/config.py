@@ -55,6 +55,12 @@ class SegmenterConfig(Config):
     units: int = setting(
         64, "Cells in each LSTM, or channels in each convolution.", ge=1, structural=True
     )
+    projection_dim: int | None = setting(
+        None,
+        "Reduce the embeddings to this size before the LSTMs, which makes those faster.",
+        ge=1,
+        structural=True,
+    )
     convolutions: int = setting(3, "Each sees one character further.", ge=1, le=16, structural=True)
     char_dim: int = setting(
         64, "Size of a character's embedding. `vectors` sets it.", ge=1, structural=True

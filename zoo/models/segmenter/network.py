@@ -93,6 +93,8 @@ def _lstms(config: SegmenterConfig, x: Any, mask: Any) -> tuple[Any, Any]:
         settings = {"return_sequences": True, "recurrent_dropout": config.recurrent_dropout}
         return LSTM(config.units, name=name, **settings)(x)
 
+    if config.projection_dim:
+        x = layers.Dense(config.projection_dim, name="projection")(x)
     # With the padding behind the text in both directions, neither LSTM needs a mask.
     backward = lstm("backward", Reverse(name="reverse")(x, mask))
     backward = Reverse(name="reverse_again")(backward, mask)

@@ -15,6 +15,7 @@ from training.engine.configure import read_toml
 from training.tasks.segmenter import TASK
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import score
+from training.tasks.segmenter.word_lists import word_groups
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
@@ -40,6 +41,37 @@ def test_word_features_equal_a_search_for_every_word(text, bands):
     word_list = WordList(numpy_ops, build_trie([v.WordGroup(n, 3, [w]) for w, n in bands.items()]))
     found = word_list.features(code_points(text + " ").astype(np.int64))
     np.testing.assert_equal(found[:-1], expected)
+
+
+def test_an_extra_list_adds_its_new_words_on_the_main_lists_scale(tmp_path):
+    lists = {
+        "main.txt": "甲 1 n\n乙 9 v\n丙 81 n\n",
+        "more/a.txt": "丁 \t 5000\r丙 \t 7000\r戊 \t 9000000\r",
+        "more/b.txt": "己\t0\n",
+        "more/LICENSE": "MIT",
+    }
+    (tmp_path / "more").mkdir()
+    for name, content in lists.items():
+        (tmp_path / name).write_text(content, encoding="utf-8")
+    extras = SegmenterConfig(extra_word_lists=[tmp_path / "more"]).extra_word_lists
+    groups = word_groups(tmp_path / "main.txt", extras, str)
+    bands = {word: group.band for group in groups for word in group.words}
+    classes = {word: group.part_of_speech for group in groups for word in group.words}
+    assert bands == {"甲": 1, "乙": 2, "丙": 4, "丁": 1, "戊": 4, "己": 1}
+    assert (classes["丙"], classes["丁"]) == (classes["甲"], classes["戊"])
+    assert len({classes[word] for word in "甲乙丁己"}) == 4
+
+
+@pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
+def test_the_network_reads_across_a_space_only_beside_a_number_or_latin_word(segmenter, runtime):
+    def words(*texts):
+        return [w for result in segmenter.predict(texts, runtime=runtime) for w in result["words"]]
+
+    text = "".join(TINY["segmenter"].data.read_text(encoding="utf-8").split())
+    for left, right in ((text[i : i + 9], text[i + 9 : i + 18]) for i in range(0, 400, 18)):
+        assert words(f"{left} {right}") == words(left, right)
+        joined = " ".join(words(f"{left}3{right}"))
+        assert words(f"{left} 3 {right}") == joined.replace("3", " 3 ").split()
 
 
 @given(st.lists(st.integers(0, 70), max_size=5), st.integers(0, 4))
