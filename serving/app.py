@@ -1,7 +1,8 @@
 """The app factory."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 from flask import Flask, Response, request
 from flask.json.provider import DefaultJSONProvider
@@ -32,6 +33,7 @@ def create_app(
     token: str | None = None,
     queue_size: int = QUEUE_SIZE,
     runtime: Runtime | None = None,
+    options: Mapping[str, Any] | None = None,
     before_loading: Callable[[], object] = lambda: None,
 ) -> Flask:
     """Create a Flask app that serves `models`.
@@ -45,6 +47,8 @@ def create_app(
         queue_size: How many requests each model can have running or waiting.
         runtime: "savedmodel", "float32" or "int8", for the names and folders. The default is the
             SavedModel where it can run, and otherwise ONNX Runtime.
+        options: Task options, which become the defaults of each model that has them, as in
+            `zoo.load`. They may name files, which a request's options may not.
         before_loading: A function that the loading thread calls before it loads any model.
 
     Example:
@@ -54,7 +58,7 @@ def create_app(
     app = Flask(__name__, static_folder="page", static_url_path="/page")
     app.json = _ReadableJSON(app)
     app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, API_TOKEN=token)
-    registry = app.extensions["registry"] = Registry(models, queue_size, runtime)
+    registry = app.extensions["registry"] = Registry(models, queue_size, runtime, options or {})
     app.extensions["metrics"] = monitoring.Metrics(registry)
 
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))

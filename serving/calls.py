@@ -80,7 +80,7 @@ class Call:
             self._batch_rows.observe(len(items))
             return in_batches(task, items, lambda batch: function(signatures, batch, options))
 
-        key = self.version, function, options.model_dump()
+        key = self.version, function, dict(options)
 
         def enqueue(batch: list[Any]) -> list[Any]:
             lengths = list(map(task.length, batch))

@@ -16,8 +16,9 @@ from serving.routes.monitoring import log_requests_to
 from serving.server import Server
 from zoo import ZooError
 from zoo.cli.terminal import set_option
+from zoo.family import FAMILIES, get_family
 from zoo.runtime.engine import require_tensorflow
-from zoo.runtime.options import RuntimeOptions
+from zoo.runtime.options import RuntimeOptions, split_runtime
 from zoo.storage.folder import shipped_names
 
 log = logging.getLogger(__name__)
@@ -66,9 +67,11 @@ def serve(
 
     The SavedModel answers by default, and ONNX Runtime where none can run. --set runtime=float32
     chooses ONNX Runtime, and runtime=int8 also runs the transformers in int8.
+
+    --set also takes task options, such as user_dict=terms.txt. They become the defaults of each
+    model that has them.
     """
-    given = RuntimeOptions.read_assignments(assignments)
-    runtime = RuntimeOptions.parse(given).runtime if given else None
+    runtime, options = split_runtime(_read_assignments(assignments))
     if runtime == "savedmodel":
         require_tensorflow("A SavedModel")
     token = (token or "").strip()
@@ -89,6 +92,7 @@ def serve(
         token=token,
         queue_size=queue_size,
         runtime=runtime,
+        options=options,
         before_loading=listening.wait,
     )
     server = Server(app, host, port)
@@ -103,6 +107,22 @@ def serve(
     listening.set()
     server.run(lambda: bool(stopping))
     os._exit(0)  # a model may still be loading, and an engine cannot be stopped in a thread
+
+
+def _read_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:
+    """Read each `--set` as the first family that has such an option would."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        tasks = (task for family in FAMILIES for task in get_family(family).tasks.values())
+        declared = (task.options for task in tasks if name in task.options.model_fields)
+        if not equals or name in RuntimeOptions.model_fields:
+            values |= RuntimeOptions.read_assignments([assignment])
+        elif options := next(declared, None):
+            values |= options.read_assignments([assignment])
+        else:
+            values[name] = text  # the registry reports it, with the served models' own options
+    return values
 
 
 def _catch_signals() -> list[int]:

@@ -25,9 +25,8 @@ def estimate_cost(task: Task, rows: int, size: int, options: Settings) -> float:
     # Options that lower the limit make each character costlier in proportion.
     reading = size * (usual / allowed if allowed < usual < math.inf else 1)
     values = dict(options)
-    list_option_size = sum(
-        sum(map(len, value)) for value in values.values() if isinstance(value, list)
-    )
+    given = (values[name] for name in options.model_fields_set)  # a default is prepared only once
+    list_option_size = sum(sum(map(len, value)) for value in given if isinstance(value, list))
     steps = rows * (1 + values.get("max_new_tokens", 0) * sequences_per_input(values))
     return reading + list_option_size + STEP_COST * steps
 

@@ -6,9 +6,10 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from serving.batching import DynamicBatcher
 from serving.versions import Version, load_export, warm_up
@@ -16,7 +17,7 @@ from zoo import Model, ZooError
 from zoo.errors import unknown_name
 from zoo.export.homes import export_home
 from zoo.export.saved_model import DESCRIPTION, matching_exports, versions
-from zoo.family import ModelSpec
+from zoo.family import CHECKPOINT_FAMILY, Family, ModelSpec, get_family
 from zoo.runtime.engine import has_tensorflow
 from zoo.runtime.options import Runtime
 from zoo.storage.folder import (
@@ -53,6 +54,7 @@ class ServedModel:
         self.other_versions: dict[int, str] = {}  # each one's error, or "" if it had none
         self.current: Version | None = None
         self.retired: list[weakref.ref[Version]] = []  # those that may still take memory
+        self._defaults: Mapping[str, Any] = {}  # for the tasks of every version
         self._export: Path | None = None  # the served one, on TensorFlow
         self._description: tuple[Manifest, ModelSpec] | None = None
         self._seen: dict[Path, object] = {}
@@ -89,6 +91,26 @@ class ServedModel:
         if (in_folder := self._description) and in_folder[0].config == current.manifest.config:
             return in_folder[0], current.spec
         return current.manifest, current.spec
+
+    @property
+    def family(self) -> Family | None:
+        """Return the model's family, or None if its folder cannot be read yet."""
+        if description := self.description:
+            return description[1].family
+        return get_family(CHECKPOINT_FAMILY) if is_checkpoint(self.source) else None
+
+    def set_defaults(self, options: Mapping[str, Any]) -> None:
+        """Make those of `options` that the model has its defaults, and validate them if possible."""
+        self._defaults = options
+        if description := self.description:
+            spec = self._with_defaults(description[1])
+            self._defaults = spec.defaults
+            if self.current:
+                self.current.spec = spec
+
+    def _with_defaults(self, spec: ModelSpec) -> ModelSpec:
+        names = spec.family.option_names
+        return spec.with_defaults({k: v for k, v in self._defaults.items() if k in names})
 
     @property
     def load_order(self) -> tuple[bool, int]:
@@ -181,7 +203,9 @@ class ServedModel:
         model = Model(folder, self._runtime_for(folder))
         warm_up(model)
         self._read_description()
-        self._switch_to(Version.of(model, number))
+        version = Version.of(model, number)
+        version.spec = self._with_defaults(version.spec)
+        self._switch_to(version)
 
     def _scan_folder(self, whole: bool = False) -> object:
         """Return the sizes and times of the files that decide the answers, or of all files."""
@@ -213,6 +237,7 @@ class ServedModel:
         for path in paths:
             try:
                 version = load_export(path)
+                version.spec = self._with_defaults(version.spec)
             except Exception as error:  # TensorFlow raises many kinds for a damaged export
                 self._record_failure(int(path.name), path, error)
                 continue
@@ -249,13 +274,28 @@ class Registry:
     """Holds the served models by name, and keeps them loaded and up to date."""
 
     def __init__(
-        self, sources: Iterable[ModelOrName], queue_size: int, runtime: Runtime | None
+        self,
+        sources: Iterable[ModelOrName],
+        queue_size: int,
+        runtime: Runtime | None,
+        options: Mapping[str, Any],
     ) -> None:
         self.models: dict[str, ServedModel] = {}
         self.closed = threading.Event()
         for served in (ServedModel(source, queue_size, runtime) for source in sources):
             if self.models.setdefault(served.name, served) is not served:
                 raise ZooError(f"Two models are named {served.name!r}. Rename one's folder.")
+        if options:
+            self._set_defaults(options)
+
+    def _set_defaults(self, options: Mapping[str, Any]) -> None:
+        families = [served.family for served in self.models.values()]
+        known = dict.fromkeys(name for each in families if each for name in each.option_names)
+        for name in options:
+            if name not in known and all(families):
+                raise unknown_name("option", name, known)
+        for served in self.models.values():
+            served.set_defaults(options)
 
     def watch(self, before_loading: Callable[[], object]) -> None:
         """Start a thread that loads the models, and another that polls for new versions.

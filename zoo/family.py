@@ -136,6 +136,12 @@ class Family:
     notices: Callable[[ModelSpec], Iterable[Notice]] = lambda spec: ()
     formats: Mapping[str, ForeignFormat] = field(default_factory=dict)  # by `--format` name
 
+    @property
+    def option_names(self) -> list[str]:
+        """Return the names of all its tasks' options."""
+        fields = (task.options.model_fields for task in self.tasks.values())
+        return list(dict.fromkeys(name for each in fields for name in each))
+
     def module(self, name: str) -> Any:
         """Import and return one of the family's modules, such as "network" or "signatures"."""
         return importlib.import_module(f"zoo.models.{FAMILIES[self.name]}.{name}")
@@ -152,6 +158,7 @@ class ModelSpec(Generic[ConfigT]):
     config: ConfigT
     assets: Assets
     base: Base | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # from `with_defaults`, never saved
 
     @functools.cached_property
     def tasks(self) -> Mapping[str, Task]:
@@ -159,7 +166,9 @@ class ModelSpec(Generic[ConfigT]):
         return {
             name: replace(
                 self.family.adapt(task, self.config),
-                options=task.options.with_defaults(self.config.task_defaults(name)),
+                options=task.options.with_defaults(self.config.task_defaults(name)).with_defaults(
+                    task.options.pick(self.defaults)
+                ),
             )
             for name, task in self.family.tasks.items()
         }
@@ -168,6 +177,21 @@ class ModelSpec(Generic[ConfigT]):
     def has_int8(self) -> bool:
         """Say whether the model can run in int8, in which only a base's matrices are quantised."""
         return self.family.has_int8 and bool(self.config.base)
+
+    def with_defaults(self, options: Mapping[str, Any]) -> ModelSpec[ConfigT]:
+        """Return a spec in which `options` are the defaults of each task that has them.
+
+        They are validated now, so a file that one names is read only once.
+        """
+        parsed = dict(self.defaults)
+        for name in options:
+            if name not in self.family.option_names:
+                raise unknown_name("option", name, self.family.option_names)
+        for task in self.tasks.values():
+            if given := task.options.pick(options):
+                values = task.options.parse(given)
+                parsed |= {name: getattr(values, name) for name in given}
+        return replace(self, defaults=parsed) if options else self
 
     def task(self, name: str | None = None) -> Task:
         """Return the task called `name`, or the default task."""

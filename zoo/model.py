@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +91,7 @@ class Model(Predictor):
         folder: The opened model folder.
         runtime: The default runtime for predictions, as in `zoo.load`.
         threads: The most threads that one call may use.
+        defaults: Default values for its tasks' options, as in `zoo.load`.
 
     Example:
         model = zoo.load("segmenter-zh")
@@ -98,13 +100,17 @@ class Model(Predictor):
     """
 
     def __init__(
-        self, folder: ModelFolder, runtime: Runtime | None = None, threads: int | None = None
+        self,
+        folder: ModelFolder,
+        runtime: Runtime | None = None,
+        threads: int | None = None,
+        defaults: Mapping[str, Any] | None = None,
     ) -> None:
-        runtime = folder.choose_runtime(runtime)
+        runtime, spec = folder.choose_runtime(runtime), folder.spec.with_defaults(defaults or {})
         self.folder, self.name, self.runtime, self.threads = folder, folder.name, runtime, threads
         self._weights_stamp = folder.weights_stamp()
         self._other_runtimes: dict[Runtime, Model] = {}
-        super().__init__(folder.spec, self._load_engine())
+        super().__init__(spec, self._load_engine())
 
     def _load_engine(self) -> Engine:
         if self.runtime == "savedmodel":
@@ -157,8 +163,17 @@ class Model(Predictor):
     def on(self, runtime: Runtime) -> Model:
         """Return the same model on `runtime`. Each runtime is loaded only once."""
         if runtime != self.runtime and runtime not in self._other_runtimes:
-            self._other_runtimes[runtime] = Model(self._unchanged_folder(), runtime, self.threads)
+            folder, defaults = self._unchanged_folder(), self.spec.defaults
+            self._other_runtimes[runtime] = Model(folder, runtime, self.threads, defaults)
         return self._other_runtimes.get(runtime, self)
+
+    def without_defaults(self) -> Model:
+        """Return the model on the same engine, without the options that it was loaded with."""
+        if not self.spec.defaults:
+            return self
+        plain = object.__new__(Model)  # `copy` would load it again
+        vars(plain).update(vars(self), spec=replace(self.spec, defaults={}), _other_runtimes={})
+        return plain
 
     def _unchanged_folder(self) -> ModelFolder:
         """Return the folder, unless its weights may no longer match the vocabularies in memory."""
@@ -235,7 +250,7 @@ class Model(Predictor):
     def __reduce__(self) -> tuple[Any, ...]:
         # A shipped model goes by its name, which another install of Text Zoo knows too.
         model = self.name if is_shipped(self.folder) else self.folder.path
-        return _unpickle, (model, self.runtime, self.threads)
+        return _unpickle, (model, self.runtime, self.threads, self.spec.defaults)
 
     def __repr__(self) -> str:
         return f"<zoo.Model {self.name}: {', '.join(self.spec.family.tasks)}>"
@@ -269,6 +284,7 @@ def load(
     *,
     runtime: Runtime | None = None,
     threads: int | None = None,
+    **options: Any,
 ) -> Model:
     """Load a model for prediction.
 
@@ -280,8 +296,11 @@ def load(
             export.
         threads: The most threads that one call may use on ONNX Runtime. The default is one for
             each core, up to eight.
+        **options: Task options, which become the defaults of each task that has them. A call's own
+            options override them. A file that one names is read now, and not again.
 
     Example:
+        zoo.load("segmenter-zh", mode="search", user_words=["燕麦拿铁"]).segment(["来杯燕麦拿铁"])
         zoo.load("gpt2-imdb").generate(["This film"], max_new_tokens=20)
     """
     runtime, _ = split_runtime({"runtime": runtime})
@@ -291,11 +310,11 @@ def load(
         raise ZooError(
             "TensorFlow's threads belong to the process. Set them with tf.config.threading."
         )
-    return Model(open_folder(model), runtime, threads)
+    return Model(open_folder(model), runtime, threads, options)
 
 
-def _unpickle(model: str | Path, runtime: Runtime, threads: int | None) -> Model:
-    return Model(open_folder(model), runtime, threads)
+def _unpickle(model: str | Path, *arguments: Any) -> Model:
+    return Model(open_folder(model), *arguments)
 
 
 def build(family: str, **settings: Any) -> keras.Model:

@@ -60,6 +60,11 @@ class Settings(BaseModel):
             raise ZooError(validation_message(error)) from None
 
     @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return those of `values` that are settings of this class."""
+        return {name: value for name, value in values.items() if name in cls.model_fields}
+
+    @classmethod
     def with_defaults(cls, values: Mapping[str, Any]) -> type[Self]:
         """Return a subclass that has `values` as its defaults, or this class if there are none."""
         if not values:

@@ -133,4 +133,6 @@ class Teacher:
 
     @functools.cached_property
     def _loaded(self) -> zoo.Model:
-        return self.model if isinstance(self.model, zoo.Model) else zoo.Model(self.model)
+        if isinstance(self.model, zoo.Model):
+            return self.model.without_defaults()  # an option could change the answers' form
+        return zoo.Model(self.model)

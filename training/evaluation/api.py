@@ -31,7 +31,7 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
         data: The examples, in any form that `fit` takes as `train`.
         encoding: The encoding of the data files.
         **options: `runtime`, and the family's evaluation settings, which `zoo evaluate MODEL
-            --help` lists.
+            --help` lists. Of the options that the model was loaded with, only these count.
 
     Example:
         report = training.evaluate("segmenter-zh", ["今天 天气 很 好"])
@@ -40,6 +40,7 @@ def evaluate(model: ModelOrName, data: Data, *, encoding: str = "utf-8", **optio
     opened = _open(model)
     task = get_training_task(opened.spec.family)
     runtime, options = split_runtime(options)
+    options = task.evaluation_options.pick(opened.spec.defaults) | options
     examples = _read_examples(opened.spec, data, encoding, options)
     settings = task.evaluation_options.parse(options)
     return task.evaluate(_load_model(opened, runtime), examples, settings)
@@ -104,7 +105,7 @@ def _open(model: ModelOrName) -> zoo.Model | ModelFolder:
 
 def _load_model(model: zoo.Model | ModelFolder, runtime: Runtime | None = None) -> zoo.Model:
     if isinstance(model, zoo.Model):
-        return model.on(runtime or model.runtime)
+        return model.on(runtime or model.runtime).without_defaults()
     return zoo.Model(model, runtime)
 
 
