@@ -25,6 +25,7 @@ SHARED = {
     ],
     "package_data": {
         "zoo": ["py.typed"],
+        "zoo.models.segmenter": ["*.txt"],
         "zoo.storage": ["licenses/*.txt"],
         # The numbered exports stay out, and are built on first use.
         "zoo.saved_models": ["*/*", "*/onnx/*"],

@@ -100,7 +100,7 @@ class ServedModel:
         return get_family(CHECKPOINT_FAMILY) if is_checkpoint(self.source) else None
 
     def set_defaults(self, options: Mapping[str, Any]) -> None:
-        """Make those of `options` that the model has its defaults, and validate them if possible."""
+        """Take those of `options` that the model has as its defaults. Validate them if possible."""
         self._defaults = options
         if description := self.description:
             spec = self._with_defaults(description[1])

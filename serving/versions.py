@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -123,8 +124,11 @@ def load_export(path: Path) -> Version:
 def warm_up(model: Predictor) -> None:
     """Run each task, because the first call of a signature can take seconds."""
     for name, task in model.spec.tasks.items():
-        for options in _warm_up_options(task):
-            model.predict(task.examples[:1], name, **options)
+        usual, *flagged = _warm_up_options(task)
+        model.predict(task.examples[:1], name, **usual)
+        for options in flagged:
+            with suppress(ZooError):  # a model may lack what a flag asks for
+                model.predict(task.examples[:1], name, **options)
         if task.stream:
             single = {"num_beams": 1, "num_return_sequences": 1, "max_new_tokens": 2}
             list(model.stream(task.examples[0], name, **single))

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Strict, with_c
 from typing_extensions import TypedDict
 
 
-def _check_encodable(text: str) -> str:
+def check_encodable(text: str) -> str:
+    """Return `text`, or raise a `ValueError` if it has a lone surrogate."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -28,7 +29,7 @@ def _unwrap_text(item: Any) -> Any:
     return item["text"] if isinstance(item, dict) and item.keys() == {"text"} else item
 
 
-Text = Annotated[str, Strict(), AfterValidator(_check_encodable)]
+Text = Annotated[str, Strict(), AfterValidator(check_encodable)]
 TextInput = Annotated[Text, BeforeValidator(_unwrap_text, json_schema_input_type=str | Wrapped)]
 
 

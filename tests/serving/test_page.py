@@ -68,8 +68,8 @@ def test_words_are_chips_and_user_words_count(page, segmenter):
     expect(form.locator(".chips li")).to_have_text(
         segmenter.predict(["我想喝燕麦拿铁"])[0]["words"]
     )
-    form.get_by_label("user words").fill("我想喝燕\n麦拿铁")
-    expect(form.locator(".chips li")).to_have_text(["我想喝燕", "麦拿铁"])
+    form.get_by_label("user words").fill("我想喝\n燕麦拿铁")
+    expect(form.locator(".chips li")).to_have_text(["我想喝", "燕麦拿铁"])
     expect(page.get_by_role("tabpanel").locator(".card")).to_contain_text("precision")
 
 

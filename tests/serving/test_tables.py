@@ -79,7 +79,7 @@ def test_the_download_is_what_the_command_writes(client, segmenter, name, tmp_pa
 
 
 def test_the_fields_choose_the_column_the_encoding_and_the_options(client):
-    options = json.dumps({"user_words": ["想喝拿"]})
+    options = json.dumps({"user_words": ["想喝拿"], "force": True})
     content = "1,我想喝拿铁,一些更长的别的文字\n".encode("gb18030")
     reply = upload(client, content, column="2", header="false", encoding="gb18030", options=options)
     assert rows_of(reply) == [["1", "我想喝拿铁", "一些更长的别的文字", "我 想喝拿 铁"]]

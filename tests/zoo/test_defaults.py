@@ -9,17 +9,18 @@ from click.testing import CliRunner
 import training
 import zoo
 from serving import commands, create_app
+from serving.versions import warm_up
 from tests.serving.conftest import wait_until
 from tests.tiny import TINY
 from zoo.cli import main
 
-DRAWS = {"do_sample": True, "seed": 3, "max_new_tokens": 5}
+DRAWS = {"do_sample": True, "seed": 3, "max_new_tokens": 5, "cache_size": 5}
 TEXT = "来一杯燕麦拿铁"
 
 
 def test_loaded_options_are_defaults_that_a_call_overrides(trained):
     plain, prompts = trained("lstm-lm"), TINY["lstm-lm"].inputs
-    model = zoo.load(plain.folder.path, **DRAWS, cache_size=5)
+    model = zoo.load(plain.folder.path, **DRAWS)
     expected = plain.generate(prompts, **DRAWS)
     assert model.generate(prompts) == expected != plain.generate(prompts)
     assert ["".join(model.stream(prompts[0]))] == expected[0]["texts"]
@@ -74,3 +75,9 @@ def test_serve_gives_each_model_the_options_that_it_has(trained, tmp_path):
     reply = client.post(f"/api/{generator.name}/generate", json={"inputs": ["the"]})
     texts = generator.generate(["the"], stop_strings=["e"])[0]["texts"]
     assert reply.json["results"][0]["texts"] == texts != generator.generate(["the"])[0]["texts"]
+
+
+def test_a_model_is_served_although_it_lacks_what_a_flag_asks_for(shipped_segmenter):
+    warm_up(shipped_segmenter)
+    with pytest.raises(zoo.ZooError, match="no parts of speech"):
+        shipped_segmenter.segment([TEXT], pos=True)

@@ -10,7 +10,7 @@ from training.tasks.segmenter.training_words import seen_in_training
 from zoo.model import Predictor
 from zoo.models.segmenter.config import CorpusFormat, SegmenterConfig
 from zoo.models.segmenter.dictionary import read_dictionary
-from zoo.models.segmenter.tasks import UserWords
+from zoo.models.segmenter.options import UserWords
 from zoo.models.segmenter.vocabulary import read_pos_tags
 from zoo.settings import File, TableOptions, default, setting
 from zoo.storage.manifest import MetricValue
@@ -36,7 +36,7 @@ def evaluate(model: Predictor, sentences: Sequence[Sentence], options: Evaluatio
     texts = ["".join(sentence) for sentence in sentences]
     gold_tags = set(chain.from_iterable(map(pos_of, sentences)))
     pos = not gold_tags.isdisjoint(read_pos_tags(model.spec.assets))
-    results = model.predict(texts, user_words=options.forced_words, pos=pos)
+    results = model.predict(texts, **UserWords.pick(dict(options)), pos=pos)
     predictions = [make_sentence(result["words"], result.get("pos", ())) for result in results]
     report = score(sentences, predictions, known, options.errors)
     if pos:

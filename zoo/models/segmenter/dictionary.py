@@ -36,8 +36,9 @@ class Entry(NamedTuple):
 
 
 def read_dictionary(path: Path) -> Iterator[Entry]:
-    """Yield the entries of a dictionary file."""
-    return (entry for _, entry in numbered_entries(path))
+    """Yield the entries of a dictionary file, with their tags in lower case."""
+    for _, (word, frequency, tag) in numbered_entries(path):
+        yield Entry(word, frequency, tag.lower())
 
 
 def numbered_entries(path: Path) -> Iterator[tuple[int, Entry]]:
@@ -93,5 +94,5 @@ def _entry(word: str, fields: list[str]) -> Entry:
         if number := _LEADING_NUMBER.match(re.sub("[,' ]", "", field)):
             frequency = float(number[0])
         elif field:
-            tag = field.lower()
+            tag = field
     return Entry(word, frequency, tag)

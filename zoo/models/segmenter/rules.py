@@ -79,7 +79,7 @@ class Rules:
             """Find all patterns, whose every match has one of the characters in `needs`."""
             return ops.cond(
                 ops.has_any(text, needs),
-                lambda: _concat_spans(ops, (ops.find_spans(text, each) for each in patterns)),
+                lambda: concat_spans(ops, (ops.find_spans(text, each) for each in patterns)),
                 lambda: no_spans,
             )
 
@@ -90,7 +90,7 @@ class Rules:
                 starts, ends = ops.find_spans(shape_text, number)
                 whole = ~(ops.gather(in_run, starts) | ops.gather(in_run, ends))
                 found.append((starts[whole], ends[whole]))
-            return _concat_spans(ops, found)
+            return concat_spans(ops, found)
 
         def apply_patterns() -> tuple[Array, Array]:
             alone = [
@@ -112,8 +112,8 @@ class Rules:
                 ),
                 find(cluster_text, _MATCHED_CLUSTERS, *_CLUSTERS),
             ]
-            allowed = by_space | ~gaps_inside(ops, *_concat_spans(ops, alone + whole), gaps)
-            edges = positions_to_mask(ops, ops.concat(_concat_spans(ops, alone)), gaps)
+            allowed = by_space | ~gaps_inside(ops, *concat_spans(ops, alone + whole), gaps)
+            edges = positions_to_mask(ops, ops.concat(concat_spans(ops, alone)), gaps)
             return allowed, by_space | (allowed & edges)
 
         allowed, required = ops.cond(
@@ -140,6 +140,7 @@ def gaps_inside(ops: Ops, starts: Array, ends: Array, gaps: Array) -> Array:
     return ops.cumsum(ops.bincount(starts + 1, gaps) - ops.bincount(ends, gaps)) > 0
 
 
-def _concat_spans(ops: Ops, spans: Iterable[Spans]) -> Spans:
+def concat_spans(ops: Ops, spans: Iterable[Spans]) -> Spans:
+    """Put several sets of spans together, in their order."""
     starts, ends = zip(*spans, strict=True)
     return ops.concat(starts), ops.concat(ends)

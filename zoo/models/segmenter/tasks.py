@@ -1,69 +1,48 @@
-"""The `segment` task: its options, and how the signature's arrays become results."""
+"""The `segment` task: how its signature is called, and how the arrays become results."""
 
-from functools import cached_property
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from pydantic import model_validator
 
 from zoo.errors import ZooError
 from zoo.family import Result, Signatures, Task
-from zoo.models.segmenter.config import MAX_USER_WORD
-from zoo.models.segmenter.dictionary import read_dictionary
-from zoo.settings import File, Settings, setting
-from zoo.text import Text, TextInput
+from zoo.models.segmenter.options import SegmentOptions
+from zoo.models.segmenter.parts_of_speech import in_tag_set_of
+from zoo.models.segmenter.user_dictionary import Matches, UserDictionary, find_matches
+from zoo.text import TextInput
 
 SPANS_PER_SLICE = 50_000
 
-
-class UserWords(Settings):
-    """The options that name words to keep whole."""
-
-    user_words: list[Text] = setting([], "Words to keep whole wherever they occur.", fail_fast=True)
-    user_dict: File | None = setting(None, "A file of such words, in jieba's format.")
-
-    @cached_property
-    def forced_words(self) -> list[str]:
-        """Return the words to keep whole, from both `user_words` and `user_dict`.
-
-        As in jieba, a dictionary's entries with a frequency of 0 are left out.
-        """
-        entries = read_dictionary(self.user_dict) if self.user_dict else []
-        return [*self.user_words, *(entry.word for entry in entries if entry.frequency != 0)]
-
-    @model_validator(mode="after")
-    def _check_words(self) -> Self:
-        for word in self.forced_words:
-            if len(word) > MAX_USER_WORD or "\n" in word.strip():
-                raise ValueError(
-                    f"A user word is one line of at most {MAX_USER_WORD} characters, "
-                    f"but got {word[:30]!r}."
-                )
-        return self
+_NO_MATCHES = np.zeros((0, 3), np.int64)
+_FLAGS = np.array([False]), np.array([True])
 
 
-class SegmentOptions(UserWords):
-    """The options of the `segment` task."""
-
-    mode: Literal["default", "search"] = setting(
-        "default", "Search mode also gives the listed words of 2 and 3 characters in longer words."
-    )
-    tags: bool = setting(False, "Add `tags`: B, I, E or S for each character, O for whitespace.")
-    pos: bool = setting(
-        False, "Add `pos`: each word's part of speech, if the model has learnt them."
-    )
-
-
-def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
-    if options.pos and "segment_pos" not in list(signatures):
+def segment(
+    signatures: Signatures,
+    texts: list[str],
+    options: SegmentOptions,
+    dictionaries: Sequence[UserDictionary] | None = None,
+) -> list[Result]:
+    """Segment a batch of texts. `dictionaries` takes the place of the options' own."""
+    names = list(signatures)
+    if "segment_matches" not in names:
+        raise ZooError("This SavedModel is from an earlier version. Write it anew: `zoo export`.")
+    if options.pos and "segment_matches_pos" not in names:
         raise ZooError(
             "This model has no parts of speech. Use segmenter-zh-open, or train on a corpus that "
             "has them, as CoNLL-U or word/POS text."
         )
-    outputs = signatures["segment_pos" if options.pos else "segment"](
+    matches = find_matches(options.dictionaries() if dictionaries is None else dictionaries, texts)
+    arrays = [each.found for each in matches] or [_NO_MATCHES]
+    found = np.concatenate(arrays) if arrays[1:] else arrays[0]
+    outputs = signatures["segment_matches_pos" if options.pos else "segment_matches"](
         text=np.array(texts, object),
-        user_words=np.array(["\n".join(map(str.strip, options.forced_words))], object),
-        search=np.array([options.mode == "search"]),
+        match_starts=found[:, 0],
+        match_ends=found[:, 1],
+        force=_FLAGS[options.force],
+        search=_FLAGS[options.mode == "search"],
+        coarse=_FLAGS[options.mode == "coarse"],
     )
     padded, results, first = outputs["spans"], list[Result](), 0
     is_word = padded[:, :, 1] > 0
@@ -80,7 +59,25 @@ def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptio
     if options.pos:
         for result, tags in zip(results, outputs["pos"], strict=True):
             result["pos"] = tags[: len(result["words"])].tolist()
+        _apply_user_tags(texts, results, matches)
     return results
+
+
+def _apply_user_tags(texts: list[str], results: list[Result], matches: list[Matches]) -> None:
+    """Give each word that a dictionary lists with a tag that tag. A later dictionary's stands."""
+    given = {
+        (start, end): tag
+        for dictionary, found in matches
+        if any(dictionary.tags)
+        for start, end, entry in found.tolist()
+        if (tag := dictionary.tags[entry])
+    }
+    offset = 0
+    for text, result in zip(texts, results, strict=True) if given else ():
+        for i, (start, end) in enumerate(result["spans"]):
+            if tag := given.get((offset + start, offset + end), ""):
+                result["pos"][i] = in_tag_set_of(result["pos"][i], tag)
+        offset += len(text) + 1
 
 
 def _spans_to_lists(spans: Any) -> list[list[int]]:
@@ -107,7 +104,7 @@ SEGMENT = Task(
     summary="Split text into words, with each word's offsets.",
     input=TextInput,
     options=SegmentOptions,
-    run=_run_segment,
+    run=segment,
     show=_format_result,
     cells=_table_cells,
     examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],

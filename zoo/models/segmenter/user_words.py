@@ -1,11 +1,23 @@
-"""Finding a request's own words in its texts."""
+"""Where a request's own words occur in its texts, and which of those places are words."""
 
 from typing import Any, NamedTuple
 
 from zoo.models.segmenter.config import MAX_USER_WORD
+from zoo.models.segmenter.joins import has_inside
 from zoo.models.segmenter.rules import Spans
 from zoo.runtime.backend import Array, Ops
 from zoo.tokenizers.lookup import pack_pair
+
+# The least probability of a boundary at which a user word may cut one of the network's words. The
+# less likely a match is to be chance, the lower it is.
+IN_A_WORD = 0.05  # the match lies within one word, as 白质 does in 蛋白质
+SHORT_MATCH = 1e-2  # its two characters belong to two words, as 品质 in 产品 质量
+LONG_MATCH = 1e-3  # it has more characters
+BEFORE_LOCATIVE = 1e-5  # the cut leaves only "on" or "in", as 小红书 does in 小 红 书上
+_LOCATIVES = list(map(ord, "上里裡裏中内內"))
+
+MAX_MATCHES = 1_000_000  # or four for each character, if that is more
+TOO_MANY_MATCHES = "The user words overlap each other too often in this text. Give fewer, or less."
 
 _LAST_KEY = 2**63 - 1  # closes a level, so that a search never ends past it
 
@@ -20,36 +32,27 @@ class _Walk(NamedTuple):
     nodes: Array
 
 
-def find_user_words(ops: Ops, rows: Any, allowed: Array, lists: Array) -> Spans:
-    """Return the starts and ends of user words. In an overlap the leftmost wins, then the longest.
+def find_user_words(ops: Ops, rows: Any, offsets: Array, lists: Array) -> Spans:
+    """Return every place of a user word, for callers of a signature, who have no compiled trie.
+
+    This builds the words' trie a level at a time, and walks all positions down it together.
 
     Args:
         rows: N ragged code points. Each row is closed by a line feed, which no word contains.
-        allowed: The [N + 1] gaps at which a word may start or end.
+        offsets: The result of `spelling_offsets`.
         lists: [rows] or [1] strings with a word on each line.
     """
     lists, list_of_row = ops.unique(lists)
     list_of_row = ops.broadcast_to(list_of_row, ops.shape(rows.row_lengths()))
-    roots = ops.gather(list_of_row, rows.value_rowids())
-    lengths = _longest_matches(ops, rows.values, roots, allowed, ops.split(lists, "\n"))
-    starts = ops.true_indices(lengths > 0)
-    ends = starts + ops.gather(lengths, starts)
-    chosen = _without_overlaps(ops, starts, ends)
-    return ops.gather(starts, chosen), ops.gather(ends, chosen)
-
-
-def _longest_matches(ops: Ops, points: Array, roots: Array, allowed: Array, lists: Any) -> Array:
-    """Return the [N] length of the longest user word that starts at each position, or 0.
-
-    This builds the words' trie a level at a time, and walks all positions down it together.
-    """
-    letters = ops.unicode_decode(lists.values)
-    offsets, sizes = letters.row_starts(), letters.row_lengths()
+    listed = ops.split(lists, "\n")
+    decoded = ops.unicode_decode(listed.values)
+    points, letters = (each + ops.gather(offsets, each) for each in (rows.values, decoded.values))
+    firsts, sizes = decoded.row_starts(), decoded.row_lengths()
     message = f"A user word can have at most {MAX_USER_WORD} characters."
     sizes = ops.checked(sizes, sizes <= MAX_USER_WORD, message)
 
     def descend(walk: _Walk) -> tuple[_Walk, tuple[Array, Array]]:
-        next_letters = ops.gather(letters.values, ops.gather(offsets, walk.words) + walk.depth)
+        next_letters = ops.gather(letters, ops.gather(firsts, walk.words) + walk.depth)
         edges = pack_pair(ops, walk.word_nodes, next_letters)
         level = ops.concat([ops.unique(edges)[0], ops.constant([_LAST_KEY], "int64")])
         level = ops.gather(level, ops.argsort(level))
@@ -61,31 +64,39 @@ def _longest_matches(ops: Ops, points: Array, roots: Array, allowed: Array, list
 
         ended = ops.gather(sizes, walk.words) == depth
         is_word = ops.scatter_max(word_nodes, ops.cast(ended, "int32"), ops.size(level)) > 0
-        hits = starts[ops.gather(is_word, nodes) & ops.gather(allowed, starts + depth)]
+        hits = starts[ops.gather(is_word, nodes)]
         after = _Walk(depth, walk.words[~ended], word_nodes[~ended], starts, nodes)
-        return after, (hits, hits * 0 + depth)
+        return after, (hits, hits + depth)
 
-    words, starts = ops.true_indices(sizes > 0), ops.true_indices(allowed[:-1])
-    hits, lengths = ops.collect(
+    words, starts = ops.true_indices(sizes > 0), ops.range(ops.size(points))
+    roots = ops.gather(list_of_row, rows.value_rowids())
+    hits, ends = ops.collect(
         lambda walk: (ops.size(walk.words) > 0) & (ops.size(walk.starts) > 0),
         descend,
-        _Walk(0, words, ops.gather(lists.value_rowids(), words), starts, ops.gather(roots, starts)),
+        _Walk(0, words, ops.gather(listed.value_rowids(), words), starts, roots),
         [starts[:0]] * 2,
     )
-    return ops.scatter_max(hits, lengths, ops.size(points))
+    most = ops.maximum(MAX_MATCHES, 4 * ops.size(points))
+    return ops.checked((hits, ends), ops.size(hits) <= most, TOO_MANY_MATCHES)
 
 
-def _without_overlaps(ops: Ops, starts: Array, ends: Array) -> Array:
-    """Return the indices of the non-overlapping matches that a left-to-right scan would take.
+def plausible_words(
+    ops: Ops, points: Array, chances: Array, matches: Spans, forced: Array
+) -> Array:
+    """Return a mask of the matches that may be words: the network is not sure that they cut one.
 
-    Pointer doubling finds them in log(count) steps.
+    Args:
+        points: The [N] code points.
+        chances: The probability of a boundary in each of the N + 1 gaps, or -1 where the rules
+            forbid one.
+        matches: Where the user words' characters occur.
+        forced: Whether each match overrules the network.
     """
-    count = ops.size(starts)
-
-    def double(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        taken, jump = state
-        return ops.concat([taken, ops.gather(jump, taken)]), ops.gather(jump, jump)
-
-    first = ops.fill([1], 0), ops.concat([ops.searchsorted(starts, ends), [count]])
-    taken, _ = ops.while_loop(lambda state: state[0][-1] < count, double, first)
-    return taken[taken < count]
+    starts, ends = matches
+    bridges = has_inside(ops, chances > 0.5, starts, ends)
+    least = ops.where(bridges, ops.where(ends - starts > 2, LONG_MATCH, SHORT_MATCH), IN_A_WORD)
+    following = ops.gather(points, ends)[:, None] == ops.constant(_LOCATIVES, "int32")
+    is_locative = ops.reduce_any(following, 1) & (ops.gather(chances, ends + 1) > 0.5)
+    at_start = ops.gather(chances, starts) >= ops.where(forced, 0.0, least)
+    least = ops.where(bridges & is_locative, BEFORE_LOCATIVE, least)
+    return at_start & (ops.gather(chances, ends) >= ops.where(forced, 0.0, least))

@@ -1,6 +1,7 @@
 """The word list as a trie in arrays, and the features that come from it."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.vocabulary import LENGTHS, PARTS_OF_SPEECH, SLOTS, WordGroup
 from zoo.runtime.backend import Array, Arrays, Ops
 from zoo.tokenizers.lookup import SHIFT, HashTable, hash_table
+
+FEW_STARTS = 48  # up to this many, a loop is quicker than array operations
 
 
 def build_trie(groups: Sequence[WordGroup]) -> dict[str, np.ndarray]:
@@ -43,13 +46,18 @@ class WordList:
         self.ops, self.edges = ops, HashTable.from_named(tables, "trie")
         self.depths, self.entries = tables["trie_depths"], tables["trie_entries"]
 
-    def matches(self, folded: Array) -> tuple[Array, Array, Array]:
-        """Return the end, the length and the entry of every listed prefix, shortest first.
+    def matches(self, folded: Array, starts: Array = None) -> tuple[Array, Array, Array]:
+        """Return the end, the length and the entry of every listed word, in any order.
 
-        `folded` has [N] int64 code points, and ends in whitespace. An entry is 0 where the prefix
-        is not itself a word.
+        `folded` has [N] int64 code points, and ends in whitespace. Prefixes of words may be among
+        them, with an entry of 0. `starts` has the positions to look at, which by default are all.
         """
         ops = self.ops
+        starts = ops.range(ops.size(folded)) if starts is None else starts
+        if isinstance(folded, np.ndarray) and len(starts) <= FEW_STARTS and len(folded) < 1000:
+            found = self.find_few(folded.tolist(), starts.tolist())
+            starts, ends, entries = np.array(found, np.int32).reshape(-1, 3).T
+            return ends, ends - starts, entries
 
         def descend(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
             ends, nodes = state
@@ -58,11 +66,31 @@ class WordList:
             state = ops.gather(ends, found) + 1, children
             return state, state
 
-        starts = ops.range(ops.size(folded))
         ends, nodes = ops.collect(
             lambda state: ops.size(state[0]) > 0, descend, (starts, starts * 0), [starts[:0]] * 2
         )
         return ends, ops.gather(self.depths, nodes), ops.gather(self.entries, nodes)
+
+    def find_few(self, points: Sequence[int], starts: Iterable[int]) -> list[tuple[int, int, int]]:
+        """Return the start, end and entry of each word at `starts`. `points` end in a line feed.
+
+        This does what `matches` does, on NumPy tables and one key at a time. On a sentence, that
+        takes a fraction of the time that array operations need to get going.
+        """
+        offsets, keys, children, entries = self._views
+        found, buckets, size = [], len(offsets), len(keys)
+        for start in starts:
+            key, end = points[start], start + 1
+            while keys[slot := (key + offsets[key % buckets]) % size] == key:
+                if entry := entries[node := children[slot]]:
+                    found.append((start, end, entry))
+                key, end = node * SHIFT + points[end], end + 1
+        return found
+
+    @functools.cached_property
+    def _views(self) -> list[memoryview]:
+        # An element of a memoryview is several times as quick to read as one of an array.
+        return [array.data for array in (*self.edges, self.entries)]
 
     def features(self, folded: Array) -> Array:
         """Return [N, SLOTS] entries of the words that start or end at each of the code points."""

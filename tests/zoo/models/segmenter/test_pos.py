@@ -15,6 +15,7 @@ from training.data.readers.segmented import make_sentence, pos_of, read_segmente
 from training.tasks.segmenter import TASK
 from training.tasks.segmenter.scoring import pos_f1
 from zoo.models.segmenter.config import SegmenterConfig
+from zoo.models.segmenter.parts_of_speech import in_tag_set_of
 from zoo.models.segmenter.vocabulary import read_pos_tags
 from zoo.storage.folder import open_folder
 
@@ -52,6 +53,17 @@ def test_a_word_gets_the_tag_that_is_likeliest_over_its_characters(tagger, mode)
     chances = tf.nn.softmax(tagger.network(tagger.preprocess([text]))["pos"][0]).numpy()
     (result,) = tagger.predict([text], pos=True, mode=mode, user_words=["燕麦拿铁", "很好的"])
     assert result["pos"] == [tags[chances[a:b].sum(0).argmax()] for a, b in result["spans"]]
+
+
+def test_a_dictionarys_own_tag_stands_in_the_models_tag_set(tagger, tmp_path):
+    (tmp_path / "terms.txt").write_text("燕麦拿铁 3 Drink\n咖啡豆\n", encoding="utf-8")
+    options = {"user_dict": tmp_path / "terms.txt", "force": True, "pos": True}
+    result = tagger.predict(["好", "咖啡豆和燕麥拿鐵"], **options)[1]
+    assert (result["pos"][0], result["pos"][-1]) == ("long", "Drink")
+    given = ["nz", "NR", "vn", "verb", "饮品"]
+    expected = ["PROPN", "PROPN", "NOUN", "VERB", "饮品"]
+    assert [in_tag_set_of("ADJ", tag) for tag in given] == expected
+    assert [in_tag_set_of("a", tag) for tag in given] == given
 
 
 def test_the_engines_agree_and_asking_for_tags_changes_no_word(tagger):

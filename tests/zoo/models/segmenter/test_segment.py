@@ -139,11 +139,11 @@ def forced_by_scanning(text, user_words):
     st.text("咖啡豆。", max_size=40),
     st.lists(st.text("咖啡豆。", min_size=1, max_size=4), max_size=5),
 )
-def test_user_words_are_forced_leftmost_longest_and_change_nothing_else(segmenter, text, listed):
+def test_forced_words_are_taken_leftmost_longest_and_change_nothing_else(segmenter, text, listed):
     cuts = {0, *(end for _, end in segmenter.predict([text])[0]["spans"])}
     for start, end in forced_by_scanning(text, listed):
         cuts = cuts - set(range(start, end)) | {start, end}
-    spans = segmenter.predict([text], user_words=listed)[0]["spans"]
+    spans = segmenter.predict([text], user_words=listed, force=True)[0]["spans"]
     assert list(map(tuple, spans)) == list(pairwise(sorted(cuts)))
 
 
@@ -155,10 +155,11 @@ def test_user_words_are_forced_leftmost_longest_and_change_nothing_else(segmente
         ("𠮷野家", "去 𠮷野家 吧"),
         (".*", "有 .* 吗"),
         ("AI", "发 MAIL 给 AI"),
-        ("機器", "机 器"),
+        ("機器", "机器 和 機器"),
+        ("5G套餐", "5g套餐 和 ５Ｇ套餐 和 4G 套 餐"),
     ],
 )
-def test_a_user_word_may_hold_any_characters_and_matches_exactly(cutter, word, expected):
+def test_a_user_word_may_hold_any_characters_and_matches_any_spelling(cutter, word, expected):
     assert words(cutter, expected.replace(" ", ""), user_words=[word]) == expected.split()
 
 
@@ -191,21 +192,29 @@ def test_the_export_pads_spans_and_survives_an_empty_batch(joiner):
 
 
 RULED = texts_with(*AWKWARD, *"豆%-'&:()，：１+#", "http://", "www.", "a.org", "000", "燕麦拿铁")
-LISTS = st.lists(texts_with(*"咖啡豆a1.", max_size=3), max_size=4).map("\n".join)
+LISTS = st.lists(texts_with(*"咖啡豆aA1.", max_size=3).map(str.strip), max_size=4).map("\n".join)
 
 
-@given(st.lists(st.tuples(RULED, LISTS, st.booleans()), max_size=4))
+@given(st.lists(st.tuples(RULED, LISTS, *[st.booleans()] * 3), max_size=4))
 def test_the_engines_agree_on_rules_and_on_each_rows_own_options(trained, rows):
     inputs = {
-        "text": np.array([text + listed for text, listed, _ in rows], object),
-        "user_words": np.array([listed for _, listed, _ in rows], object),
-        "search": np.array([search for *_, search in rows], bool),
+        "text": np.array([text + listed for text, listed, *_ in rows], object),
+        "user_words": np.array([listed for _, listed, *_ in rows], object),
+        **{
+            name: np.array([row[place] for row in rows], bool)
+            for place, name in enumerate(("force", "search", "coarse"), 2)
+        },
     }
     eager, traced = (
-        as_lists(trained("segmenter").on(runtime).signatures["segment"](**inputs))
+        as_lists(trained("segmenter").on(runtime).signatures["segment_with_options"](**inputs))
         for runtime in ("float32", "savedmodel")
     )
     assert eager == traced
+    for (text, listed, force, search, coarse), spans in zip(rows, eager["spans"], strict=True):
+        mode = "search" if search else "coarse" if coarse else "default"
+        options = {"user_words": listed.split("\n"), "force": force, "mode": mode}
+        (alone,) = trained("segmenter").predict([text + listed], **options)
+        assert alone["spans"] == [span for span in spans if span[1] > 0]
 
 
 @pytest.mark.parametrize(
