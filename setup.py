@@ -31,7 +31,7 @@ SHARED = {
         "zoo.saved_models": ["*/*", "*/onnx/*"],
         "training": ["configs/*.toml"],
         "training.recipes": ["*.toml"],
-        "serving": ["page/*"],
+        "serving": ["page/*", "page/views/*"],
     },
     "include_package_data": False,
     "entry_points": {"console_scripts": ["zoo = zoo.cli:main"]},

@@ -1,136 +1,104 @@
-// Builds a tab for each model that GET /api lists, with its tasks and its card.
-import { send, setToken } from "./client.js";
-import { h, spaced } from "./dom.js";
-import { taskForm } from "./task.js";
+// Follows the server's list of models, and shows the model and task that the address names.
+import { hasToken, readJson, send, setToken } from "./client.js";
+import { modelPanel } from "./panel.js";
+import { tabList } from "./tabs.js";
 
-const [tabs, panels, notice, unlock] = ["tabs", "panels", "notice", "unlock"].map((id) => document.getElementById(id));
-const shown = new Map(); // by name: the tab, the panel, and what the panel was built from
-let selected, timer;
+const POLL_MS = { waiting: 2000, settled: 30_000 };
 
-function figures({ data, method, values }) {
-  const number = (x) => (typeof x === "number" ? x.toLocaleString("en", Number.isInteger(x) ? {} : { maximumSignificantDigits: 3 }) : x);
-  const pairs = Object.entries(values).filter(([, x]) => x !== null);
-  return [
-    h("h4", { title: method }, data),
-    h("dl", {}, pairs.map(([name, x]) => h("div", {}, h("dt", {}, spaced(name)), h("dd", {}, number(x))))),
-  ];
+const [main, notice, unlock] = ["panels", "notice", "unlock"].map((id) => document.getElementById(id));
+const tabs = tabList(document.getElementById("tabs"), navigate);
+const panels = new Map(); // by model
+let models = [];
+let current, timer;
+
+// The address ends in #model/task.
+const hashOf = (...names) => `#${names.filter(Boolean).map(encodeURIComponent).join("/")}`;
+
+function namesInAddress() {
+  try {
+    return location.hash.slice(1).split("/").map(decodeURIComponent);
+  } catch {
+    return [location.hash.slice(1)];
+  }
 }
 
-// A card is Markdown, of which only `code` spans are rendered.
-const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-
-function card(model) {
-  const list = (title, items) => items.length > 0 && [h("h3", {}, title), h("ul", {}, items.map((item) => h("li", {}, prose(item))))];
-  const [headline, ...others] = model.metrics;
-  return h(
-    "aside",
-    { class: "box card" },
-    h("h2", {}, model.name),
-    h("p", { class: "note" }, `family ${model.family}`, h("span", { class: "version" })),
-    h("p", {}, prose(model.summary)),
-    headline && [h("h3", {}, "Measured"), figures(headline)],
-    others.length > 0 && h("details", {}, h("summary", {}, "Other data"), others.map(figures)),
-    list("Learnt from", model.data.map(({ name, makers, terms }) => `${name}${makers && `: ${makers}`}. Terms: ${terms}.`)),
-    list("Limits", model.limits),
-  );
+function navigate(name, task) {
+  const [shownName, shownTask] = namesInAddress();
+  if (name !== shownName || (task && task !== shownTask)) history.pushState(null, "", hashOf(name, task));
+  route();
 }
 
-function workbench(model) {
-  const box = h("div", { class: "box stack" });
-  if (model.state !== "available") {
-    const words = model.error
-      ? `${model.name} could not be loaded: ${model.error}`
-      : `${model.name} is loading. The first time, it may download its base and build its export.`;
-    box.append(h("p", { class: "status", role: "status", "data-state": model.error ? "error" : "busy" }, words));
-    return { box, show() {} };
-  }
-  const forms = model.tasks.map((task) => taskForm(model.name, task));
-  let current = 0;
-  const choose = (index) => {
-    current = index;
-    forms.forEach(({ form }, i) => (form.hidden = i !== index));
-    buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === index));
-  };
-  const buttons = model.tasks.map(({ name }, i) => h("button", { type: "button", onclick: () => (choose(i), forms[i].show()) }, name));
-  if (forms.length > 1) box.append(h("div", { class: "switch", role: "group", "aria-label": "Task" }, buttons));
-  box.append(...forms.map(({ form }) => form));
-  choose(0);
-  return { box, show: () => forms[current].show() };
+function route() {
+  const [wanted, task] = namesInAddress();
+  const isAvailable = (name) => models.some((model) => model.name === name && model.state === "available");
+  const name = panels.has(wanted) ? wanted : (tabs.names().find(isAvailable) ?? tabs.names()[0]);
+  const missing = Boolean(wanted) && name !== wanted;
+  notice.textContent = !name ? "This server has no models." : missing ? `This server has no model called “${wanted}”.` : "";
+  current = panels.get(name);
+  if (!current) return;
+  panels.forEach((panel) => (panel.node.hidden = panel !== current));
+  tabs.select(name);
+  document.title = `${name} · Text Zoo`;
+  const shownTask = current.show(missing ? null : task);
+  if (!missing) history.replaceState(null, "", hashOf(name, shownTask));
 }
 
-function select(name) {
-  selected = name;
-  for (const [each, { tab, panel }] of shown) {
-    tab.setAttribute("aria-selected", each === name);
-    tab.tabIndex = each === name ? 0 : -1;
-    panel.hidden = each !== name;
+function update(listing) {
+  models = listing.models.map((model) => ({ ...model, table_limits: listing.table_limits }));
+  for (const [name, panel] of panels) {
+    if (models.some((model) => model.name === name)) continue;
+    panel.node.remove();
+    panels.delete(name);
   }
-  shown.get(name).bench.show();
+  for (const model of models) {
+    if (!panels.has(model.name)) {
+      panels.set(model.name, modelPanel(model.name, navigate));
+      main.append(panels.get(model.name).node);
+    }
+    panels.get(model.name).update(model);
+  }
+  tabs.update(models, panels);
+  route();
 }
 
-function update(model) {
-  if (!shown.has(model.name)) {
-    const id = shown.size;
-    const tab = h("button", { role: "tab", id: `tab-${id}`, "aria-controls": `panel-${id}` });
-    const panel = h("section", { role: "tabpanel", id: `panel-${id}`, "aria-labelledby": `tab-${id}`, hidden: true });
-    tab.onclick = () => (history.replaceState(null, "", `#${encodeURIComponent(model.name)}`), select(model.name));
-    tabs.append(tab);
-    panels.append(panel);
-    shown.set(model.name, { tab, panel });
-  }
-  const entry = shown.get(model.name);
-  // Keep what the user has typed when a new version has the same tasks.
-  const source = JSON.stringify([model.state, model.error, model.tasks]);
-  if (entry.source !== source) {
-    Object.assign(entry, { source, bench: workbench(model), cardSource: null });
-    const what = model.state === "available" ? model.tasks.map(({ name }) => name).join(" · ") : model.state;
-    entry.tab.replaceChildren(h("b", {}, model.name), h("small", { "data-state": model.state }, what));
-    entry.panel.replaceChildren(entry.bench.box);
-    if (selected === model.name) entry.bench.show();
-  }
-  if (model.tasks.length && entry.cardSource !== JSON.stringify(model)) {
-    entry.cardSource = JSON.stringify(model);
-    entry.panel.querySelector(".card")?.remove();
-    entry.panel.append(card(model));
-    entry.panel.querySelector(".version").textContent = model.version ? ` · version ${model.version}` : "";
-  }
+function refreshIn(milliseconds) {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, milliseconds);
 }
 
 async function refresh() {
-  clearTimeout(timer);
-  let wait = 2;
+  let listing;
   try {
-    const { models } = await (await send("api")).json();
-    models.forEach(update);
-    const linked = models.find(({ name }) => location.hash === `#${encodeURIComponent(name)}`);
-    if (!selected && models.length) select((linked ?? models.find(({ state }) => state === "available") ?? models[0]).name);
-    notice.textContent = models.length ? "" : "This server has no models.";
-    unlock.hidden = true;
-    if (models.every(({ state }) => state !== "loading")) wait = 30;
+    listing = await readJson(await send("api"));
   } catch (error) {
     unlock.hidden = error.status !== 401;
-    const wrong = sessionStorage.getItem("token") ? "That API token was refused." : "This server needs its API token.";
-    notice.textContent = unlock.hidden ? error.message : wrong;
-    if (!unlock.hidden) return;
+    const locked = hasToken() ? "That API token was refused." : "This server needs its API token.";
+    notice.textContent = unlock.hidden ? `${error.message} Trying again…` : locked;
+    if (unlock.hidden) refreshIn(POLL_MS.waiting);
+    return;
   }
-  timer = setTimeout(refresh, 1000 * wait);
+  unlock.hidden = true;
+  update(listing);
+  refreshIn(models.some(({ state }) => state === "loading") ? POLL_MS.waiting : POLL_MS.settled);
 }
-
-tabs.addEventListener("keydown", (event) => {
-  const all = [...tabs.children];
-  const at = all.indexOf(document.activeElement);
-  const to = { ArrowRight: at + 1, ArrowLeft: at - 1, Home: 0, End: -1 }[event.key];
-  if (to === undefined || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  all.at(to % all.length).focus();
-  document.activeElement.click();
-});
 
 unlock.addEventListener("submit", (event) => {
   event.preventDefault();
   // A header can hold only these characters, so a valid token has no others.
   setToken(document.getElementById("token").value.trim().replace(/[^ -~]/g, "?"));
-  refresh();
+  refreshIn(0);
 });
 
+// A file may be dropped anywhere. The browser would otherwise leave the page to open it.
+for (const type of ["dragover", "dragleave", "drop"]) {
+  addEventListener(type, (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    document.body.classList.toggle("dropping", type === "dragover");
+    if (type === "drop") current?.openTable([...event.dataTransfer.files]);
+  });
+}
+
+addEventListener("hashchange", () => models.length && route());
+addEventListener("server-trouble", () => refreshIn(POLL_MS.waiting));
 refresh();

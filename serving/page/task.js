@@ -1,95 +1,122 @@
-// Builds one task's form, and shows its result and the curl command for its last request.
-import { curlLine, events, send } from "./client.js";
-import { h } from "./dom.js";
-import { inputEditor, optionsEditor } from "./inputs.js";
-import { LIVE, view } from "./views.js";
+// Builds one task's form, and decides when it runs.
+import { button, h, note } from "./dom.js";
+import { draft } from "./drafts.js";
+import { inputEditor } from "./editor.js";
+import { familyOf } from "./families.js";
+import { titled } from "./format.js";
+import { optionsEditor } from "./options.js";
+import { resultPane } from "./result.js";
+import { tableSection } from "./table.js";
 
-const TYPING_PAUSE = 120; // ms
+// These tasks are fast enough to run as the user types, on a text of up to LIVE_CHARACTERS.
+const LIVE = ["segment", "turns", "classify"];
+const LIVE_CHARACTERS = 20_000;
+const TYPING_PAUSE_MS = 120;
+const ACTIONS = new Map([["turns", "Check the turn"], ["project", "Project the turn"]]);
+const RESULT_IN_VIEW = 200; // pixels
 
 export function taskForm(model, task) {
-  const path = `api/${encodeURIComponent(model)}/${task.name}`;
-  const input = inputEditor(task.examples[0]);
-  const options = optionsEditor(task.options);
-  const status = h("p", { class: "status", role: "status" });
-  const output = h("div", { class: "output" });
-  const curl = h("code");
-  const copy = h("button", { type: "button", onclick: copyCurl }, "Copy");
-  const last = h("div", { class: "curl", hidden: true }, h("pre", { tabindex: 0, "aria-label": "The last request" }, curl), copy);
-  const stop = h("button", { type: "button", hidden: true, onclick: () => running.abort() }, "Stop");
-  const go = h("button", { class: "primary" }, task.name[0].toUpperCase() + task.name.slice(1));
-  let running, pause;
+  const action = ACTIONS.get(task.name) ?? titled(task.name);
+  const editor = inputEditor(task.examples[0]);
+  const savedTexts = draft(model.name, "input", editor.shape.labels); // shared by the model's tasks
+  const options = optionsEditor(task.options, draft(model.name, "options", task.name));
+  const pane = resultPane(model, task, options);
+  const tooLong = h("p", { class: "note", hidden: true }, "This text is too long to be kept across a reload.");
+  const mayBeEmpty = task.name === "generate" && familyOf(model).continues;
+  let pause;
+  let due = true; // whether the present input has yet to be run
 
-  function say(words, state = "") {
-    status.textContent = words;
-    status.dataset.state = state;
+  const isLive = () => LIVE.includes(task.name) && editor.texts().join("").length <= LIVE_CHARACTERS;
+
+  // Scrolls `anchor` to the top if the result's start is off screen, as it is on a phone.
+  function reveal(anchor) {
+    const { top } = pane.node.getBoundingClientRect();
+    if (top < 0 || top + RESULT_IN_VIEW > visualViewport.height) anchor.scrollIntoView();
   }
 
-  async function copyCurl() {
-    getSelection().selectAllChildren(curl);
-    await navigator.clipboard?.writeText(curl.textContent);
+  function requestBody() {
+    const chosen = options.get();
+    const several = (chosen.num_beams ?? options.value("num_beams")) > 1 || options.value("num_return_sequences") > 1;
+    return { inputs: [editor.input()], ...(Object.keys(chosen).length && { options: chosen }), ...(task.streams && !several && { stream: true }) };
   }
 
-  async function run() {
+  // Runs the task, or asks for input. Returns whether it ran.
+  function run(anchor) {
     clearTimeout(pause);
-    running?.abort();
-    const own = (running = new AbortController());
-    const [item, chosen, started] = [input.get(), options.get(), performance.now()];
-    if (chosen.do_sample && task.options.num_beams?.default > 1) chosen.num_beams = 1;
-    const several = (chosen.num_beams ?? task.options.num_beams?.default) > 1 || options.value("num_return_sequences") > 1;
-    const body = { inputs: [item] };
-    if (Object.keys(chosen).length) body.options = chosen;
-    if (task.streams && !several) body.stream = true;
-    curl.textContent = curlLine(path, body);
-    last.hidden = false;
-    stop.hidden = !task.streams;
-    say(task.streams ? "Writing…" : "Working…", "busy");
-    try {
-      const reply = await send(path, body, own.signal);
-      if (body.stream) {
-        output.replaceChildren(view(task.name, { texts: [""] }, item));
-        const text = output.querySelector(".text");
-        for await (const piece of events(reply)) text.append(piece.text);
-      } else {
-        output.replaceChildren(view(task.name, (await reply.json()).results[0], item));
-      }
-      say(`Done in ${Math.round(performance.now() - started)} ms.`, "done");
-    } catch (error) {
-      if (own !== running) return;
-      if (own.signal.aborted) return say("Stopped.", "done");
-      output.replaceChildren();
-      say(error.message, "error");
-    } finally {
-      if (own === running) {
-        if (document.activeElement === stop) go.focus();
-        stop.hidden = true;
-      }
+    due = false;
+    const request = (!mayBeEmpty && editor.shape.request(editor.texts())) || options.request();
+    if (request) {
+      pane.outdate(request, { clear: true });
+      return false;
+    }
+    pane.run(requestBody(), { clear: !isLive(), onFailure: ({ transient }) => (due = transient) });
+    if (anchor) reveal(anchor);
+    return true;
+  }
+
+  function outdate(anchor) {
+    clearTimeout(pause);
+    due = true;
+    if (isLive()) {
+      pane.outdate("Working…");
+      pause = setTimeout(() => run(anchor), TYPING_PAUSE_MS);
+    } else {
+      pane.outdate(pane.hasAnswer() ? `This answer is out of date. Press “${action}” for a new one.` : `Press “${action}” to see the answer here.`);
     }
   }
 
-  function follow() {
-    clearTimeout(pause);
-    if (LIVE.includes(task.name)) pause = setTimeout(run, TYPING_PAUSE);
+  const saveTexts = () => (tooLong.hidden = savedTexts.set(editor.texts()));
+
+  function onEdit({ target }) {
+    const typed = editor.node.contains(target);
+    if (typed) saveTexts();
+    outdate(typed ? editor.node : null);
   }
 
-  const example = (item) => h("button", { type: "button", onclick: () => (input.set(item), run()) }, input.title(item));
+  function onSubmit(event) {
+    event.preventDefault();
+    if (!run(pane.node)) editor.focus();
+  }
+
+  function tryExample(example) {
+    editor.setTexts(editor.shape.toTexts(example));
+    saveTexts();
+    outdate();
+    form.requestSubmit();
+  }
+
+  const examples = task.examples.map((each) => button(editor.shape.title(each), () => tryExample(each), { class: "small" }));
   const form = h(
     "form",
     {
-      class: "stack",
-      oninput: follow,
-      onsubmit: (event) => (event.preventDefault(), run()),
+      class: "workbench",
+      oninput: onEdit,
+      onsubmit: onSubmit,
       onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
     },
-    h("p", { class: "note" }, task.summary),
-    input.node,
-    h("div", { class: "examples", role: "group", "aria-label": "Examples" }, h("span", {}, "Try"), task.examples.map(example)),
+    h(
+      "div",
+      { class: "stack inputs" },
+      editor.node,
+      tooLong,
+      h("div", { class: "examples", role: "group", "aria-label": "Examples" }, h("span", {}, "Try"), examples),
+      h("div", { class: "actions" }, h("button", { class: "primary" }, action), note(task.summary)),
+    ),
+    pane.node,
     options.node,
-    h("div", { class: "actions" }, go, stop, status),
-    output,
-    last,
   );
-  // The browser cannot highlight an invalid field inside a collapsed section.
-  form.addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
-  input.set(task.examples[0]);
-  return { form, show: () => running ?? follow() };
+  const table = tableSection(model, task, editor.shape.labels.length, () => form.reportValidity() && options.get());
+
+  // Takes up the text that another of the model's tasks may have changed, and runs it if it is due.
+  function show(isAvailable) {
+    const texts = savedTexts.get();
+    const differs = editor.texts().some((text, index) => text !== texts[index]);
+    if (differs) editor.setTexts(texts);
+    if (differs || (due && isLive() && isAvailable)) outdate();
+  }
+
+  editor.setTexts(savedTexts.get() ?? editor.shape.toTexts(task.examples[0]));
+  saveTexts();
+  if (!isLive()) outdate();
+  return { node: h("div", { class: "stack" }, form, table.node), show, outdate, openTable: table.open };
 }
