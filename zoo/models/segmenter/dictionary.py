@@ -6,7 +6,7 @@ a spreadsheet's commas may separate them.
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _PLAIN = re.compile(r"([^\s,;|，\"]+)(?:\s+([0-9]+)(?:\s+([a-z]+))?)?")  # near
 _THOUSANDS = re.compile(r"(?<=\d)[,，]\d{3}(?!\d)")
 _LEADING_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _HEADINGS = {"word", "words", "term", "词", "词语", "词条", "詞", "詞語", "詞條"}
+_FIELD_HEADINGS = {"freq", "frequency", "count", "tag", "pos", "词频", "词性", "詞頻", "詞性"}
 
 
 class Entry(NamedTuple):
@@ -37,13 +38,13 @@ class Entry(NamedTuple):
 
 def read_dictionary(path: Path) -> Iterator[Entry]:
     """Yield the entries of a dictionary file, with their tags in lower case."""
-    for _, (word, frequency, tag) in numbered_entries(path):
+    for _, (word, frequency, tag) in numbered_entries(read_lines(path)):
         yield Entry(word, frequency, tag.lower())
 
 
-def numbered_entries(path: Path) -> Iterator[tuple[int, Entry]]:
+def numbered_entries(lines: Iterable[str]) -> Iterator[tuple[int, Entry]]:
     """Yield a dictionary's entries with their line numbers, without comments and headings."""
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(_with_words_first(lines), 1):
         line = line.lstrip("\ufeff").strip()  # files that were joined keep each one's BOM
         if plain := _PLAIN.fullmatch(line):
             word, frequency, tag = plain.groups("")
@@ -54,6 +55,23 @@ def numbered_entries(path: Path) -> Iterator[tuple[int, Entry]]:
             is_heading = word.lower() in _HEADINGS and entry.frequency is None
             if word and not (is_heading and len(entry.part_of_speech) > 1):
                 yield number, entry
+
+
+def _with_words_first(lines: Iterable[str]) -> Iterator[str]:
+    """If a header row names a later column as the words', put the known columns in order."""
+    lines = iter(lines)
+    header = next(lines, "")
+    for delimiter in "\t;,":
+        names = [name.lower() for name in _read_cells(header, delimiter)]
+        if column := next((i for i, name in enumerate(names) if name in _HEADINGS), 0):
+            yield ""
+            for cells in (_read_cells(line, delimiter) for line in lines):
+                row = dict(zip(names, cells, strict=False))
+                fields = [cell for name, cell in row.items() if name in _FIELD_HEADINGS]
+                yield "\t".join([word, *fields]) if (word := row.get(names[column])) else ""
+            return
+    yield header
+    yield from lines
 
 
 def _split(line: str) -> list[str]:
@@ -75,12 +93,16 @@ def _split(line: str) -> list[str]:
     return [found["word"], *found["fields"].split()] if found else [line]
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def _read_cells(line: str, delimiter: str) -> list[str]:
     try:
         (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
     except csv.Error:  # the quotes are part of the word
         cells = line.split(delimiter)
-    cells = [cell.strip() for cell in cells]
+    return [cell.strip() for cell in cells]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = _read_cells(line, delimiter)
     # An empty column, or one of row numbers, may come before the words.
     is_leading = cells[1:] and (not cells[0] or (cells[0].isdecimal() and not cells[1].isascii()))
     return cells[1:] if is_leading and not cells[1][:1].isdecimal() else cells

@@ -86,7 +86,8 @@ class Rules:
         def find_wide_numbers() -> Spans:
             found = []
             for run, number in _WIDE_NUMBERS:
-                in_run = gaps_inside(ops, *ops.find_spans(shape_text, run), gaps)
+                runs: Spans = ops.find_spans(shape_text, run)
+                in_run = gaps_inside(ops, *runs, gaps)
                 starts, ends = ops.find_spans(shape_text, number)
                 whole = ~(ops.gather(in_run, starts) | ops.gather(in_run, ends))
                 found.append((starts[whole], ends[whole]))

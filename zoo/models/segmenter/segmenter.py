@@ -143,7 +143,7 @@ class Segmenter:
             spares = ~has_inside(ops, kept, *compounds)
             return compounds[0][spares], compounds[1][spares]
 
-        joined = ops.cond(ops.size(user_words[0]) > 0, sparing_user_words, lambda: compounds)
+        joined: Spans = ops.cond(ops.size(user_words[0]) > 0, sparing_user_words, lambda: compounds)
         coarse = ops.cond(
             ops.size(joined[0]) > 0,
             lambda: as_words(ops, boundaries, *without_overlaps(ops, *joined, gaps)),

@@ -33,6 +33,11 @@ def spelling_table(traditional: bool) -> dict[int, str]:
     return table
 
 
+def standard_spelling(text: str) -> str:
+    """Return the text in simplified script, half width and lower case, at the same length."""
+    return text.translate(spelling_table(True))
+
+
 @functools.cache
 def spelling_offsets(traditional: bool = True) -> np.ndarray:
     """Return what to add to each code point to get its standard spelling."""

@@ -1,6 +1,5 @@
 """The `segment` task: how its signature is called, and how the arrays become results."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from zoo.errors import ZooError
 from zoo.family import Result, Signatures, Task
 from zoo.models.segmenter.options import SegmentOptions
 from zoo.models.segmenter.parts_of_speech import in_tag_set_of
-from zoo.models.segmenter.user_dictionary import Matches, UserDictionary, find_matches
+from zoo.models.segmenter.user_dictionary import Matches, find_matches
 from zoo.text import TextInput
 
 SPANS_PER_SLICE = 50_000
@@ -18,13 +17,7 @@ _NO_MATCHES = np.zeros((0, 3), np.int64)
 _FLAGS = np.array([False]), np.array([True])
 
 
-def segment(
-    signatures: Signatures,
-    texts: list[str],
-    options: SegmentOptions,
-    dictionaries: Sequence[UserDictionary] | None = None,
-) -> list[Result]:
-    """Segment a batch of texts. `dictionaries` takes the place of the options' own."""
+def _run_segment(signatures: Signatures, texts: list[str], options: SegmentOptions) -> list[Result]:
     names = list(signatures)
     if "segment_matches" not in names:
         raise ZooError("This SavedModel is from an earlier version. Write it anew: `zoo export`.")
@@ -33,7 +26,7 @@ def segment(
             "This model has no parts of speech. Use segmenter-zh-open, or train on a corpus that "
             "has them, as CoNLL-U or word/POS text."
         )
-    matches = find_matches(options.dictionaries() if dictionaries is None else dictionaries, texts)
+    matches = find_matches(options.dictionaries(), texts)
     arrays = [each.found for each in matches] or [_NO_MATCHES]
     found = np.concatenate(arrays) if arrays[1:] else arrays[0]
     outputs = signatures["segment_matches_pos" if options.pos else "segment_matches"](
@@ -104,7 +97,7 @@ SEGMENT = Task(
     summary="Split text into words, with each word's offsets.",
     input=TextInput,
     options=SegmentOptions,
-    run=segment,
+    run=_run_segment,
     show=_format_result,
     cells=_table_cells,
     examples=["今天天气很好，我们去公园散步吧", "南京市长江大桥今天很热闹", "来一杯燕麦拿铁，少冰"],

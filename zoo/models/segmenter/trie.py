@@ -1,10 +1,12 @@
 """Looking words up in the tables of `build_trie`, outside a graph."""
 
+from itertools import chain
+
 import numpy as np
 
 from zoo.errors import ZooError
 from zoo.models.segmenter.user_words import MAX_MATCHES, TOO_MANY_MATCHES
-from zoo.models.segmenter.word_list import WordList
+from zoo.models.segmenter.word_list import FEW_STARTS, WordList
 from zoo.runtime import numpy_ops
 from zoo.storage.table_cache import Tables
 
@@ -27,6 +29,9 @@ class Trie:
 
     def find(self, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Return the [words, 3] starts, ends and entries of the words at any number of `starts`."""
+        if len(starts) <= 4 * FEW_STARTS:  # most of them lead nowhere
+            found = self.words.find_few(points.data, starts.tolist())
+            return np.fromiter(chain.from_iterable(found), np.int32).reshape(-1, 3)
         parts, count = [np.zeros((0, 3), np.int64)], 0
         for first in range(0, len(starts), BLOCK):
             ends, lengths, entries = self.words.matches(points, starts[first : first + BLOCK])

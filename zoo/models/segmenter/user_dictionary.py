@@ -8,7 +8,7 @@ import re
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,21 +16,19 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.export.fingerprint import code_digest, digest
+from zoo.io.files import read_lines
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.dictionary import numbered_entries
-from zoo.models.segmenter.spellings import SIMPLIFIED, spelling_offsets, spelling_table
+from zoo.models.segmenter.spellings import SIMPLIFIED, spelling_offsets
 from zoo.models.segmenter.trie import Trie
 from zoo.models.segmenter.vocabulary import WordGroup
 from zoo.models.segmenter.word_list import build_trie
 from zoo.notes import abbreviate, note, warn
 from zoo.storage.table_cache import Tables, cached_tables
 
-SHORT_TEXT = 300  # characters, up to which a loop is quicker than array operations
 KEPT_FILES = 8  # compiled files that stay in memory
 CACHED_BYTES = 2**15  # a larger file's trie is also kept on disk, for the next process
-
-_FACTOR = 20_011  # keeps the hash of two common characters below 2 ** 30, where Python is quickest
 
 # A word that has probably swallowed a field, or is several words.
 _DOUBTFUL = re.compile(r"[^ -~](?:\s+[^ -~]|[，、]|[/:：=]\s*[A-Za-z0-9.]{1,6}$)|^[\[{]\"")
@@ -41,7 +39,8 @@ class UserDictionary:
 
     A large trie does not fit the processor's cache, so a small filter first rules out most of the
     places where no word starts. It has a byte for each hash of two characters, in which each word
-    sets a bit for its third character, or all bits if it has none.
+    sets a bit for its third character, or all bits if it has none. Words of one character have a
+    table of their own.
 
     Args:
         tables: The result of `compile_words`.
@@ -51,30 +50,21 @@ class UserDictionary:
     def __init__(self, tables: Tables, name: str = "") -> None:
         self.trie, self.name = Trie(tables), name
         self.tags: list[str] = _from_array(tables["tags"])  # by entry
-        self._filter, self._singles = tables["filter"].tobytes(), set(tables["singles"].tolist())
+        self._filter, self._singles = tables["filter"], tables["singles"]
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # pydantic copies an option's default
 
-    def find_in_short(self, points: list[int]) -> list[tuple[int, int, int]]:
-        """Return the words in standard code points that end in three line feeds."""
-        bits, size, singles = self._filter, len(self._filter), self._singles
-        starts = [
-            i
-            for i, (a, b, c) in enumerate(zip(points, points[1:], points[2:], strict=False))
-            if bits[(a * _FACTOR + b) % size] >> (c & 7) & 1 or a in singles
-        ]
-        return self.trie.words.find_few(points, starts) if starts else []
-
     def find(self, points: np.ndarray) -> np.ndarray:
-        """Return the same as a [words, 3] array."""
-        bits, singles = self.trie.tables["filter"], self.trie.tables["singles"]
-        passes = (
-            bits.take((points[:-2] * _FACTOR + points[1:-1]) % len(bits)) >> (points[2:] & 7) & 1
-        )
-        if len(singles):
-            passes |= np.isin(points[:-2], singles, kind="table")
+        """Return [words, 3] starts, ends and entries. The standard `points` end in 3 line feeds."""
+        bits = self._filter.take(_pair_hashes(points[:-2], points[1:-1], len(self._filter)))
+        passes = bits >> (points[2:] & 7) & 1 | self._singles.take(points[:-2], mode="clip")
         return self.trie.find(points, passes.nonzero()[0])
+
+
+def _pair_hashes(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
+    """Hash pairs of int32 code points to numbers below `size`, which is a power of two."""
+    return (first * 40_503 + second) & (size - 1)
 
 
 class Matches(NamedTuple):
@@ -88,16 +78,8 @@ def find_matches(dictionaries: Sequence[UserDictionary], texts: Sequence[str]) -
     """Find each dictionary's words in the texts, which are counted as lines of one text."""
     if not dictionaries:
         return []
-    text = "\n".join(texts) + "\n\n\n"
-    if len(text) > SHORT_TEXT:
-        points = _standard_points(text).astype(np.int64)
-        return [Matches(each, each.find(points)) for each in dictionaries]
-    few = list(map(ord, text.translate(spelling_table(True))))
-    return [
-        Matches(each, np.array(found))
-        for each in dictionaries
-        if (found := each.find_in_short(few))
-    ]
+    points = _standard_points("\n".join(texts) + "\n\n\n")
+    return [Matches(each, each.find(points)) for each in dictionaries]
 
 
 def _standard_points(text: str) -> np.ndarray:
@@ -116,11 +98,12 @@ def compile_words(tags: Mapping[str, str]) -> Tables:
 
     in_word = points != ord("\n")
     starts = np.flatnonzero(in_word & ~np.roll(in_word, 1))
-    first, second, third = (points[starts + i].astype(np.int64) for i in range(3))
-    bits, is_single = np.zeros(4 * len(starts) + 1021, np.uint8), ~in_word[starts + 1]
+    first, second, third = (points[starts + i] for i in range(3))
+    bits = np.zeros(2 ** (4 * len(starts) + 1000).bit_length(), np.uint8)
     masks = np.where(in_word[starts + 2], 1 << (third & 7), 255).astype(np.uint8)
-    np.bitwise_or.at(bits, (first * _FACTOR + second) % len(bits), masks)
-    return {**trie, "filter": bits, "singles": first[is_single], "tags": _to_array(["", *groups])}
+    np.bitwise_or.at(bits, _pair_hashes(first, second, len(bits)), masks)
+    singles = np.append(np.bincount(first[~in_word[starts + 1]]) > 0, False)
+    return {**trie, "filter": bits, "singles": singles, "tags": _to_array(["", *groups])}
 
 
 def check_word(word: str, where: str = "") -> str:
@@ -190,14 +173,21 @@ def _content_digest(path: Path) -> str:
         raise ZooError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_user_words(path: Path) -> tuple[dict[str, str], list[str], str]:
-    """Return a file's words with their tags, those with a frequency of 0, and a warning or ""."""
+def read_user_words(
+    path: Path, lines: Iterable[str] | None = None
+) -> tuple[dict[str, str], list[str], str]:
+    """Return a file's words with their tags, those with a frequency of 0, and a warning or "".
+
+    A word's last line counts. If `lines` are given, the path only names them in messages.
+    """
     tags, unwanted, doubtful = dict[str, str](), list[str](), dict[int, str]()
-    for number, (word, frequency, tag) in numbered_entries(path):
+    lines = read_lines(path) if lines is None else lines
+    for number, (word, frequency, tag) in numbered_entries(lines):
         if len(word) > MAX_USER_WORD:
             check_word(word, f"{path}, line {number}: ")
         if frequency == 0:
             unwanted.append(word)
+            tags.pop(word, None)
             continue
         tags[word] = tag or tags.get(word, "")
         if frequency is None and not word.isalnum() and _DOUBTFUL.search(word):

@@ -54,8 +54,8 @@ class WordList:
         """
         ops = self.ops
         starts = ops.range(ops.size(folded)) if starts is None else starts
-        if isinstance(folded, np.ndarray) and len(starts) <= FEW_STARTS and len(folded) < 1000:
-            found = self.find_few(folded.tolist(), starts.tolist())
+        if isinstance(folded, np.ndarray) and len(starts) <= FEW_STARTS:
+            found = self.find_few(folded.data, starts.tolist())
             starts, ends, entries = np.array(found, np.int32).reshape(-1, 3).T
             return ends, ends - starts, entries
 

@@ -87,7 +87,7 @@ def test_a_cut_needs_more_doubt_the_likelier_a_match_is_by_chance(text, chances,
 @given(
     st.lists(st.text("咖啡豆𠮷 ", max_size=20), max_size=3),
     st.lists(st.text("咖啡豆𠮷 ", max_size=5), min_size=1, max_size=6),
-    st.sampled_from([1, 40]),  # a short text and a long one take different paths
+    st.sampled_from([1, 200]),  # a short text and a long one take different paths
 )
 def test_every_place_of_every_word_is_found(texts, listed, copies):
     text = "\n".join(texts := texts * copies)
