@@ -176,7 +176,7 @@ class ModelSpec(Generic[ConfigT]):
     @property
     def has_int8(self) -> bool:
         """Say whether the model can run in int8, in which only a base's matrices are quantised."""
-        return self.family.has_int8 and bool(self.config.base)
+        return self.family.has_int8 and bool(getattr(self.config, "base", None))
 
     def with_defaults(self, options: Mapping[str, Any]) -> ModelSpec[ConfigT]:
         """Return a spec in which `options` are the defaults of each task that has them.

@@ -43,12 +43,12 @@ class Tagger:
         ops, count = self.ops, self.ops.size(points)
         has_spaces = ops.reduce_any(points == ord(" "))
         read = ops.cond(has_spaces, lambda: self._positions_to_read(points), lambda: points[:0])
-        text = ops.cond(
+        text, is_break = ops.cond(
             has_spaces,
             lambda: (ops.gather(points, read), ops.gather(is_space, read)),
             lambda: (points, is_space),
         )
-        outputs = self._run_network(*text, pos)
+        outputs = self._run_network(text, is_break, pos)
         votes, *scores = ops.cond(
             has_spaces, lambda: [ops.scatter(read, x, count) for x in outputs], lambda: outputs
         )
