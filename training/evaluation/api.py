@@ -116,7 +116,7 @@ def _read_examples(
     task, config = get_training_task(spec.family), spec.config
     settings = task.evaluation_options.parse(options)
     reading = {k: getattr(settings, k) for k in options if k in type(config).model_fields}
-    config = config.model_copy(update=reading)
+    config = config.model_copy(update={**task.evaluation_defaults, **reading})
     return task.load(data, encoding, config, ["test", "validation"])[0]
 
 

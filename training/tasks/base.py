@@ -48,6 +48,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     # The earlier credits and terms of shipped models, for the runs that began --from those.
     replaced_models: Mapping[str, CardText] = {}
     evaluation_options: type[Settings] = TableOptions
+    evaluation_defaults: Mapping[str, Any] = {}  # override how the model's own data was read
     evaluation_method: str  # how `evaluate` computes its metrics, for the model card
     higher_is_better = True  # whether a higher value of `metric` is better
 

@@ -1,8 +1,10 @@
+import dataclasses
 import textwrap
 
 import pytest
 import tensorflow_datasets as tfds
 
+import training
 import zoo
 from training.data.readers.documents import read_documents, split_documents
 from training.tasks.gpt2 import TASK
@@ -21,8 +23,12 @@ PROSE = "\n\n".join(
         ("a\nb\n \n\nc\n", "paragraph", ["a\nb", "c"]),
         ("a\nb\n\nc\n", "file", ["a\nb\n\nc"]),
         (PROSE, "auto", [PROSE]),
+        ("a\n\nb\n<|endoftext|>\n\n  c\nd <|endoftext|> e", "auto", ["a\n\nb", "  c\nd", "e"]),
+        ("<|startoftext|>a\r\nb<|endoftext|>\r\n<|startoftext|>c", "auto", ["a\nb", "c"]),
+        ("a\nb\n<|endoftext|>\n", "auto", ["a", "b"]),
+        ("a\nb<|endoftext|>c\n", "line", ["a", "b", "c"]),
     ],
-    ids=["lines", "paragraphs", "file", "wrapped"],
+    ids=["lines", "paragraphs", "file", "wrapped", "ends", "starts", "one marker", "marked lines"],
 )
 def test_what_a_document_is(tmp_path, content, unit, expected):
     (tmp_path / "text.txt").write_bytes(content.encode())
@@ -36,6 +42,27 @@ def test_a_tables_column(tmp_path):
         read_documents(tmp_path / "t.csv", "utf-8", "auto", None)
     rows = [{"Stars": 5, " Review": "Good"}]
     assert TASK().load(rows, "utf-8", GPT2Config(text_column="review"))[0] == ["Good"]
+
+
+def test_markers_divide_cells_and_items_unless_a_run_began_without_that(tmp_path):
+    texts = ["<|startoftext|>a<|endoftext|>b<|endoftext|>", "c "]
+    (tmp_path / "t.csv").write_text("\n".join(["text", *texts]))
+    (tmp_path / "t.txt").write_text("\n".join(texts))
+    saved = GPT2Config().model_dump(exclude={"document_markers"})
+    for data in (texts, {"text": texts}, tmp_path / "t.csv", tmp_path / "t.txt"):
+        documents, _ = TASK().load(data, "utf-8", GPT2Config())
+        assert list(map(str.strip, documents)) == ["a", "b", "c"]
+        assert TASK().load(data, "utf-8", GPT2Config.from_saved(saved))[0][0] == texts[0]
+
+
+def test_evaluation_takes_markers_as_boundaries_also_for_an_earlier_model(trained, monkeypatch):
+    model = trained("gpt2")
+    earlier = model.spec.config.model_copy(update={"document_markers": False})
+    monkeypatch.setattr(model, "spec", dataclasses.replace(model.spec, config=earlier))
+    marked = ["Version 1<|endoftext|>Version 2"]
+    clean = training.evaluate(model, ["Version 1", "Version 2"]).values
+    assert training.evaluate(model, marked).values == clean
+    assert training.evaluate(model, marked, document_markers=False).values["documents"] == 1
 
 
 @pytest.mark.parametrize("text", [PROSE, "Title\n" + "word " * 500, "字" * 2000], ids=range(3))

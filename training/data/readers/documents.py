@@ -1,8 +1,9 @@
 """Reading documents: a text file's lines or paragraphs, the whole file, or a table's column."""
 
+import re
 import reprlib
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,18 +18,32 @@ from zoo.settings import Config
 FEW_DOCUMENTS = 10
 LONG_DOCUMENT = 1000  # characters
 
+_MARKER = re.compile(r"<\|(?:end|start)oftext\|>")
+_SPACE_AFTER_MARKER = re.compile(r"\A(?:\s*\n|[ \t]*)")  # which spares a next line's indentation
+
 
 def read_documents(
-    path: Path, encoding: str, unit: str, column: str | None, has_header: bool = True
+    path: Path,
+    encoding: str,
+    unit: str,
+    column: str | None,
+    has_header: bool = True,
+    markers: bool = True,
 ) -> list[str]:
     """Read a table's text column, or a text file's non-empty documents.
 
     `unit` is "line", "paragraph", "file" or "auto", which picks "file" for hard-wrapped text and
-    otherwise "line".
+    otherwise "line". With `markers`, GPT-2's markers divide documents too, and "auto" takes no
+    other boundary in a text file that they divide.
     """
+    divide = split_at_markers if markers else list
     if column or is_table(path, encoding, ["text"]):
-        return read_column(path, encoding, column, has_header)
+        return divide(read_column(path, encoding, column, has_header))
     lines = list(read_lines(path, encoding))
+    is_marked = markers and any(map(_MARKER.search, lines))
+    if unit == "auto" and is_marked and len(texts := divide(["\n".join(lines)])) > 1:
+        note(path.name, "<|endoftext|> or <|startoftext|> separates the documents.")
+        return texts
     if unit == "auto":
         unit = "file" if _is_wrapped(lines) else "line"
         note(path.name, f"each {unit} is a document. `documents` chooses another unit.")
@@ -38,7 +53,20 @@ def read_documents(
         texts = ["\n".join(group) for _, group in groupby(lines, lambda line: not line.strip())]
     else:
         texts = ["\n".join(lines)]
-    return [text for text in texts if text.strip()]
+    return [text for text in divide(texts) if text.strip()]
+
+
+def split_at_markers(texts: Iterable[str]) -> list[str]:
+    """Divide texts at <|endoftext|> and <|startoftext|>. Drop those and the space around them."""
+    documents = []
+    for text in texts:
+        first, *others = _MARKER.split(text)
+        if not others:
+            documents.append(text)
+            continue
+        parts = [first, *(_SPACE_AFTER_MARKER.sub("", part) for part in others)]
+        documents += filter(None, map(str.rstrip, parts))
+    return documents
 
 
 def _is_wrapped(lines: Sequence[str]) -> bool:

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from training.data.readers.documents import document_from_item, read_documents, split_documents
+from training.data.readers.documents import (
+    document_from_item,
+    read_documents,
+    split_at_markers,
+    split_documents,
+)
 from training.data.sources import convert_items
 from training.evaluation.metrics import perplexity
 from training.evaluation.report import Report
@@ -55,6 +60,7 @@ class EvaluationOptions(WindowOptions, TableOptions):
     documents: Literal["auto", "line", "paragraph", "file"] = default(
         "documents", "auto", GPT2Config
     )
+    document_markers: bool = default("document_markers", True, GPT2Config)
     text_column: str | None = default("text_column", None, GPT2Config)
 
 
@@ -63,6 +69,7 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
 
     unit = "document"
     evaluation_options = EvaluationOptions
+    evaluation_defaults = {"document_markers": True}  # also for a model older than the setting
     evaluation_method = (
         "The export scores every token of each document, the first after <|endoftext|>, with the "
         "exact softmax. Past the context, the window moves by half its length."
@@ -71,11 +78,13 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
 
     def read_file(self, path: Path, encoding: str, config: GPT2Config) -> list[str]:
         """Read a file's documents, divided as the `documents` setting says."""
-        return read_documents(path, encoding, config.documents, config.text_column, config.header)
+        unit, column = config.documents, config.text_column
+        return read_documents(path, encoding, unit, column, config.header, config.document_markers)
 
     def read_items(self, items: Sequence[Any], config: GPT2Config) -> list[str]:
-        """Take one document from each item."""
-        return convert_items(items, lambda item: document_from_item(item, config.text_column))
+        """Take one document from each item, or several if it has markers between them."""
+        texts = convert_items(items, lambda item: document_from_item(item, config.text_column))
+        return split_at_markers(texts) if config.document_markers else texts
 
     def split(self, texts: Sequence[str], config: GPT2Config) -> tuple[list[str], list[str]]:
         """Divide the documents into training and validation data."""

@@ -1,7 +1,8 @@
 """The GPT-2 language model's settings."""
 
 import math
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
@@ -18,12 +19,17 @@ class GPT2Config(BackboneConfig):
     documents: Literal["auto", "line", "paragraph", "file"] = setting(
         "auto", "What one document of a text file is. auto is line, but file for wrapped prose."
     )
+    document_markers: bool = setting(
+        True, "Take <|endoftext|> and <|startoftext|> in the data as boundaries between documents."
+    )
     text_column: str | None = setting(None, "The column to read from a table. Default: text.")
     never_write: list[Text] = setting([], "Generate no token that holds one of these strings.")
     generation: dict[str, Any] = setting({}, "The model's own defaults for `generate`.")
 
     batch_size: int = default("batch_size", 4)
     valid_share: float = default("valid_share", 0.05)
+
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {"document_markers": False}
 
     @model_validator(mode="after")
     def _check_generation(self) -> Self:
