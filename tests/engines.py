@@ -1,7 +1,6 @@
 """Running signatures and text processing that belong to no model on either engine."""
 
 from collections.abc import Mapping
-from types import SimpleNamespace
 
 import numpy as np
 import tensorflow as tf
@@ -88,8 +87,12 @@ def signatures_on(engine, functions, build):
     if engine == "tensorflow":
         backend = TensorFlowBackend(functions)
         return TensorFlowEngine(build(backend), backend)
-    graphs = SimpleNamespace(
-        graph=lambda name: convert(name, functions[name], []).SerializeToString(),
-        initializers=lambda name: {},
-    )
-    return build(OnnxBackend(graphs, threads=1))
+    return build(OnnxBackend(ConvertedFunctions(functions), threads=1))
+
+
+class ConvertedFunctions(dict):
+    def graph(self, name):
+        return convert(name, self[name], []).SerializeToString()
+
+    def initializers(self, name):
+        return {}

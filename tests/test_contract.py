@@ -35,6 +35,8 @@ CACHE = {"cache_size": 5}
 OPTIONS = {
     "pos": None,  # the tiny segmenter has no parts of speech, so test_pos.py covers it
     "max_new_tokens": (2, {}),
+    "min_new_tokens": (60, {"max_new_tokens": 60, **DRAWS}),
+    "token_healing": (False, {}),
     "do_sample": (True, {"seed": 7, "repetition_penalty": 20.0}),
     "temperature": (8.0, DRAWS),
     "top_k": (2, DRAWS),
@@ -102,9 +104,11 @@ def test_the_engines_stream_the_same_pieces_of_the_same_text(family, trained):
             continue
         for _, options, _ in option_cases(task):
             if not options.keys() & {"num_beams", "num_return_sequences"}:
-                pieces = list(model.stream(item, name, **options))
+                pieces = list(stream := model.stream(item, name, **options))
                 assert pieces == list(model.stream(item, name, runtime="savedmodel", **options))
-                assert ["".join(pieces)] == model.predict([item], name, **options)[0]["texts"]
+                (result,) = model.predict([item], name, **options)
+                assert ["".join(pieces)] == result["texts"]
+                assert stream.finish_reasons == result["finish_reasons"]
 
 
 @settings(max_examples=10)

@@ -79,7 +79,7 @@ TINY = {
             "epochs": 2,
             "min_epoch_steps": 100,
         },
-        inputs=["Version 1.3 adds", "V", "Version 9 fixes 你\n\nand"],
+        inputs=["Version 1.3 adds", "V", "Version ", "Version 9 fixes 你\n\nand"],
         empty="",
         overfitted=60.0,  # of 400 tokens. A random base ties what it learns to a block's positions
     ),

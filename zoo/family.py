@@ -40,6 +40,7 @@ CHECKPOINT_FAMILY = "gpt2"  # the family that opens a bare pretrained checkpoint
 Assets = Mapping[str, bytes]
 Signatures = Mapping[str, Signature]
 Result = dict[str, Any]
+Prompt = str | list[int]  # a text or, for a family that has `token_bytes`, token ids
 ConfigT = TypeVar("ConfigT", bound=Config, default=Any, covariant=True)
 
 
@@ -49,8 +50,11 @@ class Completion(NamedTuple):
     texts: list[str]
     scores: list[float]
     new_tokens: list[int]
-    ended: list[bool]  # whether the model wrote its end token
+    finish_reasons: list[str]  # "eos_token", "stop_sequence" or "length"
     prompt_tokens: int
+    # These two are sure to be there only if the prompt was given as ids.
+    ids_read: Sequence[int] = ()  # the prompt, after token healing
+    new_ids: Sequence[Sequence[int]] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,7 @@ class Task:
         complete: For a task that generates text, does what `run` does but also counts tokens.
         stream: For such a task, yields one input's text in pieces, then returns its `Completion`.
         show: Formats a result as plain text.
+        note: Returns what a reader of that text should be told about a result, if anything.
         cells: Turns a result into a table's new columns, which are always the same ones.
         examples: Sample inputs.
         length: Returns an input's length in characters.
@@ -88,6 +93,7 @@ class Task:
     complete: Callable[[Signatures, list[Any], Any], list[Completion]] | None = None
     stream: Callable[[Signatures, Any, Any], Generator[str, None, Completion]] | None = None
     show: Callable[[Result], str]
+    note: Callable[[Result], str | None] = lambda result: None
     cells: Callable[[Result], dict[str, Any]]
     examples: Sequence[Any]
     length: Callable[[Any], int] = len
@@ -122,6 +128,8 @@ class Family:
         has_int8: Whether a model with a `base` gains from running in int8, as a transformer does.
         read_base: Returns the pretrained base's weights, for the layers named base_….
         notices: Returns the notices for other people's data in a model's assets.
+        token_bytes: For a generator with the signature `logprobs`, returns each token's bytes from
+            the assets. A special token has its name instead, as a string.
     """
 
     name: str
@@ -134,6 +142,7 @@ class Family:
     has_int8: bool = False
     read_base: Callable[[ModelSpec], Weights] = lambda spec: {}
     notices: Callable[[ModelSpec], Iterable[Notice]] = lambda spec: ()
+    token_bytes: Callable[[Assets], Sequence[bytes | str]] = lambda assets: ()
     formats: Mapping[str, ForeignFormat] = field(default_factory=dict)  # by `--format` name
 
     @property
@@ -177,6 +186,11 @@ class ModelSpec(Generic[ConfigT]):
     def has_int8(self) -> bool:
         """Say whether the model can run in int8, in which only a base's matrices are quantised."""
         return self.family.has_int8 and bool(getattr(self.config, "base", None))
+
+    @functools.cached_property
+    def token_bytes(self) -> Sequence[bytes | str]:
+        """Return the family's `token_bytes` for this model, which are none if it takes no ids."""
+        return self.family.token_bytes(self.assets)
 
     def with_defaults(self, options: Mapping[str, Any]) -> ModelSpec[ConfigT]:
         """Return a spec in which `options` are the defaults of each task that has them.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from zoo.decoding.stream import TextStream
 from zoo.errors import ZooError
 from zoo.export.foreign import find_format
 from zoo.export.homes import is_shipped
@@ -69,7 +70,7 @@ class Predictor:
         checked = check_inputs(task, inputs)
         return in_batches(task, checked, lambda batch: task.run(self.signatures, batch, options))
 
-    def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
+    def stream(self, item: Any, task: str | None = None, **options: Any) -> TextStream:
         """Yield the text generated for one input, piece by piece.
 
         The arguments are those of `Model.stream`, without `runtime`.
@@ -78,7 +79,8 @@ class Predictor:
         if chosen_task.stream is None:
             raise ZooError("Only a task that generates text can be streamed.")
         checked = check_input(chosen_task, item, "The input")
-        yield from chosen_task.stream(self.signatures, checked, chosen_task.options.parse(options))
+        parsed = chosen_task.options.parse(options)
+        return TextStream(chosen_task.stream(self.signatures, checked, parsed))
 
 
 class Model(Predictor):
@@ -145,8 +147,10 @@ class Model(Predictor):
         runtime, options = split_runtime(options)
         return Predictor.predict(self.on(runtime or self.runtime), inputs, task, **options)
 
-    def stream(self, item: Any, task: str | None = None, **options: Any) -> Iterator[str]:
+    def stream(self, item: Any, task: str | None = None, **options: Any) -> TextStream:
         """Yield the text generated for one input, piece by piece. Work stops when iteration does.
+
+        Afterwards, the iterator's `finish_reasons` says why the text ended.
 
         Args:
             item: One input, such as a prompt.

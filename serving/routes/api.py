@@ -1,5 +1,6 @@
 """The /api routes, which list the models and give the same results as Python and the CLI."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from serving.calls import Call, event_stream, served_models
 from serving.registry import ServedModel
 from serving.responses import json_response
 from zoo import ZooError
+from zoo.decoding.stream import TextStream
 from zoo.family import Task
 from zoo.inputs import check_inputs
 from zoo.settings import Settings
@@ -108,4 +110,10 @@ def run(name: str, task_name: str) -> Response:
         return json_response({"results": call.run(task, task.run, inputs, options)})
     if not task.stream or len(inputs) != 1:
         raise ZooError("stream takes a task that generates text, and exactly one input.")
-    return event_stream({"text": piece} for piece in call.stream(task, inputs[0], options))
+    return event_stream(_text_events(TextStream(call.stream(task, inputs[0], options))))
+
+
+def _text_events(pieces: TextStream) -> Iterator[dict[str, Any]]:
+    """Yield an event for each piece, and then one that says why the text ended."""
+    yield from ({"text": piece} for piece in pieces)
+    yield {"text": "", "finish_reasons": pieces.finish_reasons}

@@ -3,93 +3,26 @@
 import time
 import uuid
 from collections.abc import Generator, Iterator, Sequence
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from flask import Blueprint, Response
-from pydantic import BaseModel, Field
 
 from serving.bodies import MAX_BODY_BYTES, check_characters, check_size, read_body
 from serving.calls import Call, event_stream, served_models
 from serving.responses import json_response
+from serving.routes import openai_tokens
+from serving.routes.openai_request import CompletionRequest
 from serving.versions import Version
 from zoo import ZooError
-from zoo.decoding.options import MAX_NEW_TOKENS, MAX_SEQUENCES, MAX_STOP_LENGTH, MAX_STOP_STRINGS
-from zoo.family import Completion, ModelSpec, Signatures, Task
+from zoo.decoding.options import GenerateOptions
+from zoo.family import Completion, ModelSpec, Prompt, Signatures, Task
 from zoo.inputs import check_inputs
 
 routes = Blueprint("openai", __name__)
 
-LOWEST_TEMPERATURE = 1e-3
-
-Stop = Annotated[str, Field(min_length=1, max_length=MAX_STOP_LENGTH)]
-
-
-# These two classes have no docstrings, because pydantic would publish them in /openapi.json.
-class StreamOptions(BaseModel, extra="forbid"):
-    include_usage: bool | None = None
-    include_obfuscation: bool | None = Field(None, description="Only false.")
-
-
-class CompletionRequest(BaseModel, extra="forbid"):
-    model: str
-    prompt: str | Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
-    max_tokens: int | None = Field(None, ge=0, le=MAX_NEW_TOKENS)
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
-    n: int | None = Field(None, ge=1, le=MAX_SEQUENCES)
-    stop: (
-        Stop | Annotated[list[Stop], Field(max_length=MAX_STOP_STRINGS, fail_fast=True)] | None
-    ) = None
-    seed: int | None = None
-    echo: bool | None = None
-    stream: bool | None = None
-    stream_options: StreamOptions | None = None
-    user: str | None = Field(None, description="A label for the caller's own use.")
-    # These three are Text Zoo's additions to OpenAI's API.
-    top_k: int | None = Field(None, ge=0)
-    repetition_penalty: float | None = None
-    no_repeat_ngram_size: int | None = None
-    # Many clients always send these, with values that ask for nothing.
-    best_of: int | None = Field(None, description="Only 1, or the same as n.")
-    frequency_penalty: float | None = Field(None, description="Only 0.")
-    presence_penalty: float | None = Field(None, description="Only 0.")
-    logit_bias: dict[str, Any] | None = Field(None, description="Only {}.")
-    logprobs: int | None = Field(None, description="Only null.")
-    suffix: str | None = Field(None, description='Only "".')
-
-    def refuse_unsupported(self) -> None:
-        """Raise `ZooError` if the request asks for an OpenAI feature that is not implemented."""
-        names = ("frequency_penalty", "presence_penalty", "logit_bias", "suffix")
-        asked = {
-            **{name: getattr(self, name) for name in names},
-            "logprobs": self.logprobs is not None,
-            "include_obfuscation": self.stream_options and self.stream_options.include_obfuscation,
-            "best_of": self.best_of not in (None, self.n or 1),
-            "n above 1 in a stream": self.stream and self.n not in (None, 1),
-            "stream_options without stream": self.stream_options and not self.stream,
-        }
-        for name, value in asked.items():
-            if value:
-                raise ZooError(f"{name} is not supported. Leave it out.")
-
-    def options(self) -> dict[str, Any]:
-        """Translate OpenAI's parameters into the generation task's options."""
-        temperature = 1.0 if self.temperature is None else self.temperature
-        sample = temperature >= LOWEST_TEMPERATURE and self.top_p != 0
-        sampling = {"temperature": temperature, "top_p": self.top_p or 1.0, "top_k": self.top_k}
-        options = {
-            "max_new_tokens": 16 if self.max_tokens is None else max(self.max_tokens, 1),
-            "do_sample": sample,
-            **(sampling if sample else {}),
-            "num_beams": 1,
-            "num_return_sequences": (self.n or 1) if sample else 1,
-            "stop_strings": [self.stop] if isinstance(self.stop, str) else self.stop,
-            "seed": self.seed and self.seed % 2**63,
-            "repetition_penalty": self.repetition_penalty,
-            "no_repeat_ngram_size": self.no_repeat_ngram_size,
-        }
-        return {name: value for name, value in options.items() if value is not None}
+CHARACTERS_PER_TOKEN = 4  # about, so that a prompt of ids costs what its text would
 
 
 def generating_task(spec: ModelSpec) -> Task | None:
@@ -123,69 +56,117 @@ def completions() -> Response:
     task = generating_task(call.version.spec)
     if not (task and task.complete):
         raise ZooError(f"model: {body.model} generates no text. /v1/models lists those that do.")
-    options: Any = task.options.parse(body.options())
-    prompts = body.prompt if isinstance(body.prompt, list) else [body.prompt or ""]
-    check_size(len(prompts), {**dict(options), "num_return_sequences": body.n or 1})
-    prompts = check_inputs(task, prompts, "prompt")
-    if body.echo:  # each choice repeats its prompt
-        check_characters(task, list(map(len, prompts)), MAX_BODY_BYTES // (body.n or 1))
+    if (body.has_ids or body.logprobs is not None) and not call.version.spec.token_bytes:
+        raise ZooError(f"{body.model} takes neither logprobs nor a prompt of token ids.")
+    job = _Completions(call, task, body)
     head: dict[str, Any] = {
         "id": f"cmpl-{uuid.uuid4().hex}",
         "object": "text_completion",
         "created": int(time.time()),
         "model": body.model,
     }
-    if body.stream:
+    if not body.stream:
+        choices = job.choices(range(len(job.prompts)))
+        return json_response({**head, "choices": choices, "usage": job.usage()})
+    if body.stream_options and body.stream_options.include_usage:
+        head["usage"] = None  # until the last chunk
+    return event_stream(head | chunk for chunk in job.chunks())
+
+
+class _Completions:
+    """Checks one request against the limits, and then generates its choices."""
+
+    def __init__(self, call: Call, task: Task, body: CompletionRequest) -> None:
+        self.call, self.body, self.generated = call, body, list[Completion]()
+        self.options = cast(GenerateOptions, task.options.parse(body.options()))
+        n, prompts = body.n or 1, body.prompts
+        self.copies = 1 if self.options.do_sample else n  # greedy texts would all be the same
+        check_size(len(prompts), {**dict(self.options), "num_return_sequences": n})
+        if body.has_ids:
+            vocabulary = call.version.spec.token_bytes
+            openai_tokens.check_ids(prompts, vocabulary, task.max_length // CHARACTERS_PER_TOKEN)
+            self.texts = [openai_tokens.detokenize(ids, vocabulary) for ids in prompts]
+        else:
+            self.texts = prompts = check_inputs(task, prompts, "prompt")
+        if body.echo:  # each choice repeats its prompt
+            check_characters(task, list(map(len, self.texts)), MAX_BODY_BYTES // n)
+        self.task, self.prompts = replace(task, length=_prompt_length), prompts
+        if body.logprobs is not None:
+            new, top = self.options.max_new_tokens, body.logprobs
+            self.prompts = openai_tokens.tokenize(
+                call, self.task, prompts, copies=n, new=new, top=top
+            )
+
+    def choices(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """Complete the prompts at these consecutive indices, and return all their choices."""
+        body, prompts = self.body, [self.prompts[index] for index in indices]
+        texts = [self.texts[index] for index in indices]
+        complete = _count_only if body.max_tokens == 0 else self.task.complete
+        assert complete
+        generated: list[Completion] = self.call.run(self.task, complete, prompts, self.options)
+        self.generated += generated
+        logprobs: list[list[Any]] = [[None] * len(each.texts) for each in generated]
+        if body.logprobs is not None:
+            given, echo = list(zip(texts, prompts, strict=True)), bool(body.echo)
+            logprobs = openai_tokens.choice_logprobs(
+                self.call, self.task, given, generated, top=body.logprobs, echo=echo
+            )
+        choices: list[dict[str, Any]] = []
+        for prompt, each, scores in zip(texts, generated, logprobs, strict=True):
+            written = list(zip(each.texts, each.finish_reasons, scores, strict=True))
+            for text, reason, tokens in written * self.copies:
+                shown = prompt * bool(body.echo) + before_stop(text, self.options.stop_strings)
+                choices.append(_choice(indices[0] + len(choices), shown, reason, tokens))
+        return choices
+
+    def chunks(self) -> Iterator[dict[str, Any]]:
+        """Yield a stream's chunks, prompt by prompt, and then the usage if it was requested."""
+        body = self.body
+        for index in range(len(self.prompts)):
+            whole = body.max_tokens == 0 or body.logprobs is not None
+            for choice in self.choices([index]) if whole else self._pieces(index):
+                yield {"choices": [choice]}
         if body.stream_options and body.stream_options.include_usage:
-            head["usage"] = None  # until the last chunk
-        return event_stream(
-            head | chunk for chunk in _stream_chunks(call, task, prompts, options, body)
-        )
+            yield {"choices": [], "usage": self.usage()}
 
-    complete = _count_only if body.max_tokens == 0 else task.complete
-    generated = call.run(task, complete, prompts, options)
-    copies = 1 if options.do_sample else body.n or 1  # greedy texts would all be the same
-    choices: list[dict[str, Any]] = []
-    for prompt, each in zip(prompts, generated, strict=True):
-        for text, ended in [*zip(each.texts, each.ended, strict=True)] * copies:
-            shown = before_stop(text, options.stop_strings)
-            reason = "stop" if ended or shown != text else "length"
-            choices.append(_choice(len(choices), prompt * bool(body.echo) + shown, reason))
-    return json_response({**head, "choices": choices, "usage": _usage(generated, copies)})
-
-
-def _count_only(signatures: Signatures, prompts: list[str], options: Any) -> list[Completion]:
-    """Return empty completions with each prompt's token count, as `max_tokens=0` asks."""
-    prompt = signatures["encode"](text=np.array(prompts, object))
-    sizes = prompt.get("prompt_size", (prompt["prompt_history"] >= 0).sum(1))
-    n = options.num_return_sequences
-    return [Completion([""] * n, [0.0] * n, [0] * n, [False] * n, int(size)) for size in sizes]
-
-
-def _stream_chunks(
-    call: Call, task: Task, prompts: list[str], options: Any, body: CompletionRequest
-) -> Iterator[dict[str, Any]]:
-    """Yield a streamed completion's chunks, prompt by prompt, and then the usage if requested."""
-
-    def stream(prompt: str) -> Generator[str, None, Completion]:
-        if body.max_tokens == 0:
-            return call.run(task, _count_only, [prompt], options)[0]
-        return (yield from call.stream(task, prompt, options))
-
-    generated, stops = [], options.stop_strings
-    for index, prompt in enumerate(prompts):
-        pieces, echo = without_stop(stream(prompt), stops), prompt * bool(body.echo)
+    def _pieces(self, index: int) -> Iterator[dict[str, Any]]:
+        """Yield the choice for one prompt piece by piece. The last has its finish reason."""
+        stream = self.call.stream(self.task, self.prompts[index], self.options)
+        pieces = without_stop(stream, self.options.stop_strings)
+        echo = self.texts[index] * bool(self.body.echo)
         try:
             while True:
-                yield {"choices": [_choice(index, echo + next(pieces), None)]}
+                yield _choice(index, echo + next(pieces))
                 echo = ""
         except StopIteration as stop:
-            each: Completion = stop.value
-        generated.append(each)
-        stopped = any(each.ended) or any(s in text for s in stops for text in each.texts)
-        yield {"choices": [_choice(index, echo, "stop" if stopped else "length")]}
-    if body.stream_options and body.stream_options.include_usage:
-        yield {"choices": [], "usage": _usage(generated)}
+            self.generated.append(stop.value)
+        yield _choice(index, echo, self.generated[-1].finish_reasons[0])
+
+    def usage(self) -> dict[str, int]:
+        """Build OpenAI's token counts for all that has been generated."""
+        read = sum(each.prompt_tokens for each in self.generated)
+        new = self.copies * sum(sum(each.new_tokens) for each in self.generated)
+        return {"prompt_tokens": read, "completion_tokens": new, "total_tokens": read + new}
+
+
+def _prompt_length(prompt: Prompt) -> int:
+    return len(prompt) * (1 if isinstance(prompt, str) else CHARACTERS_PER_TOKEN)
+
+
+def _count_only(signatures: Signatures, prompts: list[Prompt], options: Any) -> list[Completion]:
+    """Return empty completions with each prompt's token count, as `max_tokens=0` asks."""
+    sizes: Iterator[int] = iter(())
+    if texts := [prompt for prompt in prompts if isinstance(prompt, str)]:
+        encoded = signatures["encode"](text=np.array(texts, object))
+        sizes = map(int, encoded.get("prompt_size", (encoded["prompt_history"] >= 0).sum(1)))
+    n = options.num_return_sequences
+    empty = Completion([""] * n, [0.0] * n, [0] * n, ["length"] * n, 0, new_ids=[[]] * n)
+    return [
+        empty._replace(prompt_tokens=next(sizes))
+        if isinstance(prompt, str)
+        else empty._replace(prompt_tokens=len(prompt), ids_read=prompt)
+        for prompt in prompts
+    ]
 
 
 def before_stop(text: str, stops: Sequence[str]) -> str:
@@ -218,13 +199,9 @@ def without_stop(
         return stop.value
 
 
-def _choice(index: int, text: str, reason: str | None) -> dict[str, Any]:
-    """Build one entry of OpenAI's `choices` list. `reason` is the finish reason."""
-    return {"index": index, "text": text, "logprobs": None, "finish_reason": reason}
-
-
-def _usage(generated: Sequence[Completion], copies: int = 1) -> dict[str, int]:
-    """Build OpenAI's token counts. Each generated text counts `copies` times."""
-    read = sum(each.prompt_tokens for each in generated)
-    new = copies * sum(sum(each.new_tokens) for each in generated)
-    return {"prompt_tokens": read, "completion_tokens": new, "total_tokens": read + new}
+def _choice(
+    index: int, text: str, reason: str | None = None, logprobs: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Build one entry of OpenAI's `choices` list. `reason` is one of `finish_reasons`."""
+    reason = reason if reason in (None, "length") else "stop"
+    return {"index": index, "text": text, "logprobs": logprobs, "finish_reason": reason}

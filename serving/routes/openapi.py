@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 from serving.bodies import MAX_INPUTS
 from serving.calls import served_models
 from serving.routes.api import options_schema
-from serving.routes.openai_api import CompletionRequest, generating_task
+from serving.routes.openai_api import generating_task
+from serving.routes.openai_request import CompletionRequest
 from serving.routes.tables import MEDIA_TYPES, TableForm
 from serving.versions import SavedModel
 from zoo.family import Task

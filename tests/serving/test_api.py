@@ -106,6 +106,17 @@ def test_two_models_cannot_share_a_name(segmenter):
         create_app([segmenter, type(segmenter)(segmenter.folder)])
 
 
+def test_a_stream_ends_with_its_finish_reason(trained):
+    model, body = trained("seq2seq"), {"inputs": ["Pedro"], "options": {"max_new_tokens": 3}}
+    client, url = create_app([model]).test_client(), f"/api/{model.name}/generate"
+    with client.post(url, json={**body, "stream": True}) as reply:
+        *lines, done = reply.text.strip().split("\n\n")
+    *pieces, last = (json.loads(line.removeprefix("data: ")) for line in lines)
+    (result,) = client.post(url, json=body).json["results"]
+    assert ["".join(piece["text"] for piece in pieces)] == result["texts"]
+    assert (last, done) == ({"text": "", "finish_reasons": ["length"]}, "data: [DONE]")
+
+
 def test_a_generators_options_are_columns_of_its_signature(trained):
     model = trained("seq2seq")
     options = model.spec.task().options(seed=3, do_sample=True).model_dump()
@@ -113,7 +124,7 @@ def test_a_generators_options_are_columns_of_its_signature(trained):
 
     def post(**changes):
         row = {"text": "Pedro", **options, **changes}
-        return client.post(url, json={"signature_name": "generate", "instances": [row]}).json
+        return client.post(url, json={"signature_name": "generate_v2", "instances": [row]}).json
 
     assert post()["predictions"][0]["texts"] == model.generate(["Pedro"], **options)[0]["texts"]
     assert post(num_beams=65, max_new_tokens=5) == {"error": "num_beams must be at most 64."}

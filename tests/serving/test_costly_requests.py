@@ -26,7 +26,8 @@ from zoo.runtime.onnx_engine import OnnxBackend, OnnxEngine
 from zoo.runtime.tensorflow_engine import TensorFlowEngine
 
 LONG = "rain " * 1000
-GENERATE = GenerateOptions(max_new_tokens=3, seed=0).model_dump()
+GENERATE = GenerateOptions(max_new_tokens=3, seed=0).model_dump(exclude={"min_new_tokens"})
+V2 = {"min_new_tokens": 0, "token_healing": True}
 
 
 def api(path, text, **options):
@@ -206,13 +207,17 @@ def test_an_abandoned_job_leaves_the_queue_before_its_turn():
         (lambda: api("turngpt/project", "hi", max_new_tokens=256), "5,400 tokens"),
         (lambda: api("lstm-lm/generate", LONG * 3, num_beams=64), "150,000 tokens"),
         (lambda: completion(["a" * 100_000] * 3, n=64, echo=True), "262,144 characters"),
+        (lambda: completion([[5] * 90] * 600, model="tiny-gpt2", logprobs=20), "lower logprobs"),
+        (lambda: completion([5] * 90, model="tiny-gpt2", n=64), "5,400 tokens"),
         (lambda: predict("segmenter", ["a" * 3000] + [""] * 999), "longest row"),
         (
             lambda: predict("seq2seq", [{**GENERATE, "text": "a" * 1000}] * 99, "generate"),
             "65,536 tokens",
         ),
         (
-            lambda: predict("gpt2", [{**GENERATE, "prompt_history": [5] * 99}] * 64, "prefill"),
+            lambda: predict(
+                "gpt2", [{**GENERATE, **V2, "prompt_history": [5] * 99}] * 64, "prefill"
+            ),
             "5,400 tokens",
         ),
     ],

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from zoo.model import Model
 from zoo.runtime.options import Runtime
 from zoo.settings import Settings
 from zoo.storage.folder import ModelFolder
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,16 @@ class PredictionWriter:
         self, chunks: Iterable[list[Any]], advance: Callable[[int], None] = lambda rows: None
     ) -> None:
         show = functools.partial(json.dumps, ensure_ascii=False) if self.as_json else self.task.show
-        done = 0
+        done, noted = 0, set[str]()
         with text_output(self.output) as file:
             for chunk in chunks:
                 results = self.model.run(self.task, chunk, self.options)
                 file.writelines(show(result) + "\n" for result in results)
                 file.flush()
+                for note in () if self.as_json else map(self.task.note, results):
+                    if note and note not in noted:
+                        noted.add(note)
+                        log.info(note)
                 advance(done := done + len(chunk))
 
     @contextmanager

@@ -14,12 +14,18 @@ MAX_TOKENS_PER_CALL = 150_000  # read or written, in all those sequences
 MAX_NGRAM = 100
 MAX_STOP_STRINGS = 16
 MAX_STOP_LENGTH = 200
+MAX_LOGPROBS = 20  # the most probable tokens that the signature `logprobs` gives at each position
+# A signature cannot gain an input without breaking its callers, so only `generate_v2` takes these.
+V2_OPTIONS = ("min_new_tokens", "token_healing")
 
 
 class GenerateOptions(Settings):
     """The options of the `generate` task."""
 
     max_new_tokens: int = setting(50, "The most tokens to write.", ge=1, le=MAX_NEW_TOKENS)
+    min_new_tokens: int = setting(
+        0, "The model cannot end a text before it has this many tokens.", ge=0, le=MAX_NEW_TOKENS
+    )
     do_sample: bool = setting(False, "Draw each token, instead of taking the most probable.")
     temperature: float = setting(
         1.0, "Divides the logits before a draw. Lower is safer.", ge=1e-3, le=1e3
@@ -60,6 +66,19 @@ class GenerateOptions(Settings):
                     f"num_return_sequences={self.num_return_sequences} needs do_sample=true, "
                     "or at least that many num_beams."
                 )
+        if "min_new_tokens" in self.model_fields_set and self.min_new_tokens > self.max_new_tokens:
+            raise ValueError(
+                f"min_new_tokens={self.min_new_tokens} is over max_new_tokens="
+                f"{self.max_new_tokens}. Raise max_new_tokens."
+            )
         if not all(0 < len(stop) <= MAX_STOP_LENGTH for stop in self.stop_strings):
             raise ValueError(f"Each of stop_strings needs 1 to {MAX_STOP_LENGTH} characters.")
         return self
+
+
+class HealingOptions(GenerateOptions):
+    """The options of `generate` for a model in whose tokens a prompt may stop halfway."""
+
+    token_healing: bool = setting(
+        True, "Continue a final space or an unfinished word naturally. false is as in transformers."
+    )

@@ -17,6 +17,7 @@ from zoo.decoding.options import (
     MAX_SEQUENCES_PER_CALL,
     MAX_STOP_LENGTH,
     MAX_STOP_STRINGS,
+    V2_OPTIONS,
     GenerateOptions,
 )
 from zoo.decoding.stops import cut_at_stop, has_stop
@@ -26,6 +27,7 @@ from zoo.runtime.signatures import check_bounds, option_specs, repeat_options
 T = TypeVar("T")
 
 NEVER = -math.inf  # the score of a token or a slot that is ruled out
+_GENERATE_OUTPUTS = ("texts", "scores", "new_tokens", "ended", "tokens_read")
 
 
 class Generator(Protocol):
@@ -47,7 +49,11 @@ class Generator(Protocol):
         """
 
     def prefill(self, prompt: Arrays, options: Arrays) -> tuple[Array, Arrays]:
-        """Read the prompt. Return the first new token's [rows, vocabulary] logits and the state."""
+        """Read the prompt. Return the first new token's [rows, vocabulary] logits and the state.
+
+        An entry of the state whose name starts with "prompt_" goes to the prompt's arrays instead.
+        There, "unpenalised" marks the rows whose first new token may repeat the prompt freely.
+        """
 
     def step(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
         """Feed one token per row. Return the next [rows, vocabulary] logits and the new state."""
@@ -78,13 +84,14 @@ def generator_signatures(
     generator: Generator,
     options: type[GenerateOptions],
     sequences_per_call: int = MAX_SEQUENCES_PER_CALL,
+    other_ends: Sequence[int] = (),
 ) -> dict[str, Signature]:
-    """Return the five parts, the whole loop as `generate`, and `serving_default`, by name.
+    """Return the five parts, and the signatures that run the whole loop, by name.
 
     The family's functions must include `decoder_functions()`. `sequences_per_call` limits rows
-    times beams or samples.
+    times beams or samples. `other_ends` are the tokens that only the end token can follow.
     """
-    ops, steps = backend.ops, _Steps(backend, generator, options, sequences_per_call)
+    ops, steps = backend.ops, _Steps(backend, generator, options, sequences_per_call, other_ends)
     given = {"text": TEXT, **option_specs(options)}
     specs, parts = dict(given), {}
     for name in ("encode", "prefill", "select", "step", "decode"):
@@ -96,51 +103,86 @@ def generator_signatures(
             arrays = {**arrays, **parts[name](**part_inputs(name, arrays, options))}
         return arrays
 
-    def generate(arrays: Arrays) -> Arrays:
+    def generate_encoded(arrays: Arrays) -> Arrays:
         arrays = ops.while_loop(
             lambda arrays: ~ops.reduce_all(arrays["done"]),
             lambda arrays: run(arrays, "step", "select"),
-            run(arrays, "encode", "prefill", "select"),
+            run(arrays, "prefill", "select"),
         )
         return parts["decode"](**part_inputs("decode", arrays, options))
 
-    whole = backend.signature(generate, given)
+    encoded = backend.output_specs(parts["encode"])
+    loop = backend.signature(generate_encoded, {**encoded, **option_specs(options)})
+
+    def from_text(inputs: Arrays, outputs: Sequence[str] = _GENERATE_OUTPUTS) -> Arrays:
+        arrays = {**parts["encode"](text=inputs["text"]), **inputs}
+        found = loop(**part_inputs("prefill", arrays, options))
+        return {name: found[name] for name in outputs}
 
     def serving_default(arrays: Arrays) -> Arrays:
-        (rows,) = ops.shape(arrays["text"])
-        outputs = whole(**arrays, **repeat_options(ops, options(seed=0), rows))
-        return {name: outputs[name] for name in ("texts", "scores")}
+        defaults = repeat_options(ops, options(seed=0), ops.shape(arrays["text"])[0])
+        return from_text({**arrays, **defaults}, ("texts", "scores"))
 
-    default = backend.signature(serving_default, {"text": TEXT})
-    return {"serving_default": default, "generate": whole, **parts}
+    first = {name: spec for name, spec in given.items() if name not in V2_OPTIONS}
+    return {
+        "serving_default": backend.signature(serving_default, {"text": TEXT}),
+        "generate": backend.signature(lambda x: from_text({k: x[k] for k in first}), first),
+        "generate_v2": backend.signature(from_text, given),
+        "generate_encoded": loop,
+        **parts,
+    }
 
 
 class _Steps:
     """The five parts. A row has a slot for each of its beams or samples: [rows, slots, ...]."""
 
     def __init__(
-        self, backend: Backend, generator: Generator, options: type[GenerateOptions], limit: int
+        self,
+        backend: Backend,
+        generator: Generator,
+        options: type[GenerateOptions],
+        limit: int,
+        other_ends: Sequence[int],
     ) -> None:
         self.backend, self.ops, self.generator = backend, backend.ops, generator
         self.options, self.sequences_per_call = options, limit
         self.banned = np.array(generator.banned, np.int32)
+        self.ends = np.array([generator.end, *other_ends], np.int32)
+        fields = options.model_fields
+        self.v2_defaults = {name: fields[name].default for name in V2_OPTIONS if name in fields}
 
     def encode(self, arrays: Arrays) -> Arrays:
-        return _add_prefix("prompt", self.generator.encode(arrays["text"]))
+        """Tokenise the prompts, and supply the options that `generate`'s inputs lack."""
+        rows = self.ops.shape(arrays["text"])
+        defaults = {name: self.ops.fill(rows, value) for name, value in self.v2_defaults.items()}
+        return {**_add_prefix("prompt", self.generator.encode(arrays["text"])), **defaults}
 
     def prefill(self, arrays: Arrays) -> Arrays:
         checked = self._checked({k: arrays[k] for k in ("prompt_history", "num_beams")}, arrays)
         arrays = {**arrays, **checked}  # so that nothing large is computed before the checks
         logits, state = self.generator.prefill(_select_prefix(arrays, "prompt"), arrays)
+        prompt = {name: state.pop(name) for name in list(state) if name.startswith("prompt_")}
         search = self.backend.call("begin", **arrays)
         slots = self.ops.shape(search["search_parents"])[1]
         outputs = {"logits": logits, **_add_prefix("state", state)}
-        return {**{k: self.ops.repeat(v[:, None], slots, 1) for k, v in outputs.items()}, **search}
+        per_slot = {k: self.ops.repeat(v[:, None], slots, 1) for k, v in outputs.items()}
+        return {**per_slot, **search, **prompt}
 
     def select(self, arrays: Arrays) -> Arrays:
         ops, stops = self.ops, arrays["stop_strings"]
         end, banned = ops.constant(self.generator.end, "int32"), ops.constant(self.banned, "int32")
-        proposed = self.backend.call("propose", **arrays, end=end, banned=banned)
+        step = ops.shape(arrays["search_tokens"])[2]
+        inputs = {**arrays, "end": end, "banned": banned}
+        if "prompt_unpenalised" in arrays:
+            free = arrays["prompt_unpenalised"] & (step == 0)
+            for name, neutral in (("repetition_penalty", 1.0), ("no_repeat_ngram_size", 0)):
+                inputs[name] = ops.where(free, neutral, arrays[name])
+        too_short = arrays["min_new_tokens"] > step
+        proposed = ops.cond(
+            ops.reduce_any(too_short),
+            lambda: self._propose_without_ends(inputs, too_short),
+            lambda: self.backend.call("propose", **inputs),
+        )
         tokens = proposed["proposed_tokens"]
         stopped = ops.cond(
             ops.reduce_any(stops != ""),
@@ -150,6 +192,24 @@ class _Steps:
             lambda: ops.fill(ops.shape(tokens)[:2], False),
         )
         return self.backend.call("advance", **arrays, **proposed, stopped=stopped, end=end)
+
+    def _propose_without_ends(self, inputs: Arrays, rows: Array) -> Arrays:
+        """Propose as usual, but no end token in the rows of the mask `rows`.
+
+        `propose` bans ids for all rows alike. So those rows' end tokens move to new, banned ids
+        past the vocabulary, which leaves the other tokens' probabilities as they are.
+        """
+        ops, logits, rows = self.ops, inputs["logits"], rows[:, None, None]
+        size = ops.shape(logits)[2]
+        is_end = ops.reduce_any(ops.range(size)[:, None] == self.ends, 1)
+        moved = [ops.where(rows, logits[:, :, end, None], NEVER) for end in self.ends.tolist()]
+        widened = {
+            "logits": ops.concat([ops.where(rows & is_end, NEVER, logits), *moved], 2),
+            "banned": ops.concat([inputs["banned"], size + ops.range(len(self.ends))]),
+        }
+        proposed = self.backend.call("propose", **{**inputs, **widened})
+        # A proposal that is ruled out may still name a new id, which no model could read.
+        return {**proposed, "proposed_tokens": ops.minimum(proposed["proposed_tokens"], size - 1)}
 
     def step(self, arrays: Arrays) -> Arrays:
         ops, parents, state = self.ops, arrays["search_parents"], _select_prefix(arrays, "state")
@@ -181,6 +241,8 @@ class _Steps:
             "new_tokens": self._count(tokens),
             "ended": ops.reduce_any(tokens == self.generator.end, 2),
             "tokens_read": prompt.get("size", self._count(prompt["history"])),
+            "ids_read": prompt["history"],
+            "new_ids": tokens,
         }
 
     def _count(self, tokens: Array) -> Array:

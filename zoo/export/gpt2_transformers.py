@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import safetensors.numpy
 
-from zoo.decoding.options import GenerateOptions
+from zoo.decoding.options import HealingOptions
 from zoo.family import ForeignFormat, ModelSpec
 from zoo.storage.pretrained import gpt2
 from zoo.storage.weights import merged_weights
@@ -51,7 +51,7 @@ def to_files(spec: ModelSpec, network: keras.Model) -> dict[str, bytes]:
 
 def _generation_config(spec: ModelSpec, start: int, end: int, texts: list[bytes]) -> dict[str, Any]:
     """Translate the defaults of `generate`. `texts` has each id's bytes, or b"" if special."""
-    settings, neutral = read_settings(spec.assets), GenerateOptions()
+    settings, neutral = read_settings(spec.assets), HealingOptions()
     options, ends = dict(spec.task("generate").options()), [end, *settings.other_ends]
     config = {k: v for k, v in options.items() if v != getattr(neutral, k) and k != "seed"}
     # transformers has other defaults for these two.

@@ -91,6 +91,8 @@ class OnnxBackend(Backend):
     def _open(self, name: str) -> Session:
         with self._lock:
             if name not in self._sessions:
+                if name not in self.graphs:
+                    raise ZooError(f"This needs the graph {name}.onnx. Export the model again.")
                 weights = self.graphs.initializers(name)
                 threads = 1 if name in self._single_threaded else self.threads
                 try:

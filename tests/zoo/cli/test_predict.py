@@ -129,3 +129,11 @@ def test_lines_do_not_depend_on_where_blocks_end(tmp_path_factory, lines, end, e
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "BLOCK_BYTES", block)
         assert list(files.read_lines(path)) == lines
+
+
+def test_an_empty_continuation_is_explained_once(trained, notes):
+    folder, finished = trained("lstm-lm").folder.path, TINY["lstm-lm"].data.read_text().splitlines()
+    assert invoke("predict", folder, *finished[:2]).stdout == "\n\n"
+    assert notes.text.count("set min_new_tokens") == 1
+    assert invoke("predict", folder, finished[0], "--set", "min_new_tokens=2").stdout.strip()
+    assert notes.text.count("set min_new_tokens") == 1

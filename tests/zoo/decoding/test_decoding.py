@@ -84,8 +84,9 @@ def log_prob(prompt, text):
     )
 
 
-def penalised(scores, text, penalty, ngram):
+def penalised(scores, text, penalty, ngram, may_end=True):
     scores, history = scores.copy(), "$" + text
+    scores[0] = scores[0] if may_end else -math.inf
     for index, char in enumerate(LETTERS):
         if char in text:
             scores[index] *= penalty if scores[index] < 0 else 1 / penalty
@@ -127,14 +128,14 @@ def test_a_wide_beam_equals_exhaustive_search(generate, prompt, length_penalty):
     assert [scores[text] for text in result["texts"]] == pytest.approx(result["scores"], abs=1e-5)
 
 
-def beam_search(prompt, beams, steps, length_penalty, penalty, ngram):
+def beam_search(prompt, beams, steps, length_penalty, penalty, ngram, least):
     """Hugging Face's rules, with lists."""
     running, finished = [(0.0, "")], []
     for length in range(1, steps + 1):
         extended = []
         for total, text in running:
             scores = log_softmax(logits_after(prompt + text))
-            scores = penalised(scores, prompt + text, penalty, ngram)
+            scores = penalised(scores, prompt + text, penalty, ngram, length > least)
             extended += [(total + s, text + c) for s, c in zip(scores, LETTERS, strict=True)]
         best = sorted((e for e in extended if e[0] > -math.inf), reverse=True)[: 2 * beams]
         ended = [(s, t) for s, t in best[:beams] if t[-1] == "$" or length == steps]
@@ -153,14 +154,16 @@ def beam_search(prompt, beams, steps, length_penalty, penalty, ngram):
     st.sampled_from([-0.5, 0.0, 1.0, 2.0]),
     st.sampled_from([1.0, 1.4]),
     st.sampled_from([0, 2, 3]),
+    st.sampled_from([0, 3]),
 )
 def test_narrow_beams_are_ranked_and_stopped_by_the_rules(
-    generate, prompt, beams, length_penalty, penalty, ngram
+    generate, prompt, beams, length_penalty, penalty, ngram, least
 ):
-    expected = beam_search(prompt, beams, 7, length_penalty, penalty, ngram)
+    expected = beam_search(prompt, beams, 7, length_penalty, penalty, ngram, least)
     result = generate(
         prompt,
         max_new_tokens=7,
+        min_new_tokens=least,
         num_beams=beams,
         num_return_sequences=beams,
         length_penalty=length_penalty,
@@ -168,6 +171,40 @@ def test_narrow_beams_are_ranked_and_stopped_by_the_rules(
         no_repeat_ngram_size=ngram,
     )
     assert result["scores"] == pytest.approx([score for score, _ in expected], abs=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(0, 6))
+def test_a_draw_is_long_enough_and_says_why_it_ended(generate, seed, least):
+    options = {"do_sample": True, "temperature": 3.0, "num_return_sequences": 8, "seed": seed}
+    result = generate("a", min_new_tokens=least, max_new_tokens=6, stop_strings=["dd"], **options)
+    for text, score, reason in zip(*result.values(), strict=True):
+        expected = "stop_sequence" if "dd" in text else "length" if len(text) == 6 else "eos_token"
+        assert reason == expected and (len(text) >= least or reason == "stop_sequence")
+        written = text + "$" * (reason == "eos_token")
+        assert score == pytest.approx(log_prob("a", written) / len(written), abs=1e-5)
+
+
+def test_a_length_that_cannot_be_reached_is_refused(generate):
+    with pytest.raises(ZooError, match="Raise max_new_tokens"):
+        GenerateOptions.parse({"min_new_tokens": 51})
+    for strategy in ({}, {"num_beams": 9}, {"do_sample": True}):
+        with pytest.raises(ZooError, match="leaves no text"):
+            generate("a", min_new_tokens=5, no_repeat_ngram_size=1, **strategy)
+
+
+def test_callers_and_exports_from_before_min_new_tokens_still_work(signatures, generate):
+    options, expected = GenerateOptions(max_new_tokens=5), generate("ab", max_new_tokens=5)
+    tensors = task_inputs(["ab"], options)
+    del tensors["min_new_tokens"]
+    assert signatures["generate"](**tensors)["texts"].tolist() == [expected["texts"]]
+    for name in ("encode", "prefill", "select", *["step", "select"] * 4, "decode"):
+        tensors |= signatures[name](**tensors)
+    assert tensors["texts"].tolist() == [expected["texts"]]
+
+    earlier = {name: signatures[name] for name in signatures if not name.startswith("generate_")}
+    assert TASK.run(earlier, ["ab"], options) == [expected]
+    with pytest.raises(ZooError, match="Export the model again"):
+        TASK.run(earlier, ["ab"], GenerateOptions(min_new_tokens=1))
 
 
 def test_fewer_texts_than_asked_for_may_exist(generate):
@@ -226,6 +263,7 @@ OPTIONS = st.builds(
     st.fixed_dictionaries(
         {
             "max_new_tokens": st.integers(1, 9),
+            "min_new_tokens": st.integers(0, 1),
             "seed": st.integers(0, 9),
             "no_repeat_ngram_size": st.sampled_from([0, 2, 3]),
             "repetition_penalty": st.sampled_from([1.0, 1.5]),
@@ -248,7 +286,7 @@ OPTIONS = st.builds(
 @given(st.lists(st.tuples(PROMPTS, OPTIONS), min_size=2, max_size=4))
 def test_each_row_has_its_own_options_and_ignores_its_neighbours(signatures, rows):
     tensors = [task_inputs([text], o) for text, o in rows]
-    outputs = signatures["generate"](
+    outputs = signatures["generate_v2"](
         **{k: np.concatenate([t[k] for t in tensors]) for k in tensors[0]}
     )
     for index, (text, options) in enumerate(rows):
@@ -276,6 +314,7 @@ def test_a_text_ends_with_its_first_stop_string_and_streams_the_same(signatures,
         ({"do_sample": True, "temperature": 0.0}, "temperature"),
         ({"do_sample": True, "top_p": 1.5}, "top_p"),
         ({"max_new_tokens": 10**6}, "max_new_tokens"),
+        ({"min_new_tokens": -1}, "min_new_tokens"),
         ({"num_beams": 0}, "num_beams"),
         ({"stop_strings": ["x" * 201]}, "stop_strings"),
     ],

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from zoo.decoding.options import GenerateOptions
+from zoo.decoding.options import HealingOptions
 from zoo.models.backbone import BackboneConfig
 from zoo.settings import default, setting
 from zoo.text import Text
@@ -33,7 +33,7 @@ class GPT2Config(BackboneConfig):
 
     @model_validator(mode="after")
     def _check_generation(self) -> Self:
-        GenerateOptions.parse(self.generation)
+        HealingOptions.parse(self.generation)
         if "" in self.never_write:
             raise ValueError("never_write cannot hold an empty string.")
         return self
@@ -44,5 +44,5 @@ class GPT2Config(BackboneConfig):
             return {}
         # In a small context, the usual number of new tokens would leave no room for a prompt.
         room = (self.context_length or math.inf) / 2
-        small = room < GenerateOptions().max_new_tokens
+        small = room < HealingOptions().max_new_tokens
         return {**({"max_new_tokens": math.ceil(room)} if small else {}), **self.generation}

@@ -6,6 +6,7 @@ import tensorflow as tf
 from zoo.decoding.cache import cache_specs
 from zoo.decoding.functions import decoder_functions
 from zoo.decoding.logits import NEVER
+from zoo.decoding.options import MAX_LOGPROBS
 from zoo.family import Assets
 from zoo.layers.gpt2 import Backbone
 from zoo.layers.kv_cache import forward_with_cache
@@ -38,15 +39,24 @@ def build_functions(
         states = backbone.forward(backbone.embedding(tokens)).states
         return [tf.reshape(each, [-1, backbone.size]) for each in states]
 
-    def score(inputs: Arrays) -> Arrays:
-        """Give the log-probability of each target, at its flat position among the tokens."""
+    def score_positions(inputs: Arrays) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Return the [n, vocabulary] logits, their log-sums, and the targets' log-probabilities."""
         logits = backbone.logits(
             tf.gather(hidden_states(inputs["tokens"])[-1], inputs["positions"])
         )
         flat = tf.range(tf.shape(logits)[0]) * len(vocabulary.tokens) + inputs["targets"]
-        return {
-            "log_probs": tf.gather(tf.reshape(logits, [-1]), flat) - tf.reduce_logsumexp(logits, 1)
-        }
+        total = tf.reduce_logsumexp(logits, 1)
+        return logits, total, tf.gather(tf.reshape(logits, [-1]), flat) - total
+
+    def score(inputs: Arrays) -> Arrays:
+        """Give the log-probability of each target, at its flat position among the tokens."""
+        return {"log_probs": score_positions(inputs)[2]}
+
+    def top_tokens(inputs: Arrays) -> Arrays:
+        """Score as `score` does, and also give the most probable tokens at each position."""
+        logits, total, log_probs = score_positions(inputs)
+        best, ids = tf.math.top_k(logits, MAX_LOGPROBS)
+        return {"log_probs": log_probs, "top_ids": ids, "top_log_probs": best - total[:, None]}
 
     def embed(inputs: Arrays) -> Arrays:
         """Give each position's state in its layer. As in transformers, the last is normalised."""
@@ -61,5 +71,6 @@ def build_functions(
             forward, {"tokens": IDS, **cache_specs(read_architecture(config, assets))}
         ),
         "score": Function(score, {**windows, "targets": ArraySpec("int32")}),
+        "top_tokens": Function(top_tokens, {**windows, "targets": ArraySpec("int32")}),
         "embed": Function(embed, {**windows, "layers": ArraySpec("int32")}),
     }

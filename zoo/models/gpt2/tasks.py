@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from zoo.decoding.options import GenerateOptions
+from zoo.decoding.options import HealingOptions
 from zoo.decoding.scoring import score_task
 from zoo.decoding.task import generate_task
 from zoo.family import Result, Signatures, Task
@@ -68,7 +68,7 @@ def _show_vectors(result: Result) -> str:
 
 GENERATE = generate_task(
     "Continue a text.",
-    GenerateOptions,
+    HealingOptions,
     examples=["I saw this film last night, and", "The best thing about this movie is"],
     max_length=20_000,
     sequences_per_call=SEQUENCES_PER_CALL,

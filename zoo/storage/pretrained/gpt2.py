@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from safetensors import safe_open
 
-from zoo.decoding.options import GenerateOptions
+from zoo.decoding.options import HealingOptions
 from zoo.errors import ZooError
 from zoo.family import Assets, Family, ModelSpec
 from zoo.models.backbone import SIZES, BackboneConfig
@@ -159,7 +159,7 @@ def open_checkpoint(family: Family, name: str) -> ModelSpec:
     settings = {"base": name, "tuning": "frozen"}
     spec = spec_from_base(family, family.config.parse(settings))
     given = stored_settings(spec.assets).generation
-    known = {key: value for key, value in given.items() if key in GenerateOptions.model_fields}
+    known = {key: value for key, value in given.items() if key in HealingOptions.model_fields}
     try:
         return replace(spec, config=family.config.parse({**settings, "generation": known}))
     except ZooError:  # the generator refuses them by name, and an encoder does not need them

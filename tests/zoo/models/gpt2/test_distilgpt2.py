@@ -7,6 +7,7 @@ import pytest
 import training
 import zoo
 from tests.tiny import DATA, EXAMPLES
+from zoo.decoding.task import prompt_ids
 
 pytestmark = pytest.mark.hub
 
@@ -24,6 +25,21 @@ def test_generations_alone_and_in_a_batch(model, case):
     for others in ([], OTHERS):
         results = model.generate([case["prompt"], *others], **case["options"])
         assert results[0]["texts"] == case["texts"]
+
+
+@pytest.mark.parametrize(("typed", "rest"), [(" ", "wife"), (" frien", "ds")])
+def test_an_unfinished_token_is_completed(model, typed, rest):
+    prompt = f"I went to the park with my{typed}"
+    (healed,) = model.generate([prompt], max_new_tokens=6)[0]["texts"]
+    (plain,) = model.generate([prompt + rest], max_new_tokens=5, token_healing=False)[0]["texts"]
+    assert healed == rest + plain
+
+
+def test_a_blank_line_is_read_as_it_is_inside_a_text(model):
+    task = model.spec.task()
+    typed, longer = prompt_ids(model.signatures, ["Dear Anna,\n\n", "Dear Anna,\n\nI"])
+    (done,) = task.complete(model.signatures, [typed], task.options(max_new_tokens=1))
+    assert done.ids_read == longer[:-1] != typed
 
 
 def test_perplexities_alone_and_in_a_batch(model):
