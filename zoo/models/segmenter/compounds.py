@@ -4,30 +4,38 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from zoo.models.segmenter.joins import is_among
 from zoo.models.segmenter.names import find_names, name_table
 from zoo.models.segmenter.rules import Spans, concat_spans, positions_to_mask
 from zoo.models.segmenter.trie import Trie
 from zoo.models.segmenter.vocabulary import BANDS, PARTS_OF_SPEECH
 from zoo.runtime.backend import Array, Backend, Ops
 from zoo.storage.table_cache import Tables
+from zoo.tokenizers.lookup import SHIFT, pack_pair
 
 # A model's word list numbers its classes without naming them. A word of each, as jieba's list has
-# it, tells which is which. A list that lacks these words has no class that counts.
+# it, tells which is which. A list that lacks these words has no class that counts. Only classes
+# with many words are here, because further lists can crowd the rarest ones out.
 CLASS_EXAMPLES = {
     **{"n": "电脑", "v": "认为", "a": "重要", "d": "已经", "r": "我们", "m": "一个", "q": "公斤"},
     **{"c": "但是", "p": "对于", "f": "之间", "t": "今天", "s": "国内", "b": "大型", "z": "雪白"},
     **{"nr": "毛泽东", "nrfg": "李自成", "nrt": "爱因斯坦", "ns": "北京", "nt": "国务院"},
     **{"nz": "诺贝尔奖", "vn": "研究", "an": "困难", "ad": "认真", "i": "一举两得", "l": "没想到"},
-    **{"j": "政协", "mq": "这件", "y": "吗", "e": "哎", "o": "哗啦", "k": "们", "u": "等"},
-    **{"uj": "的", "ul": "了", "uz": "着", "ug": "过", "uv": "地", "ud": "得"},
+    **{"j": "政协", "mq": "这件", "y": "吗", "e": "哎", "o": "哗啦", "u": "等"},
 }
 # Frequency bands: from 10 in jieba's counts, where mere phrases mostly have 3, and from 730.
-FREQUENT_WORD, FREQUENT_CHARACTER = 3, 7
+FREQUENT, VERY_FREQUENT = 3, 7
 UNSURE = 0.9  # a boundary that is less probable does not keep two listed characters apart
 _COMPLEMENTS = list(map(ord, "于为到出"))  # they end a word that is seldom two, as in 位于 and 成为
+# These are often two words, as in 从 马 上 下来, so the network decides however frequent they are.
+_AMBIGUOUS = (
+    "马上 将来 才能 个人 把手 学会 一起 十分 中将 上将 少将 都会 人才 的话 的确 难过 起身 "
+    "家人 是非 之中 中和 和会 会同 要点 打的 好在 上下 上来 上去 过去 过来"
+)
+_AMBIGUOUS_KEYS = [ord(word[0]) * SHIFT + ord(word[1]) for word in _AMBIGUOUS.split()]
 
 # What an entry of the word list says about its word.
-JOINS_TWO, JOINS_LONG, IS_NO_NAME, IS_FREQUENT = 1, 2, 4, 8
+JOINS_TWO, JOINS_LONG, JOINS_SUFFIX, IS_NO_NAME, IS_FREQUENT = 1, 2, 4, 8, 16
 
 
 def class_numbers(trie: Trie) -> dict[str, int]:
@@ -45,9 +53,13 @@ def _entry_flags(classes: Mapping[str, int]) -> np.ndarray:
     flags = np.full((BANDS, PARTS_OF_SPEECH), IS_NO_NAME, np.int32)
     flags[:, columns("nr", "nrfg")] = 0
     flags[:, columns("m", "mq", "r", "c", "p", "nrfg")] |= JOINS_TWO
-    flags[FREQUENT_WORD if classes else 1 :] |= JOINS_LONG
+    if classes:  # the long entries of further lists, such as THUOCL's, are mostly phrases
+        flags[FREQUENT:, list(classes.values())] |= JOINS_LONG
+        flags[:, list(classes.values())] |= JOINS_SUFFIX
+    else:
+        flags |= JOINS_LONG
     flags[:, columns("nt", "nrt", "nrfg")] |= JOINS_LONG
-    flags[FREQUENT_CHARACTER:] |= IS_FREQUENT
+    flags[VERY_FREQUENT:] |= IS_FREQUENT | JOINS_TWO
     return flags.ravel()
 
 
@@ -82,13 +94,15 @@ class Compounds:
         is_compound = parts > 1
 
         def listed_compounds() -> Spans:
-            # Two characters that the network parts are often two words, as in 从 马 上 下来.
-            last = ops.gather(folded, ends - 1)[:, None] == ops.constant(_COMPLEMENTS, "int64")
+            last = ops.gather(folded, ends - 1)
+            pairs = pack_pair(ops, ops.gather(folded, starts), last)
+            is_usual = ((flags & JOINS_TWO) > 0) | is_among(ops, last, _COMPLEMENTS)
             is_unsure = ops.gather(chances, starts + 1) < UNSURE
-            of_two = ((flags & JOINS_TWO) > 0) | is_unsure | ops.reduce_any(last, 1)
+            of_two = is_unsure | (is_usual & ~is_among(ops, pairs, _AMBIGUOUS_KEYS))
             # A short word with an affix is a word. A row of longer words may be a mere phrase.
             in_halves = (parts == 2) & ops.gather(boundaries, ops.maximum(ends - 2, starts))
             has_affix = (lengths == 3) | ((lengths == 4) & ~in_halves)
+            has_affix |= ops.gather(boundaries, ends - 1) & ((flags & JOINS_SUFFIX) > 0)
             of_more = has_affix | ((flags & JOINS_LONG) > 0)
             kept = is_compound & ops.where(lengths == 2, of_two, of_more)
             return starts[kept], ends[kept]

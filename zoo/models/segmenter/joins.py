@@ -1,5 +1,7 @@
 """Making one word of a span, where spans compete with each other and with the network."""
 
+from collections.abc import Sequence
+
 from zoo.models.segmenter.rules import Spans
 from zoo.runtime.backend import Array, Ops
 
@@ -36,3 +38,8 @@ def has_inside(ops: Ops, gaps: Array, starts: Array, ends: Array) -> Array:
     """Say for each span whether one of the `gaps`, an [N + 1] mask, lies strictly inside it."""
     counts = ops.cumsum(ops.cast(gaps, "int32"))
     return ops.gather(counts, ends - 1) > ops.gather(counts, starts)
+
+
+def is_among(ops: Ops, values: Array, few: Sequence[int]) -> Array:
+    """Say for each of the flat integer `values` whether it is one of a few constants."""
+    return ops.reduce_any(ops.cast(values, "int64")[:, None] == ops.constant(few, "int64"), 1)

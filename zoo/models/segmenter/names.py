@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from zoo.models.segmenter.characters import CODE_POINTS, code_points
+from zoo.models.segmenter.joins import is_among
 from zoo.models.segmenter.rules import Spans
 from zoo.runtime.backend import Array, Ops
 from zoo.tokenizers.lookup import SHIFT, pack_pair
@@ -64,7 +65,15 @@ def name_table() -> np.ndarray:
     return table
 
 
-_DOUBLE_KEYS = [ord(first) * SHIFT + ord(second) for first, second in _DOUBLE_SURNAMES.split()]
+_DOUBLE_KEYS = [ord(name[0]) * SHIFT + ord(name[1]) for name in _DOUBLE_SURNAMES.split()]
+
+
+def is_person_name(folded: str) -> bool:
+    """Say whether a proper noun has the form of a Chinese name, or of a foreign one with a dot."""
+    if folded[:2] in _DOUBLE_SURNAMES.split():
+        return len(folded) <= 4
+    has_surname = folded[0] in _SURNAMES or folded[0] in _DOUBTFUL_SURNAMES
+    return "·" in folded or (has_surname and len(folded) <= 3 and folded[-1] not in _NOT_GIVEN)
 
 
 def find_names(ops: Ops, table: Array, folded: Array, boundaries: Array, common: Array) -> Spans:
@@ -95,7 +104,7 @@ def find_names(ops: Ops, table: Array, folded: Array, boundaries: Array, common:
         is_single = ops.gather(is_alone, starts)
         given = starts + ops.where(is_single, 1, 2)
         pairs = pack_pair(ops, ops.gather(folded, starts), at(folded, starts + 1))
-        is_double = ops.reduce_any(pairs[:, None] == ops.constant(_DOUBLE_KEYS, "int64"), 1)
+        is_double = is_among(ops, pairs, _DOUBLE_KEYS)
         is_counted = has(ops.where(starts > 0, starts - 1, last), COUNT)
         is_surname = at(boundaries, given) & (is_single | is_double) & ~is_counted
         is_sure = ~is_single | has(starts, SURNAME)

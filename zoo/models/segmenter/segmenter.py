@@ -153,6 +153,8 @@ class Segmenter:
 
         def with_parts() -> tuple[Array, Spans]:
             is_short = (entries > 0) & (lengths <= 3)
+            is_run = (entries > 0) & ops.gather(boundaries, listed[0])
+            is_run &= ops.gather(boundaries, listed[1])
             inner = [(listed[0][is_short], listed[1][is_short]), batch.matches]
             inner.append(_words(ops, batch.boundaries, batch.is_space))
             starts, ends = concat_spans(
@@ -160,6 +162,7 @@ class Segmenter:
                 [
                     _inside_words(ops, batch, coarse, *concat_spans(ops, inner)),
                     _words(ops, boundaries, batch.is_space),
+                    (listed[0][is_run], listed[1][is_run]),
                     compounds,
                 ],
             )

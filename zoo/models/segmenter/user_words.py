@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from zoo.models.segmenter.config import MAX_USER_WORD
-from zoo.models.segmenter.joins import has_inside
+from zoo.models.segmenter.joins import has_inside, is_among
 from zoo.models.segmenter.rules import Spans
 from zoo.runtime.backend import Array, Ops
 from zoo.tokenizers.lookup import pack_pair
@@ -95,8 +95,8 @@ def plausible_words(
     starts, ends = matches
     bridges = has_inside(ops, chances > 0.5, starts, ends)
     least = ops.where(bridges, ops.where(ends - starts > 2, LONG_MATCH, SHORT_MATCH), IN_A_WORD)
-    following = ops.gather(points, ends)[:, None] == ops.constant(_LOCATIVES, "int32")
-    is_locative = ops.reduce_any(following, 1) & (ops.gather(chances, ends + 1) > 0.5)
+    is_locative = is_among(ops, ops.gather(points, ends), _LOCATIVES)
+    is_locative &= ops.gather(chances, ends + 1) > 0.5
     at_start = ops.gather(chances, starts) >= ops.where(forced, 0.0, least)
     least = ops.where(bridges & is_locative, BEFORE_LOCATIVE, least)
     return at_start & (ops.gather(chances, ends) >= ops.where(forced, 0.0, least))
