@@ -72,6 +72,7 @@ TRAINING_REQUIREMENTS = [
     "mwparserfromhell>=0.6,<1",
     "opencc>=1.1.9,<2",
     "pandas>=2.2,<4",
+    "rapidfuzz>=3.9,<4",
     "requests>=2.31,<3",
     "scikit-learn>=1.6,<2",
     "scipy>=1.13,<2",

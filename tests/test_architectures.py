@@ -18,6 +18,8 @@ ARCHITECTURES = {
     "no word list": ("segmenter", {"word_list": None}),
     "no copying": ("seq2seq", {"copying": False, "layers": 1}),
     "no attention": ("seq2seq", {"copying": False, "attention": False}),
+    "transduction": ("seq2seq", {"transduction": True}),
+    "from symbols": ("seq2seq", {"source_symbols": True, "decoder_layers": 3}),
     "vib on gpt2": ("vib", {"base": str(CHECKPOINT), "pooling": "pooler", "head": "plain"}),
     "frozen bert": ("vib", {"tuning": "frozen"}),
     "whole bert": ("vib", {"tuning": "full"}),

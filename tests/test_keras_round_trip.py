@@ -101,6 +101,7 @@ def test_keras_files_load_in_a_fresh_process(fitted, tmp_path):
     models = {family: fitted(family)[0] for family in FAMILIES}
     models["vib-on-gpt2"] = create("vib", base=str(CHECKPOINT), pooling="pooler")
     models["convolutional"] = create("segmenter", architecture="convolutional")
+    models["transduction"] = create("seq2seq", transduction=True, target_symbols=True)
     inputs = {}
     for name, model in models.items():
         model.network.save(tmp_path / f"{name}.keras")

@@ -123,7 +123,7 @@ class Family:
         config: The subclass of `Config` that declares the family's settings.
         tasks: The tasks by name. The first is the default.
         adapt: Adjusts a task to a model's config, for a family whose inputs depend on it.
-        headline: The metric that `zoo list` shows.
+        headline: The metric that `zoo list` shows, or a function from the config to it.
         needs_tensorflow_text: Tells from a config whether the export uses TensorFlow Text's ops.
         has_int8: Whether a model with a `base` gains from running in int8, as a transformer does.
         read_base: Returns the pretrained base's weights, for the layers named base_….
@@ -137,7 +137,7 @@ class Family:
     config: type[Any]
     tasks: Mapping[str, Task]
     adapt: Callable[[Task, Any], Task] = lambda task, config: task
-    headline: str
+    headline: str | Callable[[Any], str]
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
     has_int8: bool = False
     read_base: Callable[[ModelSpec], Weights] = lambda spec: {}

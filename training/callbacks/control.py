@@ -71,7 +71,7 @@ class Validation(RunCallback):
         """Add the run's metric to `logs`, from the loss or else by validating on the chief."""
         if self.run.metric in logs:  # the objective has already computed it
             return
-        if (value := self.task.metric_from_loss(logs["val_loss"])) is not None:
+        if (value := self.task.metric_from_loss(logs["val_loss"], self.run.config)) is not None:
             logs[self.run.metric] = value
             return
         values = self.run.cluster.run_on_chief(

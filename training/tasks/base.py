@@ -213,7 +213,7 @@ class TrainingTask(ABC, Generic[Example, ConfigT, BatchesT]):
     def evaluate(self, model: Predictor, examples: Sequence[Example], options: Any) -> Report:
         """Score a model through its signatures. `options` are of the type `evaluation_options`."""
 
-    def metric_from_loss(self, loss: float) -> float | None:
+    def metric_from_loss(self, loss: float, config: ConfigT) -> float | None:
         """Return the metric if it follows from the validation loss, which saves a second pass."""
         return None
 

@@ -230,9 +230,8 @@ class Search:
                 return
             metrics = {"best_epoch": run.best["epoch"], run.metric: run.best[run.metric]}
             # A metric that follows from the loss is per token, and so depends on the vocabulary.
-            tokens = (
-                sorted(spec.assets.items()) if data.task.metric_from_loss(0) is not None else []
-            )
+            is_per_token = data.task.metric_from_loss(0, spec.config) is not None
+            tokens = sorted(spec.assets.items()) if is_per_token else []
             scale = digest([data.digests["validation data"], *tokens])
             self.results[name] = {"rank": run.rank(run.best), "figures": metrics, "scale": scale}
             log.info("Trial %d: %s %s.", int(name), run.metric, format_value(run.best[run.metric]))

@@ -37,11 +37,13 @@ def list_models() -> None:
     table.columns[0].no_wrap = True
     for folder in map(open_folder, shipped_names()):
         family, first = folder.spec.family, folder.manifest.metrics[0]
+        metric = family.headline
+        metric = metric if isinstance(metric, str) else metric(folder.spec.config)
         size = sum(path.stat().st_size for path in folder.path.iterdir() if path.is_file())
         table.add_row(
             folder.name,
             ", ".join(family.tasks),
-            f"{family.headline} {format_value(first.values[family.headline])} on {first.data}",
+            f"{metric} {format_value(first.values[metric])} on {first.data}",
             f"{size / 1e6:.1f} MB",
             folder.manifest.terms,
         )

@@ -12,7 +12,8 @@ from zoo.storage.manifest import Manifest, MetricValue, without_directories
 def render_card(name: str, manifest: Manifest) -> str:
     """Return the Markdown model card of the model `name`."""
     family = get_family(manifest.family)
-    example = ModelSpec(family, family.config.from_saved(manifest.config), {}).task().examples[0]
+    spec = ModelSpec(family, family.config.from_saved(manifest.config), {})
+    example = spec.task().examples[0]
     typed = example if isinstance(example, str) else json.dumps(example, ensure_ascii=False)
     parts = [
         f"# {escape(name)}",
@@ -20,7 +21,7 @@ def render_card(name: str, manifest: Manifest) -> str:
         "## Use",
         "`MODEL` is this folder's path, or its name if it ships with Text Zoo.",
         f"```sh\nzoo predict MODEL {shlex.quote(typed)}\nzoo serve MODEL\n```",
-        "\n".join(f"- `{key}`: {task.summary}" for key, task in family.tasks.items()),
+        "\n".join(f"- `{key}`: {task.summary}" for key, task in spec.tasks.items()),
         "## Data and terms",
         table(
             ["data", "makers", "terms", "note"],

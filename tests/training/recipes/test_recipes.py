@@ -7,6 +7,7 @@ import pytest
 
 from training.recipes import (
     dialog_corpora,
+    g2p_en,
     gpt2_imdb,
     lstm_lm_wikitext,
     segmenter_zh,
@@ -184,6 +185,15 @@ def test_switchboard_has_a_call_a_file(tmp_path):
     write(tmp_path / "switchboard/swda_data", files)
     calls = [[(f"Well, the {split} call?", "Uh-huh.")] for split in ("train", "val", "test")]
     assert dialogs(tmp_path, "switchboard") == calls
+
+
+def test_cmudict_is_split_by_word(tmp_path):
+    words = [f"word{n}" for n in range(30)]
+    lines = (f"{word} W ER1 D\n{word}(2) W AO1 R D # name, dutch\n" for word in words)
+    splits = g2p_en.read(write(tmp_path, {"cmudict/cmudict.dict": "".join(lines)}))
+    assert list(map(len, splits)) == [48, 6, 6]
+    assert sorted(word for split in splits for word in dict(split)) == sorted(words)
+    assert {target for split in splits for _, target in split} == {"W ER1 D", "W AO1 R D"}
 
 
 def test_sgd_without_its_schemas_and_variants(tmp_path):

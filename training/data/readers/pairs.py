@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from training.data.cleaning import first_sentence, strip_citations, tidy
-from training.data.sources import refuse_batch
+from training.data.readers.lexicons import read_lexicon, starts_with_symbols
+from training.data.readers.pair_kinds import settle
+from training.data.sources import convert_items, refuse_batch
 from zoo.errors import ZooError
+from zoo.io import json_values
 from zoo.io.cells import cell_text
 from zoo.io.columns import (
     HEADER_ADVICE,
@@ -18,11 +21,13 @@ from zoo.io.columns import (
     is_id_name,
     quote_names,
 )
-from zoo.io.tables import read_table, report_rows
+from zoo.io.files import file_suffix, read_lines
+from zoo.io.tables import SHEET_KINDS, Table, read_table, report_rows
 from zoo.models.seq2seq.config import SOURCES, TARGETS, Seq2SeqConfig
 from zoo.notes import note
 
 _PROSE = re.compile(r"[^={}]*[.!?。！？][\"'”’)]*")
+_NO_LEXICONS = (".csv", *json_values.KINDS)
 
 
 class Pair(NamedTuple):
@@ -90,10 +95,25 @@ def _look_like_names(cells: Iterable[str]) -> bool:
     return all(re.fullmatch(r"[^\W\d][\w-]{0,30}( \w+)?", value) for value in cells)
 
 
+def _open_table(path: Path, encoding: str, config: Seq2SeqConfig) -> tuple[Table, bool]:
+    """Read a table or a pronunciation dictionary, and say whether it had a header."""
+    given = list(filter(None, (config.source_column, config.target_column)))
+    lines = None if file_suffix(path) in SHEET_KINDS else list(read_lines(path, encoding))
+    has_header = config.header
+    if all(map(str.isdecimal, given)):  # a column's name would need a header
+        if lines and file_suffix(path) not in _NO_LEXICONS and (table := read_lexicon(lines)):
+            note(path.name, "each line is a word, followed by its symbols.")
+            return table, False
+        if has_header and starts_with_symbols(path, encoding, lines):
+            note(path.name, "the first row is an example, and not a header.")
+            has_header = False
+    return read_table(path, encoding, {*SOURCES, *TARGETS, *given}, has_header, lines), has_header
+
+
 def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
-    """Read and clean a table's pairs, and report the rows that were changed or left out."""
-    given = filter(None, (config.source_column, config.target_column))
-    table = read_table(path, encoding, {*SOURCES, *TARGETS, *given}, config.header)
+    """Read and clean a file's pairs, and report the rows that were changed or left out."""
+    table, has_header = _open_table(path, encoding, config)
+    config = config.model_copy(update={"header": has_header})
     if not table.rows:
         return []
     try:
@@ -105,9 +125,10 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
         raise ZooError(f"{path}: {error}") from None
     called = "that its header calls " if config.header else ""
     note(path.name, f"from the column {called}{columns.source!r} to {columns.target!r}.")
-    pairs, lines = [], defaultdict(list)
-    for number, row in table.rows:
-        pair, changes = clean(row.get(columns.source, ""), row.get(columns.target, ""), config)
+    given = [Pair(*(row.get(name, "") for name in columns)) for _, row in table.rows]
+    config, pairs, lines = settle(config, given), [], defaultdict(list)
+    for (number, _), each in zip(table.rows, given, strict=True):
+        pair, changes = clean(*each, config)
         if reason := rejection_reason(pair, config):
             changes = [f"Left out, for {reason},"]
         else:
@@ -118,15 +139,25 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
     return pairs
 
 
-def pair_from_item(item: Any, config: Seq2SeqConfig) -> Pair:
-    """Read and clean one pair, or one row, given in Python."""
+def pairs_from_items(items: Sequence[Any], config: Seq2SeqConfig) -> list[Pair]:
+    """Read and clean the pairs, or the rows, given in Python."""
+    given = convert_items(items, lambda item: _pair_from_item(item, config))
+    settled = settle(config, given)
+
+    def clean_or_refuse(each: Pair) -> Pair:
+        pair, _ = clean(*each, settled)
+        if reason := rejection_reason(pair, settled):
+            raise ZooError(f"it has {reason}.")
+        return pair
+
+    return convert_items(given, clean_or_refuse)
+
+
+def _pair_from_item(item: Any, config: Seq2SeqConfig) -> Pair:
     if isinstance(item, dict):
         row = {str(name): value for name, value in item.items()}
         item = [row[column] for column in pick_columns(list(row), config)]
     if not isinstance(item, list | tuple) or len(item) != 2:
         raise ZooError("expected a (source, target) pair, or a row with both.")
     refuse_batch(item)
-    pair, _ = clean(cell_text(item[0]), cell_text(item[1]), config)
-    if reason := rejection_reason(pair, config):
-        raise ZooError(f"it has {reason}.")
-    return pair
+    return Pair(*map(cell_text, item))

@@ -171,7 +171,7 @@ class GPT2Task(TrainingTask[str, GPT2Config, "BucketedBatches"]):
             {"perplexity": math.exp(total / tokens), "tokens": tokens, "documents": len(texts)}
         )
 
-    def metric_from_loss(self, loss: float) -> float:
+    def metric_from_loss(self, loss: float, config: GPT2Config) -> float:
         """Convert the mean cross-entropy to perplexity."""
         return perplexity(loss)
 

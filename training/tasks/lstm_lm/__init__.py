@@ -163,7 +163,7 @@ class LanguageModelTask(TrainingTask[Passage, LanguageModelConfig, "BpttBatches"
             }
         )
 
-    def metric_from_loss(self, loss: float) -> float:
+    def metric_from_loss(self, loss: float, config: LanguageModelConfig) -> float:
         """Convert the mean cross-entropy to perplexity."""
         return perplexity(loss)
 

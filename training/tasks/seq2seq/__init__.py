@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import random
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from training.data.readers.pairs import Pair, pair_from_item, read_pairs
-from training.data.sources import convert_items
+from training.data.readers.pair_kinds import HANGUL, settle
+from training.data.readers.pairs import Pair, pairs_from_items, read_pairs
+from training.data.redaction import is_sensitive
+from training.data.sources import random_split
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
+from training.tasks.seq2seq.scoring import (
+    CHUNK,
+    EvaluationOptions,
+    score_generation,
+    score_likelihood,
+)
 from zoo.family import ModelSpec
 from zoo.model import Predictor
 from zoo.models.seq2seq import FAMILY
-from zoo.models.seq2seq.characters import CHARACTERS, Characters
-from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
+from zoo.models.seq2seq.config import MAX_SOURCE, Seq2SeqConfig
+from zoo.models.seq2seq.preprocessor import Preprocessor, vocabulary_names
 from zoo.notes import format_counts
-from zoo.settings import Settings, TableOptions, default
 from zoo.storage.assets import pack
+from zoo.storage.manifest import MetricValue
 
 if TYPE_CHECKING:
     import keras
@@ -31,8 +42,10 @@ if TYPE_CHECKING:
     from training.data.pipelines import BucketedBatches
     from training.engine.objective import Objective
 
-CHUNK = 64  # pairs encoded or scored at a time
+log = logging.getLogger(__name__)
+
 PRIVATE_USE = 0xF0000  # characters that no vocabulary has
+LONGEST = 3 * MAX_SOURCE + 1  # a Hangul syllable can be three tokens
 
 
 def with_unknown_letters(pairs: Sequence[Pair], config: Seq2SeqConfig) -> list[Pair]:
@@ -54,11 +67,27 @@ def with_unknown_letters(pairs: Sequence[Pair], config: Seq2SeqConfig) -> list[P
     return copies
 
 
-class EvaluationOptions(TableOptions):
-    """The options of `zoo evaluate` for the encoder-decoder."""
+def build_vocabularies(pairs: Sequence[Pair], config: Seq2SeqConfig) -> dict[str, bytes]:
+    """Return the assets with each side's `max_chars` most frequent characters or symbols."""
+    source_name, target_name = vocabulary_names(config)
+    counts = {name: Counter[str]() for name in (source_name, target_name)}
+    for source, target in pairs:
+        if config.decompose_hangul:
+            source = HANGUL.sub(lambda found: unicodedata.normalize("NFD", found[0]), source)
+        counts[source_name].update(source.split() if config.source_symbols else source)
+        counts[target_name].update(target.split() if config.target_symbols else target)
+    return {
+        name: pack([t for t, _ in each.most_common(config.max_chars) if not is_sensitive(t)])
+        for name, each in counts.items()
+    }
 
-    source_column: str | None = default("source_column", None, Seq2SeqConfig)
-    target_column: str | None = default("target_column", None, Seq2SeqConfig)
+
+def bucket_widths(config: Seq2SeqConfig) -> list[int]:
+    """Return the lengths to which batches are padded."""
+    # Each width is a quarter more than the last, so at most a fifth of a batch is padding.
+    first = 6.4 if config.transduction else 8
+    count = math.ceil(math.log(LONGEST / first, 1.25)) + 1
+    return [round(first * 1.25**i) for i in range(count)]
 
 
 class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
@@ -68,9 +97,11 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
     fine_tuning_defaults = {"learning_rate": 1e-3, "epochs": 6}
     evaluation_options = EvaluationOptions
     evaluation_method = (
-        "The export's cross-entropy in bits, given the source, over all tokens: each target's "
-        "characters and its end. An unknown token is a character that is neither in the vocabulary "
-        "nor copied from the source."
+        "Each distinct source is decoded greedily. `exact_match` is the share for which that gives "
+        "one of the source's targets, and `word_error_rate` is the rest. `symbol_error_rate` is "
+        "the edit distance to the nearest target over that target's length. `bits_per_char` is the "
+        "cross-entropy over all tokens: each target's characters or symbols, and its end. An "
+        "unknown token is neither in the vocabulary nor copied from the source."
     )
     higher_is_better = False
 
@@ -80,7 +111,19 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
 
     def read_items(self, items: Sequence[Any], config: Seq2SeqConfig) -> list[Pair]:
         """Take one source and its target from each item."""
-        return convert_items(items, lambda item: pair_from_item(item, config))
+        return pairs_from_items(items, config)
+
+    def validation_config(self, pairs: Sequence[Pair], config: Seq2SeqConfig) -> Seq2SeqConfig:
+        """Clean the validation data as the training data was cleaned."""
+        return settle(config, pairs)
+
+    def split(self, pairs: Sequence[Pair], config: Seq2SeqConfig) -> tuple[list[Pair], list[Pair]]:
+        """Hold out a share of the pairs. In a transduction, a source's targets stay together."""
+        if not settle(config, pairs).transduction:
+            return random_split(pairs, config)
+        held_out = set(random_split([pair.source for pair in pairs], config)[1])
+        validation = [pair for pair in pairs if pair.source in held_out]
+        return [pair for pair in pairs if pair.source not in held_out], validation
 
     def describe(self, pairs: Sequence[Pair]) -> str:
         """Count the pairs and their target characters."""
@@ -91,11 +134,16 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
         """Yield each pair's source and target, joined by a space."""
         return map(" ".join, pairs)
 
+    def inherited_settings(self, source: Seq2SeqConfig) -> Mapping[str, Any]:
+        """Go on with the --from model's kind of task."""
+        return {"transduction": source.transduction}
+
     def create_spec(self, pairs: Sequence[Pair], config: Seq2SeqConfig) -> ModelSpec[Seq2SeqConfig]:
-        """Take the `max_chars` most frequent characters as the vocabulary."""
-        counts = Counter(char for pair in pairs for char in pair.source + pair.target)
-        chars = [char for char, _ in counts.most_common(config.max_chars)]
-        return ModelSpec(FAMILY, config, {CHARACTERS: pack(chars)})
+        """Decide what kind of task the pairs are, and build the vocabularies."""
+        asked, config = config, settle(config, pairs)
+        if chosen := [k for k, value in asked if value is None and getattr(config, k) is True]:
+            log.info("Chosen from the data: %s.", ", ".join(f"{name}=true" for name in chosen))
+        return ModelSpec(FAMILY, config, build_vocabularies(pairs, config))
 
     def batches(
         self, pairs: Sequence[Pair], spec: ModelSpec[Seq2SeqConfig], training: bool
@@ -110,12 +158,12 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
         config = spec.config
         if training and config.copying:
             pairs = [*pairs, *with_unknown_letters(pairs, config)]
-        characters = Characters(spec.assets, TensorFlowBackend())
+        preprocessor = Preprocessor(config, spec.assets, TensorFlowBackend())
 
         @tf.function(input_signature=[tf.TensorSpec([None, 2], tf.string)])
         def encode(texts: tf.Tensor) -> dict[str, tf.Tensor]:
-            source = characters.source(texts[:, 0])
-            return {**source, **characters.target(texts[:, 1], source, config.copying)}
+            source = preprocessor.source(texts[:, 0])
+            return {**source, **preprocessor.target(texts[:, 1], source)}
 
         groups = {"target_mask": ("previous", "target"), "source_mask": ("source",)}
         chunks = defaultdict(list)
@@ -133,8 +181,7 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
             sequences[mask_name] = Sequences(
                 {n: flat[n] for n in names}, ends - flat[mask_name], ends
             )
-        # Each width is a quarter more than the last, so at most a fifth of a batch is padding.
-        widths = [round(8 * 1.25**i) for i in range(math.ceil(math.log(MAX_TARGET / 8, 1.25)) + 1)]
+        widths = bucket_widths(config)
         return BucketedBatches(
             sequences, to_inputs_targets_weights, widths, config.batch_size, config.seed
         )
@@ -148,31 +195,25 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
         return TeacherForcing(network, config)
 
     def metric(self, config: Seq2SeqConfig) -> str:
-        """Pick the best epoch by bits per character."""
-        return "bits_per_char"
+        """Pick the best epoch by exact match in a transduction, and otherwise by likelihood."""
+        return "word_error_rate" if config.transduction else "bits_per_char"
 
-    def evaluate(self, model: Predictor, pairs: Sequence[Pair], options: Settings) -> Report:
-        """Report the targets' bits per character, given their sources."""
-        totals: Counter[str] = Counter()
-        by_length = sorted(pairs, key=lambda pair: len(pair.target))
-        for first in range(0, len(pairs), CHUNK):
-            sources, targets = zip(*by_length[first : first + CHUNK], strict=True)
-            outputs = model.signatures["likelihood"](
-                text=np.array(sources, object), target=np.array(targets, object)
-            )
-            totals.update({name: sum(column.tolist()) for name, column in outputs.items()})
-        return Report(
-            {
-                "bits_per_char": -totals["log_prob"] / totals["tokens"] / math.log(2),
-                "tokens": totals["tokens"],
-                "unknown": totals["unknown"],
-                "examples": len(pairs),
-            }
-        )
+    def evaluate(self, model: Predictor, pairs: Sequence[Pair], options: Any) -> Report:
+        """Report the errors in what the model writes, and the targets' bits per token."""
+        report = score_generation(model, pairs, options)
+        return replace(report, values={**report.values, **score_likelihood(model, pairs)})
 
-    def metric_from_loss(self, loss: float) -> float:
-        """Convert the mean cross-entropy from nats to bits."""
-        return loss / math.log(2)
+    def metric_from_loss(self, loss: float, config: Seq2SeqConfig) -> float | None:
+        """Convert the mean cross-entropy from nats to bits, if that is the metric."""
+        return None if config.transduction else loss / math.log(2)
+
+    def validate(
+        self, network: keras.Model, model: Predictor, pairs: Sequence[Pair]
+    ) -> dict[str, MetricValue]:
+        """Measure only what picks the best epoch: the errors or the likelihood."""
+        if model.spec.config.transduction:
+            return score_generation(model, pairs, EvaluationOptions()).values
+        return score_likelihood(model, pairs)
 
     def samples(self, model: Predictor, pairs: Sequence[Pair]) -> list[dict[str, str]]:
         """Return a few pairs, each with the text that the model generates from its source."""

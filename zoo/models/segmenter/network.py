@@ -9,6 +9,7 @@ from keras import layers
 from zoo.family import Assets
 from zoo.layers.bert import BertEncoder, tuning_options
 from zoo.layers.lstm import LSTM
+from zoo.layers.reverse import Reverse
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.base import read_architecture, start_and_end
 from zoo.models.segmenter.characters import SYMBOLS, code_points, shape_table
@@ -18,7 +19,6 @@ from zoo.models.segmenter.layers import (
     BertInputs,
     Blank,
     ResidualConvolution,
-    Reverse,
     TokenDropout,
     WordEmbedding,
 )

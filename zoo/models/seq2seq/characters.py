@@ -1,39 +1,45 @@
-"""Text to character ids and back. Training and both engines call this.
+"""Text to character ids and back.
 
 A source character outside the vocabulary gets the id `size + its first position in the source`,
 which the network can write by copying (See et al. 2017).
 """
 
+import unicodedata
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
-from zoo.family import Assets
-from zoo.models.seq2seq.config import MAX_SOURCE
-from zoo.runtime.backend import Array, Arrays, Backend
+from zoo.runtime.backend import Array, Arrays, Backend, Ops
 from zoo.runtime.sequences import append
-from zoo.storage.assets import unpack
 from zoo.tokenizers.lookup import HashTable, hash_table
-
-CHARACTERS = "characters.json.gz"
 
 END = 0  # also what the decoder starts from
 UNKNOWN = 1
-FIRST_CHAR = 2
+FIRST_TOKEN = 2
+
+# Unicode orders Hangul's syllables by 19 initial consonants, 21 vowels and 28 finals, or none.
+_FIRST_SYLLABLE, _VOWELS, _FINALS = 0xAC00, 21, 28
+_SYLLABLES = 19 * _VOWELS * _FINALS
 
 
 class Characters:
-    """Converts text to character ids and back, with extra ids for copied unknown characters."""
+    """Converts text to character ids and back, with extra ids for copied unknown characters.
 
-    def __init__(self, assets: Assets, backend: Backend) -> None:
-        points = np.array([ord(char) for char in unpack(assets, CHARACTERS)], np.int32)
-        self.ops, self.size = backend.ops, FIRST_CHAR + len(points)
-        self.ids = HashTable(
-            *map(backend.table, hash_table(points, np.arange(FIRST_CHAR, self.size)))
-        )
-        self.points = backend.table(np.r_[-1, 0xFFFD, points].astype(np.int32))
+    With `substitute`, a letter outside the vocabulary is read in its other case, or without its
+    accents, if the vocabulary has that.
+    """
 
-    def _encode(self, text: Array) -> tuple[Array, Array, Array]:
-        """Return padded code points, their ids (0 if unknown) and a mask that includes END."""
-        ops, chars = self.ops, append(self.ops, self.ops.unicode_decode(text), -1)
+    def __init__(self, chars: Sequence[str], backend: Backend, substitute: bool = False) -> None:
+        ids = {char: index for index, char in enumerate(chars, FIRST_TOKEN)}
+        ids = {**_substitutes(ids), **ids} if substitute else ids
+        keys, values = np.fromiter(map(ord, ids), np.int32), np.fromiter(ids.values(), np.int32)
+        self.ops, self.size = backend.ops, FIRST_TOKEN + len(chars)
+        self.ids = HashTable(*map(backend.table, hash_table(keys, values)))
+        self.points = backend.table(np.array([-1, 0xFFFD, *map(ord, chars)], np.int32))
+
+    def _encode(self, points: Array) -> tuple[Array, Array, Array]:
+        """Return ragged code points padded, their ids (0 if unknown) and a mask that has END."""
+        ops, chars = self.ops, append(self.ops, points, -1)
         ids = chars.with_values(self.ids.look_up(ops, ops.cast(chars.values, "int64")))
         return chars.to_tensor(-1), ids.to_tensor(0), ops.sequence_mask(chars.row_lengths())
 
@@ -44,34 +50,52 @@ class Characters:
         unknown = ops.where(ops.reduce_any(same, 2), self.size + first, UNKNOWN)
         return ops.where((ids == 0) & (points >= 0), unknown, ids)
 
-    def source(self, text: Array) -> Arrays:
+    def source(self, text: Array, decompose_hangul: bool) -> Arrays:
         """Encode [rows] texts as [rows, length] code `points`, `source` ids and `source_mask`."""
-        # Collapse whitespace, as training does when it cleans cells.
-        ops, text = self.ops, self.ops.regex_replace(text, r"[\s\v\x1c-\x1f\x85\pZ]+", " ")
-        text = ops.regex_replace(text, "^ | $", "")
-        message = f"A source can have at most {MAX_SOURCE} characters."
-        points, ids, mask = self._encode(
-            ops.checked(text, ops.text_length(text) <= MAX_SOURCE, message)
-        )
+        chars = self.ops.unicode_decode(text)
+        points, ids, mask = self._encode(_to_jamo(self.ops, chars) if decompose_hangul else chars)
         source = self._assign_copy_ids(points, ids, points)
         return {"points": points, "source": source, "source_mask": mask}
 
-    def target(self, text: Array, source: Arrays, copying: bool) -> Arrays:
-        """Encode targets for teacher forcing: `previous` and `target` ids, and `target_mask`.
+    def encode(self, text: Array, copy_from: Array | None = None) -> tuple[Array, Array]:
+        """Encode [rows] targets as [rows, length] ids and their mask.
 
-        Each is [rows, length]. Without `copying`, characters outside the vocabulary are UNKNOWN.
+        A character outside the vocabulary is UNKNOWN, unless the code points `copy_from` have it.
         """
-        ops, (points, ids, mask) = self.ops, self._encode(text)
-        ids = self._assign_copy_ids(points, ids, source["points"])
-        if not copying:
-            ids = ops.where(ids >= self.size, UNKNOWN, ids)
-        previous = ops.concat([ops.fill([ops.size(text), 1], END), ids], 1)[:, :-1]
-        return {"previous": previous, "target": ids, "target_mask": mask}
+        points, ids, mask = self._encode(self.ops.unicode_decode(text))
+        if copy_from is None:
+            return self.ops.where((ids == 0) & (points >= 0), UNKNOWN, ids), mask
+        return self._assign_copy_ids(points, ids, copy_from), mask
 
-    def decode(self, source: Arrays, tokens: Array) -> Array:
+    def decode(self, tokens: Array, copy_from: Array | None = None) -> Array:
         """Convert [rows, texts, steps] ids, padded with -1, to [rows, texts] strings."""
         ops, (rows, texts, _) = self.ops, self.ops.shape(tokens)
-        table = ops.concat([ops.repeat(self.points[None], rows, 0), source["points"]], 1)
+        table = ops.repeat(self.points[None], rows, 0)
+        table = table if copy_from is None else ops.concat([table, copy_from], 1)
         points = ops.gather(table, ops.maximum(tokens, END), batch_dims=1)
         written = ops.ragged(points[points >= 0], ops.reshape(ops.count_true(points >= 0, 2), [-1]))
         return ops.reshape(ops.unicode_encode(written), [rows, texts])
+
+
+def _substitutes(ids: Mapping[str, int]) -> dict[str, int]:
+    """Map the alphabets' letters, and the curly apostrophe, to the ids of their nearest forms."""
+    found = {}
+    for char in map(chr, (*range(0x530), *range(0x1E00, 0x2000), ord("’"))):
+        plain = "'" if char == "’" else unicodedata.normalize("NFD", char)[0]
+        if known := [form for form in (char.swapcase(), plain, plain.swapcase()) if form in ids]:
+            found[char] = ids[known[0]]
+    return found
+
+
+def _to_jamo(ops: Ops, chars: Array) -> Array:
+    """Replace each Hangul syllable in ragged code points by its two or three letters, as in NFD."""
+    points = chars.to_tensor(-1)[:, :, None]
+    number = ops.maximum(points - _FIRST_SYLLABLE, 0)
+    is_syllable = (points >= _FIRST_SYLLABLE) & (number < _SYLLABLES)
+    letters = [
+        ops.where(is_syllable, 0x1100 + number // (_VOWELS * _FINALS), points),
+        ops.where(is_syllable, 0x1161 + number // _FINALS % _VOWELS, -1),
+        ops.where(is_syllable & (number % _FINALS > 0), 0x11A7 + number % _FINALS, -1),
+    ]
+    points = ops.concat(letters, 2)
+    return ops.ragged(points[points >= 0], ops.reduce_sum(ops.count_true(points >= 0, 2), 1))

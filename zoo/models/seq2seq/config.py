@@ -1,10 +1,12 @@
 """The encoder-decoder's settings."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
 from zoo.settings import Config, Schedule, default, setting
+from zoo.text import Text
 
 MAX_SOURCE = 1000
 MAX_TARGET = 1000
@@ -13,21 +15,85 @@ MAX_TARGET = 1000
 SOURCES = ("source", "title", "input", "name", "question", "prompt", "src")
 TARGETS = ("target", "text", "description", "output", "answer", "completion", "tgt")
 
+TRANSDUCTION_DEFAULTS = {
+    "decoder_layers": 1,
+    "dropout": 0.3,
+    "label_smoothing": 0.1,
+    "average_decay": 0.999,
+    "strip_citations": False,
+    "epochs": 100,
+    "min_epoch_steps": 100,
+    "learning_rate": 3e-3,
+    "warmup": 0.005,
+    "schedule": "plateau",
+    "decay": 0.5,
+    "plateau_patience": 3,
+    "patience": 8,
+}
+_NEED_ATTENTION = ("bidirectional", "forward_attention")
+_PREVENT_COPYING = ("source_symbols", "target_symbols", "decompose_hangul")
+_LISTED = ", ".join(f"{k}={str(v).lower()}" for k, v in TRANSDUCTION_DEFAULTS.items())
+
 
 class Seq2SeqConfig(Config):
     """The training settings of a seq2seq model."""
 
-    layers: int = setting(2, "LSTMs in the encoder, and in the decoder.", ge=1, structural=True)
-    units: int = setting(256, "Cells in each LSTM.", ge=1, structural=True)
-    embedding_dim: int = setting(64, "Size of a character's embedding.", ge=1, structural=True)
+    earlier_defaults: ClassVar[Mapping[str, Any]] = dict.fromkeys(
+        ("transduction", *_PREVENT_COPYING), False
+    )
+
+    transduction: bool | None = setting(
+        None,
+        "Learn a right answer for each source, as in pronunciation or inflection, and keep the "
+        "epoch with the best exact match. Default: if the targets are short, or are edited "
+        "sources. It turns on bidirectional and forward_attention, and changes these defaults: "
+        f"{_LISTED}.",
+    )
+    source_symbols: bool | None = setting(
+        None,
+        "Read a source as space-separated symbols. Default: if it looks so, in a transduction.",
+        structural=True,
+    )
+    target_symbols: bool | None = setting(
+        None,
+        "Write a target as space-separated symbols, such as phonemes. The default is likewise.",
+        structural=True,
+    )
+    decompose_hangul: bool | None = setting(
+        None,
+        "Read a source's Korean syllables as their letters. Default: in a transduction from Hangul "
+        "to another script.",
+        structural=True,
+    )
+    layers: int = setting(2, "LSTM layers in the encoder.", ge=1, structural=True)
+    decoder_layers: int | None = setting(
+        None, "LSTM layers in the decoder. Default: as many.", ge=1, structural=True
+    )
+    bidirectional: bool = setting(
+        False, "Let half of the encoder's cells read the source backwards.", structural=True
+    )
+    units: int = setting(256, "Cells in each layer.", ge=1, structural=True)
+    embedding_dim: int = setting(64, "Size of a token's embedding.", ge=1, structural=True)
     attention: bool = setting(True, "Let the decoder look back at the source.", structural=True)
+    forward_attention: bool = setting(
+        False, "Make attention prefer to move through the source in order.", structural=True
+    )
     copying: bool = setting(
-        True, "Let it copy the source's characters, unknown ones too.", structural=True
+        True,
+        "Let the decoder copy the source's characters, unknown ones too. It is off with symbols "
+        "and with decompose_hangul.",
+        structural=True,
     )
     max_chars: int = setting(
-        5000, "Most characters with an embedding of their own.", ge=1, structural=True
+        5000, "Most characters, or symbols, with an embedding of their own.", ge=1, structural=True
     )
     dropout: float = setting(0.25, "Dropout after the embeddings and each LSTM.", ge=0, lt=1)
+    label_smoothing: float = setting(
+        0.0, "Share of each target's probability that is spread over all tokens.", ge=0, lt=1
+    )
+    average_decay: float = setting(
+        0.0, "Validate and save a moving average of the weights. 0 is off.", ge=0, lt=1
+    )
     augment: float = setting(
         0.1, "Share of the examples repeated with the source in unknown characters.", ge=0, le=10
     )
@@ -40,6 +106,7 @@ class Seq2SeqConfig(Config):
     max_source_length: int = setting(200, "Leave out longer sources.", ge=1, le=MAX_SOURCE)
     min_target_length: int = setting(1, "Leave out shorter targets.", ge=1)
     max_target_length: int = setting(MAX_TARGET, "Leave out longer targets.", ge=1, le=MAX_TARGET)
+    examples: list[Text] = setting([], "Sources that the web page and the card offer to try.")
 
     epochs: int = default("epochs", 10)
     learning_rate: float = default("learning_rate", 5e-3)
@@ -48,11 +115,40 @@ class Seq2SeqConfig(Config):
     decay: float = default("decay", 0.75)
     min_epoch_steps: int = default("min_epoch_steps", 40)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_dependent_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        defaults: dict[str, Any] = {}
+        if cls.read("transduction", values):
+            defaults |= TRANSDUCTION_DEFAULTS
+            if cls.read("attention", values):
+                defaults |= dict.fromkeys(_NEED_ATTENTION, True)
+            else:  # the encoder's last states are then all that the decoder has
+                del defaults["decoder_layers"]
+        if any(cls.read(name, values) for name in _PREVENT_COPYING):
+            defaults["copying"] = False
+        return {**defaults, **values}
+
     @model_validator(mode="after")
-    def _check_copying(self) -> Self:
-        if self.copying and not self.attention:
-            raise ValueError("copying needs attention. Set both to false, or attention to true.")
+    def _check_together(self) -> Self:
+        for name in ("copying", *_NEED_ATTENTION):
+            if getattr(self, name) and not self.attention:
+                raise ValueError(
+                    f"{name} needs attention. Set both to false, or attention to true."
+                )
+        for name in _PREVENT_COPYING:
+            if getattr(self, name) and self.copying:
+                raise ValueError(f"With {name}, no characters can be copied. Set copying=false.")
+        if self.source_symbols and self.decompose_hangul:
+            raise ValueError("decompose_hangul applies to characters, and not to source_symbols.")
+        if self.bidirectional and self.units % 2:
+            raise ValueError(f"bidirectional needs an even number of units, not {self.units}.")
         return self
+
+    @property
+    def decoder_depth(self) -> int:
+        """Return the number of LSTM layers in the decoder."""
+        return self.decoder_layers or self.layers
 
     def input_columns(self) -> list[tuple[str, ...]]:
         """Return the names of the columns that may hold the source text, likeliest first."""

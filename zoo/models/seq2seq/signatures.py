@@ -6,9 +6,12 @@ from typing import Any
 from zoo.decoding.signatures import generator_signatures
 from zoo.family import Assets
 from zoo.models.seq2seq import Seq2SeqOptions
-from zoo.models.seq2seq.characters import END, UNKNOWN, Characters
+from zoo.models.seq2seq.characters import END, UNKNOWN
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
+from zoo.models.seq2seq.preprocessor import Preprocessor
 from zoo.runtime.backend import TEXT, Array, Arrays, Backend, Signature
+
+UNLIKELY = -1e4  # a logit that only min_new_tokens can make the decoder choose
 
 
 class EncoderDecoder:
@@ -19,31 +22,36 @@ class EncoderDecoder:
 
     def __init__(self, config: Seq2SeqConfig, assets: Assets, backend: Backend) -> None:
         self.config, self.backend, self.ops = config, backend, backend.ops
-        self.characters = Characters(assets, backend)
+        self.preprocessor = Preprocessor(config, assets, backend)
 
     def encode(self, text: Array) -> Arrays:
         # The history is empty, so that copying from the source does not count as repetition.
         history, size = self.ops.fill([self.ops.size(text), 0], 0), self.ops.text_length(text)
-        return {**self.characters.source(text), "history": history, "size": size}
+        return {**self.preprocessor.source(text), "history": history, "size": size}
 
     def prefill(self, prompt: Arrays, options: Arrays) -> tuple[Array, Arrays]:
         start = self.ops.fill(self.ops.shape(prompt["size"]), END)
-        return self.step(start, self.backend.call("encode", **prompt))
+        logits, state = self.step(start, self.backend.call("encode", **prompt))
+        if self.config.transduction:  # an empty source has an empty answer, not an invented one
+            ops, is_empty = self.ops, self.ops.count_true(prompt["source_mask"], 1) == 1
+            others = is_empty[:, None] & (ops.range(ops.shape(logits)[1]) != END)
+            logits = ops.where(others, ops.minimum(logits, UNLIKELY), logits)
+        return logits, state
 
     def step(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
         outputs = self.backend.call("step", tokens=tokens, **state)
         return outputs.pop("logits"), {**state, **outputs}
 
     def decode(self, prompt: Arrays, tokens: Array) -> Array:
-        return self.characters.decode(prompt, tokens)
+        return self.preprocessor.decode(prompt, tokens)
 
     def likelihood(self, inputs: Arrays) -> Arrays:
-        """Return each target's log-probability given its source, over its characters and end."""
+        """Return each target's log-probability given its source, over its tokens and end."""
         ops, text = self.ops, inputs["target"]
         message = f"A target can have at most {MAX_TARGET} characters."
         text = ops.checked(text, ops.text_length(text) <= MAX_TARGET, message)
-        source = self.characters.source(inputs["text"])
-        target = self.characters.target(text, source, self.config.copying)
+        source = self.preprocessor.source(inputs["text"])
+        target = self.preprocessor.target(text, source)
         return {
             **self.backend.call("likelihood", **source, **target),
             "tokens": ops.cast(ops.count_true(target["target_mask"], 1), "int64"),
@@ -65,11 +73,11 @@ def build_signatures(
 def build_preprocessor(
     config: Seq2SeqConfig, assets: Assets, backend: Backend
 ) -> Callable[[list[str]], Any]:
-    """Return a function from sources to the network's inputs for the first character."""
-    ops, characters = backend.ops, Characters(assets, backend)
+    """Return a function from sources to the network's inputs for the first token."""
+    ops, preprocessor = backend.ops, Preprocessor(config, assets, backend)
 
     def preprocess(texts: list[str]) -> Arrays:
-        source = characters.source(ops.constant(texts, "string"))
+        source = preprocessor.source(ops.constant(texts, "string"))
         start = ops.fill([len(texts), 1], END)
         return {"source": source["source"], "source_mask": source["source_mask"], "previous": start}
 

@@ -16,10 +16,10 @@ from training.tasks.segmenter import TASK
 from training.tasks.segmenter.augmentation import augmented
 from training.tasks.segmenter.scoring import score
 from training.tasks.segmenter.word_lists import word_groups
+from zoo.layers.reverse import Reverse
 from zoo.models.segmenter import vocabulary as v
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import SegmenterConfig
-from zoo.models.segmenter.layers import Reverse
 from zoo.models.segmenter.windows import windows
 from zoo.models.segmenter.word_list import WordList, build_trie
 from zoo.runtime import numpy_ops

@@ -12,9 +12,9 @@ from tests.bare import bare_runs
 from tests.engines import on_both, texts_with
 from tests.tiny import ROOT, TINY
 from training.engine.configure import read_toml
-from zoo.models.seq2seq.characters import CHARACTERS, Characters
 from zoo.models.seq2seq.config import Seq2SeqConfig
 from zoo.models.seq2seq.copying import LONGEST_MATCH, Matches
+from zoo.models.seq2seq.preprocessor import CHARACTERS, Preprocessor
 from zoo.runtime.backend import TEXT
 from zoo.storage.assets import pack
 
@@ -41,11 +41,11 @@ def test_decoding_step_by_step_equals_teacher_forcing(model, runtime):
 @pytest.fixture(scope="module")
 def encode_and_decode():
     def build(backend):
-        characters = Characters({CHARACTERS: pack([*"ab é😀"])}, backend)
+        characters = Preprocessor(Seq2SeqConfig(), {CHARACTERS: pack([*"ab é😀"])}, backend)
 
         def run(sources, targets):
             source = characters.source(sources)
-            target = characters.target(targets, source, copying=True)
+            target = characters.target(targets, source)
             return characters.decode(source, target["target"][:, None]), source, target
 
         return run
