@@ -19,7 +19,7 @@ function shapeOf(example) {
   }
   if (example.turns) {
     return {
-      labels: ["Dialog, with one turn on each line. The last turn is still being spoken."],
+      labels: ["Dialog, with one turn on each line. The last is still being spoken."],
       toInput: ([text]) => ({ turns: text.split("\n") }),
       toTexts: ({ turns }) => [turns.join("\n")],
       title: ({ turns }) => turns.at(-1),

@@ -2,8 +2,8 @@
 import { h, prose, uniqueId } from "./dom.js";
 import { optionLabel } from "./messages.js";
 
-// These options are always visible. The others are in a collapsed section.
-const PROMINENT = ["user_words", "force", "mode", "pos", "tags", "abstain", "max_new_tokens", "do_sample", "temperature", "num_beams"];
+// These options are always visible, in this order. The others are in a collapsed section.
+const PROMINENT = ["pos", "tags", "mode", "user_words", "force", "abstain", "max_new_tokens", "num_beams", "do_sample", "temperature"];
 const SAMPLING = ["temperature", "top_k", "top_p", "seed"];
 const SEED_RANGE = 1_000_000; // short enough to note down
 
@@ -74,7 +74,8 @@ export function optionsEditor(schemas, saved) {
   for (const [name, state] of Object.entries(saved.get() ?? {})) restore(name, state);
   update();
 
-  const [shown, folded] = [true, false].map((wanted) => controls.filter(({ name }) => PROMINENT.includes(name) === wanted));
+  const shown = PROMINENT.map(find).filter(Boolean);
+  const folded = controls.filter((each) => !shown.includes(each));
   const grid = (group) => h("div", { class: "option-grid" }, group.map(({ node }) => node));
   const open = changed().some((each) => folded.includes(each)); // a restored value must not act unseen
   const more = h("details", { open }, h("summary", {}, shown.length ? "More options" : "Options"), grid(folded));

@@ -46,7 +46,7 @@ function chip({ word, start, end, pos, parts = [] }, tags) {
     h("span", { class: "word" }, tags ? [...word].map(tagged) : word),
     pos ? h("small", { class: "pos" }, pos) : null,
     h("small", { class: "offsets" }, `${start}–${end}`),
-    parts.map(part),
+    parts.length > 0 && h("span", { class: "parts" }, parts.map(part)),
   );
 }
 
@@ -59,7 +59,7 @@ export function segment(result, { input }) {
   };
   const inside = result.words.length - words.length;
   const legend = [...new Set(result.pos)].filter((tag) => PARTS_OF_SPEECH.has(tag)).map((tag) => `${tag} ${PARTS_OF_SPEECH.get(tag)}`);
-  const chips = h("div", { class: "chips", lang: "zh" });
+  const chips = h("div", { class: "chips", lang: "zh", tabindex: 0, role: "group", "aria-label": "The words" });
   return [
     chips,
     paged(chips, words, withBreaks, PAGE),
@@ -68,7 +68,7 @@ export function segment(result, { input }) {
       inside > 0 && `, and ${counted(inside, "sub-word")} for search, in dashed boxes`,
       ". The offsets count characters from 0, and exclude the end.",
     ),
-    result.tags ? note("B begins a word, I is inside it and E ends it. S is a word of one character.") : null,
+    result.tags ? note("B begins a word, I is inside it and E ends it. S is a word of one character.", inside > 0 && " The tags show the default mode's words.") : null,
     legend.length > 0 && note(legend.join(" · ")),
   ];
 }
