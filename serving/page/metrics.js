@@ -34,6 +34,7 @@ const MEANINGS = new Map(
     rejected_keeping_95: "The share of out-of-scope texts rejected by a threshold that keeps 95% of the others.",
     shifts: "How many of the words ended a turn.",
     silence_wait_at_5_percent: "The fixed wait, in seconds, that interrupts as rarely without a model.",
+    sources: "How many different inputs were scored.",
     spearman: "The rank correlation with the right values. 1 is perfect.",
     symbol_error_rate: "The edits needed to correct the answers, for each right symbol. Lower is better.",
     texts_cut: "How many texts were shortened to fit the model.",
