@@ -29,8 +29,9 @@ def word_groups(
     entries = _read_usable(Path(str(jieba if main == "jieba" else main)))
     scale = sorted(entry.frequency or 0 for entry in entries)
     added = [entry for path in extras for entry in _read_extra(path, scale)]
-    counts = Counter(entry.part_of_speech for entry in entries + added if entry.part_of_speech)
-    classes = {name: i for i, (name, _) in enumerate(counts.most_common(v.PARTS_OF_SPEECH - 1), 1)}
+    # The main list's classes come first, because coarse mode relies on jieba's rarest ones too.
+    names = dict.fromkeys([*_classes_by_size(entries), *_classes_by_size(added)])
+    classes = dict(zip(names, range(1, v.PARTS_OF_SPEECH), strict=False))
     # In rising frequency, so that of the words that fold together the most frequent stays.
     keys = {
         fold(entry.word): (_frequency_band(entry.frequency), classes.get(entry.part_of_speech, 0))
@@ -41,6 +42,12 @@ def word_groups(
     for word in sorted(keys):
         groups[keys[word]].append(word)
     return [v.WordGroup(*key, words) for key, words in sorted(groups.items())]
+
+
+def _classes_by_size(entries: Sequence[Entry]) -> list[str]:
+    """Return the entries' parts of speech, the commonest first."""
+    counts = Counter(entry.part_of_speech for entry in entries if entry.part_of_speech)
+    return [name for name, _ in counts.most_common()]
 
 
 def _read_usable(path: Path) -> list[Entry]:

@@ -62,6 +62,16 @@ def test_an_extra_list_adds_its_new_words_on_the_main_lists_scale(tmp_path):
     assert len({classes[word] for word in "甲乙丁己"}) == 4
 
 
+def test_extra_lists_never_take_the_classes_of_the_main_list(tmp_path):
+    (tmp_path / "main.txt").write_text("的 9 uj\n", encoding="utf-8")
+    extras = [tmp_path / f"{number}.txt" for number in range(v.PARTS_OF_SPEECH)]
+    for number, path in enumerate(extras):
+        path.write_text(f"甲{number}\n乙{number}\n", encoding="utf-8")
+    groups = word_groups(tmp_path / "main.txt", extras, str)
+    assert [group.words for group in groups if group.part_of_speech == 1] == [["的"]]
+    assert max(group.part_of_speech for group in groups) == v.PARTS_OF_SPEECH - 1
+
+
 @pytest.mark.parametrize("runtime", ["float32", "savedmodel"])
 def test_the_network_reads_across_a_space_only_beside_a_number_or_latin_word(segmenter, runtime):
     def words(*texts):
