@@ -154,7 +154,10 @@ def _received_upload() -> Iterator[Upload]:
             advice = "Give the file's encoding, or save it as UTF-8."
             raise ZooError(f"{upload.with_own_name(error.fault)} {advice}") from None
         except ZooError as error:
-            raise ZooError(upload.with_own_name(str(error))) from None
+            # A note may name the cause, such as the sheet that was read.
+            message, *told = map(upload.with_own_name, [str(error), *notes])
+            told = [_shortened(note, MAX_NOTES_BYTES) for note in told]
+            raise ZooError(" ".join([message, *told])) from None
 
 
 def _read_form() -> tuple[FileStorage, TableForm]:

@@ -138,6 +138,13 @@ def test_a_mistake_gets_a_message(client, content, name, fields, status, message
     assert tempfile.gettempdir() not in reply.json["error"]
 
 
+def test_an_error_says_which_sheet_was_read(client):
+    content = workbook(["Read me"], ["Exported in May"], others=["Tickets"])
+    reply = upload(client, content, "in.xlsx", column="text")
+    assert reply.status_code == 400
+    assert "in.xlsx: reading the sheet 'Sheet', and not 'Tickets'" in reply.json["error"]
+
+
 def test_the_access_rules_and_the_limit_on_new_tokens_hold(trained):
     client = create_app([trained("seq2seq")], token="sesame").test_client()
     url = "/api/tiny-seq2seq/generate/table"
