@@ -27,8 +27,13 @@ PROSE = "\n\n".join(
         ("<|startoftext|>a\r\nb<|endoftext|>\r\n<|startoftext|>c", "auto", ["a\nb", "c"]),
         ("a\nb\n<|endoftext|>\n", "auto", ["a", "b"]),
         ("a\nb<|endoftext|>c\n", "line", ["a", "b", "c"]),
+        ("a\nb\nc <|endoftext|> d\ne\n", "auto", ["a", "b", "c", "d", "e"]),
+        ("a\nb<|endoftext|>" * 11 + "a\nb", "auto", ["a\nb"] * 12),
     ],
-    ids=["lines", "paragraphs", "file", "wrapped", "ends", "starts", "one marker", "marked lines"],
+    ids=[
+        *("lines", "paragraphs", "file", "wrapped", "ends", "starts", "one marker"),
+        *("marked lines", "a mention", "joined"),
+    ],
 )
 def test_what_a_document_is(tmp_path, content, unit, expected):
     (tmp_path / "text.txt").write_bytes(content.encode())

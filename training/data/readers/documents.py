@@ -40,7 +40,7 @@ def read_documents(
     if column or is_table(path, encoding, ["text"]):
         return divide(read_column(path, encoding, column, has_header))
     lines = list(read_lines(path, encoding))
-    is_marked = markers and any(map(_MARKER.search, lines))
+    is_marked = markers and _is_divided_by_markers(lines)
     if unit == "auto" and is_marked and len(texts := divide(["\n".join(lines)])) > 1:
         note(path.name, "<|endoftext|> or <|startoftext|> separates the documents.")
         return texts
@@ -67,6 +67,16 @@ def split_at_markers(texts: Iterable[str]) -> list[str]:
         parts = [first, *(_SPACE_AFTER_MARKER.sub("", part) for part in others)]
         documents += filter(None, map(str.rstrip, parts))
     return documents
+
+
+def _is_divided_by_markers(lines: Sequence[str]) -> bool:
+    """Tell whether markers are the file's boundaries, and not just mentioned in a few lines."""
+    at_edge = [
+        found.start() == 0 or found.end() == len(line)
+        for line in map(str.strip, lines)
+        for found in _MARKER.finditer(line)
+    ]
+    return len(at_edge) >= FEW_DOCUMENTS or 0 < len(at_edge) <= 2 * sum(at_edge)
 
 
 def _is_wrapped(lines: Sequence[str]) -> bool:
