@@ -16,6 +16,8 @@ LEXICON = [
     ("#hash", "a t͡ʃ # a"),
     ("tatata", "t a t a t a"),
 ]
+DATES = [(f"{d} April {y}", f"{y}-04-{d:02}") for d in range(1, 29) for y in range(2001, 2009)]
+SUMS = [(f"{a} + {b}", str(a + b)) for a in range(30) for b in range(30)]
 FLAGS = ("transduction", "source_symbols", "target_symbols", "decompose_hangul", "copying")
 
 
@@ -76,8 +78,13 @@ def test_plain_text_is_no_dictionary():
         ([("Bo", "a pilot from the north"), ("Al", "He cooks.[1]")], {}, "copying"),
         ([("elf", name) for name in ("Ael", "Bryn", "Cael")], {}, "copying"),
         (load(EXAMPLES / "seq2seq.csv"), {}, "copying"),
+        (DATES, {}, "transduction copying"),
+        ([pair[::-1] for pair in DATES], {}, "transduction copying"),
+        (SUMS, {}, "transduction copying"),
+        ([("你好", "你知道张悬这个人吗"), ("天气", "明天北京可能会下雨")], {}, "copying"),
+        ([("東京", "とうきょう"), ("London", "伦敦")], {}, "transduction copying"),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_the_pairs_decide_the_kind_of_task(pairs, given, expected):
     config = settle(Seq2SeqConfig(**given), pairs)

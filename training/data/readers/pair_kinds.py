@@ -6,16 +6,25 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import regex
 from rapidfuzz.distance import Indel
 
 from zoo.models.seq2seq.config import Seq2SeqConfig
 
 SAMPLE_PAIRS = 5000
 MAX_SYMBOLS = 1000
+MAX_SYMBOL_LENGTH = 3  # on average, as of phonemes. Longer ones are words
+MAX_NUMBERS = 12  # different ones among symbols, such as the tones 55 and 214
 MAX_SHORT_WORDS, MAX_SHORT_CHARACTERS = 3, 100  # of a target that is no free text
 MIN_SIMILARITY = 0.6  # from which a longer target counts as an edited source
 
 HANGUL = re.compile("[가-힣]")
+_NUMBER = re.compile(r"\d\d")
+# About how many characters make a word in the scripts that have no spaces.
+_WORD_LENGTHS = {
+    regex.compile(r"\p{Han}"): 2,
+    regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"): 4,
+}
 _SENTENCE_END = re.compile(r"(?:\s.*\S[.!?]|[。！？])[\"'”’)]*(?:\[[^\[\]]*\])*\Z")
 
 
@@ -33,12 +42,12 @@ def settle(config: Seq2SeqConfig, pairs: Sequence[tuple[str, str]]) -> Seq2SeqCo
         return given[name]
 
     # Copying needs both sides in the same characters, so asking for it rules the rest out.
-    may_differ, has_symbols = not given.get("copying"), are_symbols(targets)
-    is_short = has_symbols or statistics.fmean(map(_is_free_text, sources, targets)) < 0.5
+    may_differ = not given.get("copying")
+    is_short = are_symbols(targets) or statistics.fmean(map(_is_free_text, sources, targets)) < 0.5
     is_determined = len(set(filled)) < 2 * len({source for source, _ in filled})
     may_differ &= decide("transduction", is_short and is_determined)
-    decide("target_symbols", may_differ and has_symbols)
-    may_differ &= not decide("source_symbols", may_differ and are_symbols(sources))
+    decide("target_symbols", may_differ and _are_closed_set(targets))
+    may_differ &= not decide("source_symbols", may_differ and _are_closed_set(sources))
     in_hangul = _share_in_hangul(sources) > 0.5 and not any(map(HANGUL.search, targets))
     decide("decompose_hangul", may_differ and in_hangul)
     return Seq2SeqConfig.parse(given)
@@ -52,9 +61,23 @@ def are_symbols(texts: Sequence[str]) -> bool:
         return False
     if statistics.fmean(_is_sentence(text) for text in texts) > 0.5:
         return False
-    are_short = sum(len(symbol) * count for symbol, count in counts.items()) <= 3 * total
     # The share of symbols that occur once estimates how often a new text would need a new one.
-    return are_short or sum(count == 1 for count in counts.values()) <= 0.01 * total
+    rarely_new = sum(count == 1 for count in counts.values()) <= 0.01 * total
+    return rarely_new or _mean_length(texts) <= MAX_SYMBOL_LENGTH
+
+
+def _are_closed_set(texts: Sequence[str]) -> bool:
+    """Tell whether the texts are symbols like phonemes, and not words or numbers.
+
+    A model of symbols can neither read nor write a new one, such as another year.
+    """
+    numbers = {symbol for text in texts for symbol in text.split() if _NUMBER.search(symbol)}
+    is_short = _mean_length(texts) <= MAX_SYMBOL_LENGTH
+    return is_short and len(numbers) <= MAX_NUMBERS and are_symbols(texts)
+
+
+def _mean_length(texts: Sequence[str]) -> float:
+    return statistics.fmean(len(symbol) for text in texts for symbol in text.split())
 
 
 def _is_sentence(text: str) -> bool:
@@ -63,10 +86,15 @@ def _is_sentence(text: str) -> bool:
 
 def _is_free_text(source: str, target: str) -> bool:
     """Tell whether a target is a sentence or a phrase, and not just an edited source."""
-    is_long = len(target) > MAX_SHORT_CHARACTERS or len(target.split()) > MAX_SHORT_WORDS
+    is_long = len(target) > MAX_SHORT_CHARACTERS or _count_words(target) > MAX_SHORT_WORDS
     if not (is_long or _is_sentence(target)):
         return False
     return Indel.normalized_similarity(source[:1000], target[:1000]) < MIN_SIMILARITY
+
+
+def _count_words(text: str) -> float:
+    unspaced = sum(len(script.findall(text)) / size for script, size in _WORD_LENGTHS.items())
+    return max(len(text.split()), unspaced)
 
 
 def _share_in_hangul(texts: Sequence[str]) -> float:
