@@ -76,6 +76,11 @@ def shipped_segmenter():
     return zoo.load("segmenter-zh")
 
 
+@pytest.fixture(scope="session", params=["segmenter-zh"])
+def either_segmenter(request):
+    return zoo.load(request.param)
+
+
 @pytest.fixture(scope="session")
 def command():
     """Run `zoo` in a process of its own, without the quiet log level that this one has set."""

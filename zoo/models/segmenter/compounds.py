@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.models.segmenter.joins import is_among
 from zoo.models.segmenter.names import find_names, name_table
-from zoo.models.segmenter.rules import Spans, concat_spans, positions_to_mask
+from zoo.models.segmenter.rules import Spans, concat_spans, gaps_inside, positions_to_mask
 from zoo.models.segmenter.trie import Trie
 from zoo.models.segmenter.vocabulary import BANDS, PARTS_OF_SPEECH
 from zoo.runtime.backend import Array, Backend, Ops
@@ -53,6 +53,7 @@ def _entry_flags(classes: Mapping[str, int]) -> np.ndarray:
     flags = np.full((BANDS, PARTS_OF_SPEECH), IS_NO_NAME, np.int32)
     flags[:, columns("nr", "nrfg")] = 0
     flags[:, columns("m", "mq", "r", "c", "p", "nrfg")] |= JOINS_TWO
+    flags[FREQUENT:, columns("d", "l", "nz", "ns")] |= JOINS_TWO
     if classes:  # the long entries of further lists, such as THUOCL's, are mostly phrases
         flags[FREQUENT:, list(classes.values())] |= JOINS_LONG
         flags[:, list(classes.values())] |= JOINS_SUFFIX
@@ -94,9 +95,10 @@ class Compounds:
         is_compound = parts > 1
 
         def listed_compounds() -> Spans:
-            last = ops.gather(folded, ends - 1)
-            pairs = pack_pair(ops, ops.gather(folded, starts), last)
+            first, last = ops.gather(folded, starts), ops.gather(folded, ends - 1)
+            pairs = pack_pair(ops, first, last)
             is_usual = ((flags & JOINS_TWO) > 0) | is_among(ops, last, _COMPLEMENTS)
+            is_usual |= first == ord("a")  # any Latin letter, as in T恤
             is_unsure = ops.gather(chances, starts + 1) < UNSURE
             of_two = is_unsure | (is_usual & ~is_among(ops, pairs, _AMBIGUOUS_KEYS))
             # A short word with an affix is a word. A row of longer words may be a mere phrase.
@@ -105,6 +107,10 @@ class Compounds:
             has_affix |= ops.gather(boundaries, ends - 1) & ((flags & JOINS_SUFFIX) > 0)
             of_more = has_affix | ((flags & JOINS_LONG) > 0)
             kept = is_compound & ops.where(lengths == 2, of_two, of_more)
+            # A rare word gives way to a frequent one that it would cut, as 云服务 to 服务器.
+            is_strong = kept & (lengths > 2) & ((flags & JOINS_LONG) > 0)
+            in_strong = gaps_inside(ops, starts[is_strong], ends[is_strong], ops.size(boundaries))
+            kept &= is_strong | ~ops.gather(in_strong, ends)
             return starts[kept], ends[kept]
 
         words = ops.cond(ops.reduce_any(is_compound), listed_compounds, lambda: (starts[:0],) * 2)

@@ -7,19 +7,23 @@ a spreadsheet's commas may separate them.
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from zoo.io.files import read_lines
+from zoo.models.segmenter.parts_of_speech import JIEBA_TAGS
 from zoo.text import normalize_in_blocks
 
-_UNIVERSAL_TAG = "ADJ|ADP|ADV|AUX|[CS]?CONJ|DET|INTJ|NOUN|NUM|PART|PRON|PROPN|PUNCT|SYM|VERB"
+_KNOWN_TAG = "|".join(chain(JIEBA_TAGS, *JIEBA_TAGS.values()))
+_MISSING = re.compile(r"(?i)nan|n/a|null|none|-?inf|-|#.*")  # what exports put in an empty cell
 # Between spaces, a word may have spaces of its own, so the fields are known by their form. Without
 # a frequency, a tag is in lower case or a universal one: in "维生素 C" the capital is in the word.
+# After a Latin word it has to be a known one, because "machine learning" has none.
 _SPACED = re.compile(
     r"(?P<word>.+?)(?P<fields>"
     r"(?:\s+[a-z]+|\s+[^ -~]+)?\s+\d[\d,.]*(?:[eE][-+]?[0-9]+)?(?:\s.*)?"
-    rf"|\s+(?:[a-z]+|{_UNIVERSAL_TAG})|)"
+    rf"|(?<![A-Za-z])\s+[a-z]+|\s+(?:{_KNOWN_TAG})|)"
 )
 _PLAIN = re.compile(r"([^\s,;|，\"]+)(?:\s+([0-9]+)(?:\s+([a-z]+))?)?")  # nearly every line
 _THOUSANDS = re.compile(r"(?<=\d)[,，]\d{3}(?!\d)")
@@ -115,6 +119,6 @@ def _entry(word: str, fields: list[str]) -> Entry:
         field = normalize_in_blocks("NFKC", field)
         if number := _LEADING_NUMBER.match(re.sub("[,' ]", "", field)):
             frequency = float(number[0])
-        elif field:
+        elif field and not _MISSING.fullmatch(field):
             tag = field
     return Entry(word, frequency, tag)

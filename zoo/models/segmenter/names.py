@@ -26,6 +26,9 @@ _DOUBTFUL_SURNAMES = (
 _DOUBLE_SURNAMES = (
     "欧阳 司马 诸葛 上官 司徒 夏侯 皇甫 慕容 令狐 尉迟 公孙 长孙 宇文 端木 轩辕 南宫 独孤 呼延 完颜"
 )
+# Surnames that are also everyday words, as in 戴 安全 帽, and those that are function words.
+_ALSO_WORDS = "戴金文石江叶夏钟康施严章纪盛童曲屈柴宫武蓝池冷沙麦皮蒙符费吉乌薄甘丛诸廉兰洪顾汤涂"
+_FUNCTION_WORDS = "向于曾应连常时任"
 # Characters that are common in given names, and those that hardly occur in one.
 _GIVEN = (
     "伟芳娜敏静丽强磊军洋勇艳杰娟涛明超秀霞平刚桂英华玉萍红玲芬燕彬鹏辉斌宇浩凯健俊帆旭宁龙林欣婷雪"
@@ -46,6 +49,7 @@ _COUNTS = (
 )
 
 SURNAME, DOUBTFUL_SURNAME, GIVEN, CHINESE, COUNT, DOUBLE_SURNAME = (1 << bit for bit in range(6))
+ALSO_A_WORD, FUNCTION_WORD = 1 << 6, 1 << 7
 
 
 @functools.cache
@@ -57,6 +61,8 @@ def name_table() -> np.ndarray:
     for flag, chars in (
         (SURNAME, _SURNAMES),
         (DOUBTFUL_SURNAME, _DOUBTFUL_SURNAMES),
+        (ALSO_A_WORD, _ALSO_WORDS),
+        (FUNCTION_WORD, _FUNCTION_WORDS),
         (GIVEN, _GIVEN),
         (COUNT, _COUNTS),
         (DOUBLE_SURNAME, _DOUBLE_SURNAMES[::3]),
@@ -114,7 +120,9 @@ def find_names(ops: Ops, table: Array, folded: Array, boundaries: Array, common:
         is_split, is_pair = at(boundaries, given + 1), at(boundaries, given + 2)
         # The network makes a word of two characters that no list has when it sees a name in them.
         is_new = ~is_split & is_rare & has(given + 1, CHINESE)
-        of_two = is_pair & ((is_new & (is_sure | first | second)) | (is_sure & first & second))
+        is_likely = ops.where(has(starts, FUNCTION_WORD), first & second, is_sure | first | second)
+        may_be_name = is_split | is_rare | ~has(starts, ALSO_A_WORD)  # as 王 建国 is
+        of_two = is_pair & ((is_new & is_likely) | (is_sure & first & second & may_be_name))
         kept = is_surname & (of_two | (is_split & is_sure & (first | is_rare)))
         return starts[kept], (given + ops.where(of_two, 2, 1))[kept]
 

@@ -4,7 +4,7 @@ Gap i lies before character i, so N characters have N + 1 gaps.
 """
 
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from zoo.models.segmenter import characters as ch
 from zoo.runtime.backend import Array, Arrays, Ops
@@ -141,7 +141,7 @@ def gaps_inside(ops: Ops, starts: Array, ends: Array, gaps: Array) -> Array:
     return ops.cumsum(ops.bincount(starts + 1, gaps) - ops.bincount(ends, gaps)) > 0
 
 
-def concat_spans(ops: Ops, spans: Iterable[Spans]) -> Spans:
+def concat_spans(ops: Ops, spans: Iterable[Sequence[Array]]) -> Spans:
     """Put several sets of spans together, in their order."""
     starts, ends = zip(*spans, strict=True)
     return ops.concat(starts), ops.concat(ends)

@@ -12,10 +12,10 @@ from zoo.models.segmenter.compounds import Compounds, in_search_order
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.joins import as_words, has_inside, without_overlaps
-from zoo.models.segmenter.rules import Rules, Spans, concat_spans, gaps_beside, positions_to_mask
+from zoo.models.segmenter.rules import Rules, Spans, concat_spans, gaps_beside
 from zoo.models.segmenter.tables import load_tables
 from zoo.models.segmenter.tagging import Tagger
-from zoo.models.segmenter.user_words import BEFORE_LOCATIVE, plausible_words
+from zoo.models.segmenter.user_words import BEFORE_LOCATIVE, chances_after_joining, plausible_words
 from zoo.runtime.backend import Array, Arrays, Backend, Ops
 from zoo.runtime.sequences import append, drop_last, merge_rows, take_ranges
 
@@ -26,9 +26,10 @@ class _Batch(NamedTuple):
     rows: Any
     is_space: Array
     chances: Array  # of a boundary in each gap: 1 where the rules need one, -1 where they forbid it
-    boundaries: Array  # the network's own
+    boundaries: Array  # before any user word is applied
     matches: Spans  # of user words
     flag: Callable[[str, Array], Array]  # an option's value at some positions
+    force: Array  # that option, for each row or for all
 
 
 class Segmenter:
@@ -65,16 +66,11 @@ class Segmenter:
             )
 
         matches = inputs["match_starts"], inputs["match_ends"]
-        batch = _Batch(rows, is_space, chances, chances > 0.5, matches, flag)
-        boundaries, user_words = ops.cond(
-            ops.size(matches[0]) > 0,
-            lambda: self._with_user_words(batch, ops.reduce_any(inputs["force"])),
-            lambda: (batch.boundaries, matches),
-        )
+        batch = _Batch(rows, is_space, chances, chances > 0.5, matches, flag, inputs["force"])
         boundaries, (starts, ends) = ops.cond(
             ops.reduce_any(inputs["search"]) | ops.reduce_any(inputs["coarse"]),
-            lambda: self._with_compounds(batch, boundaries, user_words, inputs),
-            lambda: (boundaries, _words(ops, boundaries, is_space)),
+            lambda: self._with_compounds(batch, ops.reduce_any(inputs["search"])),
+            lambda: self._words_of(batch),
         )
         word_rows = ops.gather(row_ids, starts)
         counts = ops.bincount(word_rows, ops.size(inputs["text"]))
@@ -90,88 +86,90 @@ class Segmenter:
             **({"pos": parts_of_speech} if pos else {}),
         )
 
-    def _with_user_words(self, batch: _Batch, any_forced: Array) -> tuple[Array, Spans]:
-        """Return the boundaries with the plausible user words kept whole, and those words."""
+    def _words_of(self, batch: _Batch) -> tuple[Array, Spans]:
+        """Return the batch's boundaries after any user words are applied, and its words."""
+        boundaries = self.ops.cond(
+            self.ops.size(batch.matches[0]) > 0,
+            lambda: self._with_user_words(batch),
+            lambda: batch.boundaries,
+        )
+        return boundaries, _words(self.ops, boundaries, batch.is_space)
+
+    def _with_user_words(self, batch: _Batch) -> Array:
+        """Return the boundaries with the plausible user words kept whole."""
         ops, chances, (starts, ends) = self.ops, batch.chances, batch.matches
         weakest = ops.minimum(ops.gather(chances, starts), ops.gather(chances, ends))
         is_whole = weakest > 0.5
 
-        def join(cuts: bool) -> tuple[Array, Spans]:
+        def join(cuts: bool) -> Array:
             kept = is_whole
             if cuts:
                 forced = batch.flag("force", starts)
                 kept = plausible_words(ops, batch.rows.values, chances, batch.matches, forced)
             chosen = without_overlaps(ops, starts[kept], ends[kept], ops.size(chances))
-            joined = as_words(ops, batch.boundaries, *chosen)
-            return joined | gaps_beside(ops, batch.is_space), chosen
+            return as_words(ops, batch.boundaries, *chosen) | gaps_beside(ops, batch.is_space)
 
         # Most matches are words already, or cut one that the network is all but certain of. On a
         # short text, the steps that this spares would take as long as finding the matches.
         return ops.cond(
-            any_forced | ops.reduce_any(is_whole != (weakest >= BEFORE_LOCATIVE)),
+            ops.reduce_any(batch.force) | ops.reduce_any(is_whole != (weakest >= BEFORE_LOCATIVE)),
             lambda: join(cuts=True),
             lambda: ops.cond(
                 ops.reduce_any(is_whole & has_inside(ops, batch.boundaries, starts, ends)),
                 lambda: join(cuts=False),
-                lambda: (batch.boundaries, (starts[:0], ends[:0])),
+                lambda: batch.boundaries,
             ),
         )
 
-    def _with_compounds(
-        self, batch: _Batch, boundaries: Array, user_words: Spans, inputs: Arrays
-    ) -> tuple[Array, Spans]:
-        """Return the boundaries and the words of a batch that has rows in search or coarse mode."""
-        ops, word_list, gaps = self.ops, self.features.word_list, self.ops.size(boundaries)
+    def _with_compounds(self, batch: _Batch, searches: Array) -> tuple[Array, Spans]:
+        """Return the boundaries and the words of a batch that has rows in search or coarse mode.
+
+        The compounds come before the user words, so that a user word spares them too.
+        """
+        ops, word_list, own = self.ops, self.features.word_list, batch.boundaries
         if not (word_list and self.compounds):
             message = "Search and coarse mode need a model trained with a word_list."
-            unchanged = boundaries, _words(ops, boundaries, batch.is_space)
-            return ops.checked(unchanged, gaps < 0, message)
-        searches, folded = ops.reduce_any(inputs["search"]), self.features.fold(batch.rows.values)
-        ends, lengths, entries = word_list.matches(
-            folded, ops.true_indices(boundaries[:-1] | searches)
-        )
-        listed = ends - lengths, ends, entries
-        starts, ends = self.compounds(folded, boundaries, batch.chances, listed)
+            return ops.checked((own, _words(ops, own, batch.is_space)), ops.size(own) < 0, message)
+        folded = self.features.fold(batch.rows.values)
+        ends, lengths, entries = word_list.matches(folded, ops.true_indices(own[:-1] | searches))
+        listed = ends - lengths, ends
+        starts, ends = self.compounds(folded, own, batch.chances, (*listed, entries))
         wanted = batch.flag("search", starts) | batch.flag("coarse", starts)
-        compounds = starts[wanted], ends[wanted]
+        compounds: Spans = starts[wanted], ends[wanted]
 
-        def sparing_user_words() -> Spans:
-            """Leave out the compounds that would swallow a user word which made a difference."""
-            edges = ops.concat(user_words)
-            forced = edges[batch.flag("force", ops.concat([user_words[0]] * 2))]
-            kept = (boundaries != batch.boundaries) | positions_to_mask(ops, forced, gaps)
-            spares = ~has_inside(ops, kept, *compounds)
-            return compounds[0][spares], compounds[1][spares]
-
-        joined: Spans = ops.cond(ops.size(user_words[0]) > 0, sparing_user_words, lambda: compounds)
-        coarse = ops.cond(
-            ops.size(joined[0]) > 0,
-            lambda: as_words(ops, boundaries, *without_overlaps(ops, *joined, gaps)),
-            lambda: boundaries,
+        joined = ops.cond(
+            ops.size(compounds[0]) > 0,
+            lambda: as_words(ops, own, *without_overlaps(ops, *compounds, ops.size(own))),
+            lambda: own,
         )
-        words = _words(ops, coarse, batch.is_space)
+        chances = ops.cond(
+            ops.size(batch.matches[0]) > 0,
+            lambda: chances_after_joining(ops, batch.chances, joined, listed, entries),
+            lambda: batch.chances,
+        )
+        coarse, words = self._words_of(batch._replace(chances=chances, boundaries=joined))
 
-        def with_parts() -> tuple[Array, Spans]:
-            is_short = (entries > 0) & (lengths <= 3)
-            is_run = (entries > 0) & ops.gather(boundaries, listed[0])
-            is_run &= ops.gather(boundaries, listed[1])
-            inner = [(listed[0][is_short], listed[1][is_short]), batch.matches]
-            inner.append(_words(ops, batch.boundaries, batch.is_space))
+        def with_parts() -> Spans:
+            """Add what search mode has without user words, and those that are not chance."""
+            is_listed, is_short = entries > 0, (entries > 0) & (lengths <= 3)
+            known = concat_spans(ops, [[each[is_listed] for each in listed], batch.matches])
+            is_run = ops.gather(own, known[0]) & ops.gather(own, known[1])
+            is_run &= ~has_inside(ops, gaps_beside(ops, batch.is_space), *known)
+            inner = concat_spans(ops, [[each[is_short] for each in listed], batch.matches])
             starts, ends = concat_spans(
                 ops,
                 [
-                    _inside_words(ops, batch, coarse, *concat_spans(ops, inner)),
-                    _words(ops, boundaries, batch.is_space),
-                    (listed[0][is_run], listed[1][is_run]),
+                    _words(ops, own, batch.is_space),
                     compounds,
+                    [each[is_run] for each in known],
+                    _inside_words(ops, batch, joined & coarse, *inner),
                 ],
             )
             searched = batch.flag("search", starts)
             spans = concat_spans(ops, [words, (starts[searched], ends[searched])])
-            keeps_parts = batch.flag("search", ops.minimum(ops.range(gaps), gaps - 2))
-            return coarse | (boundaries & keeps_parts), in_search_order(ops, words[0], *spans)
+            return in_search_order(ops, words[0], *spans)
 
-        return ops.cond(searches, with_parts, lambda: (coarse, words))
+        return coarse, ops.cond(searches, with_parts, lambda: words)
 
 
 def _words(ops: Ops, boundaries: Array, is_space: Array) -> Spans:

@@ -4,16 +4,20 @@ from typing import Any, NamedTuple
 
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.joins import has_inside, is_among
-from zoo.models.segmenter.rules import Spans
+from zoo.models.segmenter.rules import Spans, gaps_inside
 from zoo.runtime.backend import Array, Ops
 from zoo.tokenizers.lookup import pack_pair
 
 # The least probability of a boundary at which a user word may cut one of the network's words. The
 # less likely a match is to be chance, the lower it is.
-IN_A_WORD = 0.05  # the match lies within one word, as 白质 does in 蛋白质
-SHORT_MATCH = 1e-2  # its two characters belong to two words, as 品质 in 产品 质量
-LONG_MATCH = 1e-3  # it has more characters
-BEFORE_LOCATIVE = 1e-5  # the cut leaves only "on" or "in", as 小红书 does in 小 红 书上
+ANY_MATCH = 0.1  # as 白质 in 蛋白质, or 品质 in 产品 质量
+LONG_MATCH = 0.05  # it has three characters or more, from several words
+BEFORE_LOCATIVE = 1e-4  # the cut leaves only "on" or "in", as 小红书 does in 小 红 书上
+
+# The most that is left of a boundary's probability inside a coarse word. A long match can still cut
+# a compound of two characters, as 小红书 does in 从小 红 书.
+IN_A_PAIR, IN_A_COMPOUND = 0.07, 1e-3
+
 _LOCATIVES = list(map(ord, "上里裡裏中内內"))
 
 MAX_MATCHES = 1_000_000  # or four for each character, if that is more
@@ -94,9 +98,29 @@ def plausible_words(
     """
     starts, ends = matches
     bridges = has_inside(ops, chances > 0.5, starts, ends)
-    least = ops.where(bridges, ops.where(ends - starts > 2, LONG_MATCH, SHORT_MATCH), IN_A_WORD)
+    least = ops.where(bridges & (ends - starts > 2), LONG_MATCH, ANY_MATCH)
     is_locative = is_among(ops, ops.gather(points, ends), _LOCATIVES)
     is_locative &= ops.gather(chances, ends + 1) > 0.5
     at_start = ops.gather(chances, starts) >= ops.where(forced, 0.0, least)
     least = ops.where(bridges & is_locative, BEFORE_LOCATIVE, least)
     return at_start & (ops.gather(chances, ends) >= ops.where(forced, 0.0, least))
+
+
+def chances_after_joining(
+    ops: Ops, chances: Array, joined: Array, listed: Spans, entries: Array
+) -> Array:
+    """Lower the probability of each boundary inside a compound or a listed word of coarse mode.
+
+    Args:
+        chances: The probability of a boundary in each of the N + 1 gaps.
+        joined: The [N + 1] mask of coarse mode's boundaries.
+        listed: The places of the word list's words and their prefixes.
+        entries: Their entries, with 0 for a mere prefix.
+    """
+    starts, ends = listed
+    is_word = (entries > 0) & ops.gather(joined, starts) & ops.gather(joined, ends)
+    in_listed = gaps_inside(ops, starts[is_word], ends[is_word], ops.size(chances))
+    padded = ops.concat([[True], joined, [True]])
+    lowered = ops.where(padded[:-2] & padded[2:], IN_A_PAIR, IN_A_COMPOUND)
+    is_lowered = ~joined & (in_listed | (chances > 0.5))
+    return ops.where(is_lowered, ops.minimum(chances, lowered), chances)

@@ -40,13 +40,17 @@ def compilations():
 
 
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
-def test_the_shipped_model_has_the_reference_words(shipped_segmenter, case):
-    found = words(shipped_segmenter, case["text"], user_words=case["user_words"], mode=case["mode"])
+def test_the_shipped_models_have_the_reference_words(either_segmenter, case):
+    text, options = case["text"], {"user_words": case["user_words"]}
+    # UD's standard sets a suffix apart, as in 蛋白 质.
+    is_split = either_segmenter.name == "segmenter-zh-open" and "蛋白质" in case["has"]
+    found = words(either_segmenter, text, mode="coarse" if is_split else case["mode"], **options)
     assert set(case["has"]) <= set(found)
 
 
+@pytest.mark.parametrize("mode", ["default", "coarse"])
 @pytest.mark.parametrize("name", ["小红书", "拼多多", "饿了么", "元气森林", "知乎"])
-def test_a_new_name_stays_whole_in_running_text(shipped_segmenter, name):
+def test_a_new_name_stays_whole_in_running_text(either_segmenter, name, mode):
     for text in (
         "我在{}上看到的",
         "她用{}买了东西",
@@ -54,7 +58,7 @@ def test_a_new_name_stays_whole_in_running_text(shipped_segmenter, name):
         "把{}卸载了",
         "{}会员多少钱",
     ):
-        assert name in words(shipped_segmenter, text.format(name), user_words=[name])
+        assert name in words(either_segmenter, text.format(name), user_words=[name], mode=mode)
 
 
 def test_force_cuts_a_word_that_the_model_is_sure_of(shipped_segmenter):
@@ -67,13 +71,12 @@ def test_force_cuts_a_word_that_the_model_is_sure_of(shipped_segmenter):
     [
         ("甲乙丙丁", [1, 0, 1], (0, 3), True),  # two whole words
         ("甲乙丙丁", [0, 0.2, 0], (0, 2), True),  # within a word that is in doubt
-        ("甲乙丙丁", [0, 0.02, 0], (0, 2), False),
-        ("甲乙丙丁", [1, 0.02, 0], (0, 2), True),
-        ("甲乙丙丁", [1, 0.002, 0], (0, 2), False),
-        ("甲乙丙丁", [1, 0, 0.002], (0, 3), True),
-        ("甲乙丙丁", [1, 0, 0.0001], (0, 3), False),
-        ("甲乙丙上", [1, 0, 0.0001], (0, 3), True),
-        ("甲乙丙上", [0, 0, 0.0001], (0, 3), False),
+        ("甲乙丙丁", [0, 0, 0.07], (0, 3), False),
+        ("甲乙丙丁", [1, 0.07, 0], (0, 2), False),
+        ("甲乙丙丁", [1, 0, 0.07], (0, 3), True),
+        ("甲乙丙丁", [1, 0, 0.001], (0, 3), False),
+        ("甲乙丙上", [1, 0, 0.001], (0, 3), True),
+        ("甲乙丙上", [0, 0, 0.001], (0, 3), False),
         ("甲乙丙丁", [0.0001, 1, 1], (1, 3), False),
     ],
 )
