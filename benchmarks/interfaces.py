@@ -31,7 +31,7 @@ USUAL_BULK = 256
 
 def inputs_for(model: str, data: Path) -> list[Any]:
     """Return real inputs of the kind that the shipped model takes."""
-    if model == "segmenter-zh":
+    if model.startswith("segmenter"):
         text = (data / "icwb2/msr_test_gold.utf8").read_text(encoding="utf-8")
         return ["".join(line.split()) for line in text.splitlines()] * 6
     if model == "turngpt-en":

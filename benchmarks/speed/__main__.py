@@ -29,12 +29,19 @@ HERE = Path(__file__).parent
 RACES: dict[str, tuple[str, dict[str, str]]] = {
     "segment-one": (
         "queries",
-        {"segmenter-zh": "ours segment one", "jieba": "peers segment one jieba"},
+        {"segmenter-zh": "ours segment one segmenter-zh", "jieba": "peers segment one jieba"},
     ),
     "segment": (
         "characters",
-        {"segmenter-zh": "ours segment bulk"}
+        {"segmenter-zh": "ours segment bulk segmenter-zh"}
         | {name: f"peers segment bulk {name.lower()}" for name in ("jieba", "rjieba", "THULAC")},
+    ),
+    "segment-open": (
+        "characters",
+        {
+            "segmenter-zh-open": "ours segment bulk segmenter-zh-open",
+            "jieba": "peers segment bulk jieba",
+        },
     ),
     **{
         f"start-{way}": ("processes", {"segmenter-zh": f"ours start {way}", "jieba": "peers start"})

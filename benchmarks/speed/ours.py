@@ -26,9 +26,9 @@ TURN_DIALOGS = 300
 TURN_WORDS = 50  # that are added to each dialog, one at a time
 
 
-def segment(parent: ParentConnection, data: Path, scratch: Path, size: str) -> None:
-    """Measure the shipped segmenter's F1 and speed."""
-    model = zoo.load("segmenter-zh")
+def segment(parent: ParentConnection, data: Path, scratch: Path, size: str, name: str) -> None:
+    """Measure a shipped segmenter's F1 and speed."""
+    model = zoo.load(name)
     shared.race_segmenter(parent, data, size, lambda xs: [r["words"] for r in model.predict(xs)])
 
 

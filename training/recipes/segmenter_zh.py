@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 
 import training
-from training.recipes import FOLDER, find, recipe
+from training.recipes import FOLDER, chinese_words, find, recipe
 from training.recipes.shipping import ship
 from zoo.storage.manifest import CardText, DataCredit
 
 ABOUT = CardText(
     summary=(
         "Splits Chinese text, simplified or traditional, into words by Peking University's "
-        "standard. Beside its training corpus it uses an outside word list (jieba's) and "
-        "pretrained character vectors, so its figures belong to the bakeoff's open track."
+        "standard. Beside its training corpus it uses outside word lists (jieba's and THUOCL), so "
+        "its figures belong to the bakeoff's open track."
     ),
     terms="non-commercial research only",
     data=[
@@ -26,19 +26,7 @@ ABOUT = CardText(
             'of this competition only." Trained on a copy rebuilt from two public derivatives, in '
             "which about 0.2% of the lines differ from the original.",
         ),
-        DataCredit(
-            name="jieba 0.42.1 word list",
-            makers="Sun Junyi",
-            terms="MIT",
-            note="From <https://github.com/fxsjy/jieba>.",
-        ),
-        DataCredit(
-            name="word2vec character vectors, 50 dimensions",
-            makers="the MeteorYee/LSTM-CNN-CWS project",
-            terms="no licence stated",
-            note="From <https://github.com/MeteorYee/LSTM-CNN-CWS>, whose commit `dca0ba682290` "
-            "has no licence.",
-        ),
+        *chinese_words.CREDITS,
     ],
     limits=[
         "It follows PKU's standard: a surname is split from the given name, a number from its "
@@ -50,11 +38,10 @@ ABOUT = CardText(
         "validation data when settings were chosen.",
     ],
     recipe=(
-        "```sh\npython -m training.recipes.segmenter_zh ICWB2 VECTORS\n```\n\n"
+        "```sh\npython -m training.recipes.segmenter_zh ICWB2 THUOCL\n```\n\n"
         "`ICWB2` is the bakeoff's `icwb2-data.zip`, unpacked, or its copy at "
         "<https://github.com/yuikns/icwb2-data>. Any folder will do that holds, at any depth, "
-        "`pku_training.utf8` and the four gold test files. `VECTORS` is word2vec text. The shipped "
-        "model used `char_vec.txt`, at the top of LSTM-CNN-CWS in its commit `dca0ba682290`."
+        "`pku_training.utf8` and the four gold test files. `THUOCL` is a clone of its repository."
     ),
 )
 
@@ -71,8 +58,8 @@ def read(icwb2: Path) -> tuple[Path, dict[str, dict[str, Path]]]:
 
 @recipe("segmenter-zh")
 @click.argument("icwb2", type=FOLDER)
-@click.argument("vectors", type=Path)
-def main(icwb2: Path, vectors: Path, out: Path, to: Path) -> None:
+@click.argument("thuocl", type=FOLDER)
+def main(icwb2: Path, thuocl: Path, out: Path, to: Path) -> None:
     """Train on the PKU corpus, and write the model with its metrics on the four test sets."""
     train, tests = read(icwb2)
     model = training.fit(
@@ -80,7 +67,8 @@ def main(icwb2: Path, vectors: Path, out: Path, to: Path) -> None:
         train=train,
         out=out,
         resume=True,
-        vectors=vectors,
+        extra_word_lists=chinese_words.thuocl_files(thuocl),
+        char_dim=48,
         valid_share=0.02,
         architecture="convolutional",
         convolutions=4,

@@ -6,11 +6,13 @@ import json
 import pytest
 
 from training.recipes import (
+    chinese_words,
     dialog_corpora,
     g2p_en,
     gpt2_imdb,
     lstm_lm_wikitext,
     segmenter_zh,
+    segmenter_zh_open,
     seq2seq_starwars,
     vib_sentiment,
 )
@@ -52,9 +54,9 @@ def test_a_shipped_card_says_what_its_recipe_says(name):
 
 
 def test_the_segmenters_card_claims_no_more_than_its_sources_grant():
-    corpus, _, vectors = open_folder("segmenter-zh").manifest.data
+    corpus, *word_lists = open_folder("segmenter-zh").manifest.data
     assert "for the purposes of this competition only" in corpus.note
-    assert vectors.terms == "no licence stated"
+    assert {credit.terms for credit in word_lists} == {"MIT"}
 
 
 def test_the_bakeoff_archive(tmp_path):
@@ -65,6 +67,27 @@ def test_the_bakeoff_archive(tmp_path):
     train, tests = segmenter_zh.read(tmp_path)
     assert train == tmp_path / "icwb2-data/training/pku_training.utf8"
     assert [test["data"].name for test in tests.values()] == gold
+
+
+def conllu(*words):
+    """A sentence as UD's current release writes it."""
+    rows = [
+        f"{n}\t{w}\t{w}\tNOUN\tNN\t_\t0\troot\t_\tSpaceAfter=No" for n, w in enumerate(words, 1)
+    ]
+    return "\n".join(["# sent_id = s1", f"# text = {''.join(words)}", *rows, "", ""])
+
+
+def test_the_open_segmenters_texts_repeat_wikipedia_and_quote_no_held_out_sentence(tmp_path):
+    held_out = ["這隻", "小貓", "每天", "下午", "都", "在", "窗台", "上", "曬", "太陽", "。"]
+    files = {f"UD_Chinese-GSD/zh_gsd-ud-{name}.conllu": conllu("雨") for name in ("train", "dev")}
+    files["UD_Chinese-GSD/zh_gsd-ud-test.conllu"] = conllu(*held_out)
+    files["texts/law.txt"] = "甲甲甲\n\n听说，这只小猫每天下午都在窗台上晒太阳！\n乙乙乙\n甲甲甲\n"
+    files["texts/wikipedia.txt"] = "一\n二\n"
+    files |= dict.fromkeys(["THUOCL/data/THUOCL_IT.txt", "THUOCL/data/THUOCL_poem.txt"], "")
+    _, *others = segmenter_zh_open.read_treebank(write(tmp_path, files))
+    texts = segmenter_zh_open.read_texts(tmp_path / "texts", others)
+    assert texts == ["甲甲甲", "乙乙乙", "一", "一", "二", "二"]
+    assert [path.name for path in chinese_words.thuocl_files(tmp_path)] == ["THUOCL_IT.txt"]
 
 
 @pytest.mark.parametrize("pattern", ["wiki.{}.tokens", "{}.txt"])

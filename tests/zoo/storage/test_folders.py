@@ -103,7 +103,7 @@ def test_users_text_stays_text_in_markdown():
 
 def test_the_shipped_models_fit_their_budget():
     files = [path for path in SHIPPED.glob("*/*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 45e6
+    assert sum(path.stat().st_size for path in files) < 60e6
     assert shipped_names()
     for name in shipped_names():
         assert {str(array.dtype) for array in open_folder(name).weights().values()} == {"float16"}

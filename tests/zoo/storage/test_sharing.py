@@ -128,7 +128,8 @@ def test_a_run_that_began_without_redaction_resumes(family, settings, has_model,
 
 
 OWNERS = {
-    "segmenter-zh": ["Copyright (c) 2013 Sun Junyi", "OpenCC", "Apache License"],
+    "segmenter-zh": ["Copyright (c) 2013 Sun Junyi", "THUOCL", "OpenCC", "Apache License"],
+    "segmenter-zh-open": ["Copyright (c) 2013 Sun Junyi", "THUOCL", "OpenCC", "Apache License"],
     "gpt2-imdb": ["Copyright (c) 2019 OpenAI", "DistilGPT2", "Apache License"],
     "turngpt-en": ["Copyright (c) 2019 OpenAI", "DistilGPT2", "Apache License"],
     "vib-sentiment": ["Copyright (c) Microsoft", "Google AI Language", "Apache License"],
