@@ -44,7 +44,8 @@ class TeacherForcing(Objective):
         """Return the mean cross-entropy of the target tokens, which is smoothed in training."""
         logits = (self.learner if training else self.network)(batch.inputs, training=training)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
-        if training and (share := self.settings.label_smoothing):
+        share = self.settings.label_smoothing
+        if training and share:
             size = self.network.get_layer("characters").units  # later ids are source positions
             log_probs = tf.maximum(tf.nn.log_softmax(logits)[:, :, :size], LOWEST_LOG_PROB)
             losses = (1 - share) * losses - share * tf.reduce_mean(log_probs, 2)
