@@ -76,7 +76,7 @@ def shipped_segmenter():
     return zoo.load("segmenter-zh")
 
 
-@pytest.fixture(scope="session", params=["segmenter-zh"])
+@pytest.fixture(scope="session", params=["segmenter-zh", "segmenter-zh-open"])
 def either_segmenter(request):
     return zoo.load(request.param)
 

@@ -32,8 +32,8 @@ def test_a_package_imports_only_those_below_it(package, forbidden):
     assert not forbidden & {names[0] for names in imports_in(package)}
 
 
-def test_in_zoo_only_a_family_imports_its_own_modules():
-    for path in (ROOT / "zoo").rglob("*.py"):
+def test_in_zoo_only_a_family_and_the_integrations_import_its_modules():
+    for path in set(ROOT.glob("zoo/**/*.py")) - set(ROOT.glob("zoo/integrations/**/*.py")):
         used = {names[2] for names in imported(path) if names[:2] == ["zoo", "models"]}
         assert used & set(FAMILIES.values()) <= {path.parent.name}, path
 

@@ -44,6 +44,10 @@ invoke("predict", "segmenter-zh", "--input", "in.csv", "--output", "out.xlsx")
 assert "我们 去 公园 散步" in invoke("predict", "segmenter-zh", "--input", "out.xlsx").stdout
 assert "segmenter-zh" in invoke("list").stdout and "serve" in invoke("--help").stdout
 
+import zoo.integrations.jieba as jieba
+jieba.add_word("去公園", tag="v")
+assert jieba.posseg.lcut("我们去公园") == [("我们", "r"), ("去公园", "v")]
+
 client = serving.create_app(["segmenter-zh"]).test_client()
 while client.get("/healthz").json["status"] == "loading":
     time.sleep(0.02)
