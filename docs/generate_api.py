@@ -52,6 +52,11 @@ PUBLIC = {
         "zoo.integrations.livekit.TurnDetector attach",
         "zoo.integrations.pipecat.TurnStopStrategy",
     ],
+    "jieba": [
+        "zoo.integrations.jieba.Tokenizer cut lcut_batch cut_for_search tokenize add_word del_word "
+        "suggest_freq load_userdict",
+        "zoo.integrations.jieba.posseg.POSTokenizer cut",
+    ],
     "scikit-learn": [
         "zoo.integrations.sklearn.TextClassifier fit predict predict_proba save",
     ],

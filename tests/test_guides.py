@@ -21,6 +21,16 @@ SKIPPED = re.compile(r"^(pip install|tensorboard|make) .*", re.M)
 # What each guide has to print, and the files that it has to leave.
 GUIDES = [
     pytest.param("tickets", ['"in_scope"'], ["answers.xlsx", "runs/tickets-review/confused.png"]),
+    pytest.param(
+        "chinese-search",
+        [
+            "张伟 在 中国人民银行 工作",
+            "银行 ['张伟在中国人民银行工作']",
+            "c++ ['张",
+            '["小红书","上"',
+        ],
+        ["index.db"],
+    ),
     pytest.param("keras", ["Epoch 5/5"], ["runs/mine/model.json", "network.keras"]),
     pytest.param(
         "deploy",
