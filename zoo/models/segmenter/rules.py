@@ -122,7 +122,9 @@ class Rules:
             apply_patterns,
             lambda: (by_space | True, by_space),
         )
-        return is_space, allowed, required
+        pair = points // 2  # a closing bracket's code point follows the opening one's
+        by_bracket = gaps_beside(ops, (pair == ord("（") // 2) | (pair == ord("【") // 2))
+        return is_space, allowed, required | (allowed & by_bracket)
 
 
 def gaps_beside(ops: Ops, chars: Array) -> Array:

@@ -89,6 +89,7 @@ def test_whitespace_addresses_and_emoji_always_separate(joiner):
     text = "见http://a.org/b或a@b.org好👍🏽👍的 甲\u3000乙\r\n丙\xa0丁"
     expected = "见 http://a.org/b 或 a@b.org 好 👍🏽 👍 的 甲 乙 丙 丁"
     assert " ".join(words(joiner, text)) == expected
+    assert " ".join(words(joiner, "建（构）筑物【甲】乙")) == "建 （ 构 ） 筑物 【 甲 】 乙"
 
 
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
