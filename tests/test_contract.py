@@ -60,7 +60,7 @@ OPTIONS = {
     "context_tokens": (3, {"last_only": True}),
     "user_words": (["想喝一", "ne15 下"], {"force": True}),
     "user_dict": (DATA / "user_dict.txt", {"force": True}),
-    "force": (True, {"user_words": ["想喝一"]}),
+    "force": (True, {"user_words": ["麦拿", "盘该"]}),
     "mode": ("search", {}),
     "tags": (True, {}),
     "abstain": (True, {}),
