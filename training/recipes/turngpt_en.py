@@ -3,14 +3,14 @@
 import logging
 import random
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import click
 
 import training
-from training.recipes import FOLDER, recipe, turngpt_scenes
+from training.recipes import FOLDER, find, recipe, turngpt_scenes
 from training.recipes.dialog_corpora import (
     LAYOUTS,
     read,
@@ -20,12 +20,16 @@ from training.recipes.dialog_corpora import (
 )
 from training.recipes.shipping import ship
 from training.recipes.turngpt_pauses import (
+    final_particles,
     paused_requests,
+    read_requests,
     with_hesitations,
     with_interruptions,
+    with_sentence_holds,
     with_silent_holds_only,
 )
 from training.tasks.turngpt.credits import GOOGLE_CREDITS
+from training.tasks.turngpt.vocabulary import words_of
 from zoo.io.files import read_lines
 from zoo.io.json_values import by_line
 from zoo.models.turngpt.dialogs import Dialog, as_dialog
@@ -34,34 +38,40 @@ from zoo.storage.manifest import CardText, DataCredit
 log = logging.getLogger("training.recipes")  # __name__ is __main__
 
 MEETINGS, REQUESTS = ("ami", "icsi"), ("clinc150", "hwu64")
-# Each stage takes this many words from each corpus. Only CCPE is read more than once.
+TYPED = ("sgd", "star", "topical-chat")
+# Each stage takes this many words from each corpus, and goes on where the stage before stopped.
 FIRST = {
-    "sgd": 950_000,
-    "topical-chat": 230_000,
-    "ami": 200_000,
-    "icsi": 130_000,
+    "sgd": 1_000_000,
+    "topical-chat": 200_000,
+    "ami": 170_000,
+    "icsi": 100_000,
     "ccpe": 130_000,
-    "star": 120_000,
+    "star": 110_000,
     "taskmaster4": 40_000,
     "clinc150": 50_000,
     "hwu64": 25_000,
 }
 SECOND = {
-    "sgd": 400_000,
-    "topical-chat": 50_000,
-    "ami": 40_000,
+    "sgd": 700_000,
+    "topical-chat": 60_000,
+    "ami": 50_000,
     "icsi": 20_000,
-    "ccpe": 60_000,
-    "star": 30_000,
-    "clinc150": 25_000,
-    "hwu64": 10_000,
+    "ccpe": 80_000,
+    "star": 40_000,
+    "taskmaster4": 15_000,
+    "clinc150": 35_000,
+    "hwu64": 15_000,
 }
-THIRD = {"sgd": 90_000, "star": 25_000, "taskmaster4": 15_000, "clinc150": 20_000, "hwu64": 8_000}
-THIRD_CHAT = {"ccpe": 20_000, "ami": 20_000, "topical-chat": 20_000}
+THIRD = {"sgd": 60_000, "ccpe": 15_000, "ami": 5_000, "topical-chat": 5_000, "clinc150": 5_000}
+FOURTH = {"sgd": 40_000, "ccpe": 10_000, "clinc150": 8_000, "hwu64": 3_000}
 VALIDATION = {"sgd": 6_000, "ccpe": 6_000, "ami": 3_000, "topical-chat": 3_000, "star": 2_000}
 SPOKEN_NUMBERS_SHARE = 0.2
 HELD_OUT_EVERY = 5  # every fifth of PriMock57's consultations sets the calibration and the waits
-SETTINGS: dict[str, Any] = {"epochs": 1, "window": 128, "known_words_only": True, "resume": True}
+TIMED_COPIES = 4  # timed pauses are scarce, so the other consultations are read several times
+SETTINGS: dict[str, Any] = {
+    **{"epochs": 1, "window": 128, "known_words_only": True},
+    **{"resume": True, "export": False},
+}
 TESTS = {
     "SGD test": ("sgd", "test"),
     "CCPE test": ("ccpe", "test"),
@@ -115,29 +125,27 @@ ABOUT = CardText(
     limits=[
         "It reads words only, and hears no intonation.",
         "Its calibration and its waits come from five medical consultations. On others, the waits "
-        "cut off 9 holds for every 100 turns, and not the 5 that they were fitted for. To fit them "
+        "cut off 7 holds for every 100 turns, and not the 5 that they were fitted for. To fit them "
         "to your callers, train it further with timed calls of your own as validation data.",
+        "A speaker who pauses after a whole sentence and then goes on is often called finished.",
         "Its transcripts were typed by people. DSTC10 is its only test on a recogniser's output.",
-        'A whole request that ends in a word such as "in" is often called unfinished, and gets a '
-        'long wait. Examples are "I\'d like to check in" and "Is the doctor in?". The recipe '
-        "labels every pause after a preposition inside a request as a hold.",
         "A turn that seems to be in another language gets a `finished_prob` of 0.45 and a long "
         "wait. Some foreign turns of a few words pass for English, and may be called finished.",
-        'English with several rare words in a row, such as "warfarin bisoprolol and furosemide", '
-        "is taken for another language.",
     ],
     recipe=(
         "```sh\npython -m training.recipes.turngpt_en DATA "
-        "benchmarks/turngpt_cases_development.jsonl tests/data/turns.jsonl\n```\n\n"
-        "The model learns from a seeded sample of each corpus, in three stages. The last two add "
-        "PriMock57 and exchanges that are generated from a model-labelled grammar, "
-        "`training/recipes/turngpt_scenes.toml`. Near copies of the cases in the given files "
-        "are left out. DailyDialog, Switchboard and DSTC10 are only tested on.\n\n"
+        "benchmarks/turngpt_cases*.jsonl tests/data/turns.jsonl\n```\n\n"
+        "The model learns in four stages, from seeded samples of the corpora and from exchanges "
+        "that a model-labelled grammar generates, `training/recipes/turngpt_scenes.toml`. The last "
+        "two stages add PriMock57. Near copies of the cases in the given files are left out, and "
+        "so are CLINC150's test requests. "
+        "DailyDialog, Switchboard and DSTC10 are only tested on.\n\n"
         "`DATA` has a folder for each corpus. Clone or unpack these five into theirs. These files "
         f"are read, at any depth:\n\n{LAYOUTS} `ami`, `icsi`, `star`, `topical-chat`, `primock57` "
         "and `dstc10-asr` (<https://github.com/alexa/alexa-with-dstc10-track2-dataset>) must have "
         "such files, and PriMock57's entries their `start` and `end`, in order of start. "
-        "`clinc150` and `hwu64` have a `train.csv` with a `text` column.\n\n"
+        "`clinc150` and `hwu64` have a `train.csv` with a `text` column, and `clinc150` also "
+        "a `test.csv`.\n\n"
         "The seeded splits are not the very ones that the figures above were measured on. The SGD "
         "figure is for 2,921 of its test dialogs, and the recipe measures on all. Switchboard's "
         "text differs a little between revisions. The terms of AMI and ICSI are as commonly stated."
@@ -148,7 +156,9 @@ ABOUT = CardText(
 def corpus_dialogs(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
     """Return a split's dialogs in a seeded order, with their pauses labelled."""
     if corpus in REQUESTS:
-        return paused_requests(data / corpus, split)
+        tested = {tuple(words_of(t)) for t in read_requests(find(data / "clinc150", "test.csv"))}
+        requests = paused_requests(data / corpus, split)
+        return (request for request in requests if tuple(words_of(request[0])) not in tested)
     dialogs = shuffled(data, corpus, split)
     return map(with_interruptions, dialogs) if corpus in MEETINGS else dialogs
 
@@ -166,31 +176,38 @@ def generated_dialogs(rule: str, count: int, seed: int, case_files: Sequence[Pat
 @click.argument("data", type=FOLDER)
 @click.argument("cases", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
-    """Train in three stages, and write the model with its metrics on the test sets."""
-    unused = {corpus: corpus_dialogs(data, corpus, "train") for corpus in FIRST}
+    """Train in four stages, and write the model with its metrics on the test sets."""
+    unused = {corpus: cycle(corpus_dialogs(data, corpus, "train")) for corpus in FIRST}
     valid = take({name: corpus_dialogs(data, name, "valid") for name in VALIDATION}, VALIDATION)
+    rng = random.Random(0)
+
+    def sample(words: dict[str, int]) -> list[Dialog]:
+        return with_spoken_numbers(take(unused, words), SPOKEN_NUMBERS_SHARE)
+
+    def generated(seed: int, **counts: int) -> list[Dialog]:
+        return [d for rule, n in counts.items() for d in generated_dialogs(rule, n, seed, cases)]
+
     first = training.fit(
         "turngpt",
-        train=with_spoken_numbers(take(unused, FIRST), SPOKEN_NUMBERS_SHARE),
+        train=[*sample(FIRST), *generated(0, scene=11_000, particle_scene=2_000)],
         valid=valid,
         out=out / "first",
         schedule="constant",
         batch_size=8,
         learning_rate=7e-4,
+        lora_rank=32,
         **SETTINGS,
     )
 
-    unused["ccpe"] = corpus_dialogs(data, "ccpe", "train")
-    timed = read(data, "primock57", "train")
-    held_out = timed[::HELD_OUT_EVERY]
-    del timed[::HELD_OUT_EVERY]
-    # Timed pauses are scarce, so they are read four times in all. Holds of no length count once.
-    silent = list(map(with_silent_holds_only, timed))
-    corpora = with_spoken_numbers(take(unused, SECOND), SPOKEN_NUMBERS_SHARE)
+    particles = [d for name in TYPED for d in final_particles(read(data, name, "train"))]
     second = training.fit(
         "turngpt",
-        train=[*corpora, *timed, *silent, *silent, *generated_dialogs("scene", 14_000, 0, cases)],
-        valid=[*valid, *held_out],
+        train=[
+            *(with_hesitations(dialog, rng) for dialog in sample(SECOND)),
+            *particles,
+            *generated(1, hard_scene=22_000, particle_scene=3_000),
+        ],
+        valid=valid,
         out=out / "second",
         from_model=first.folder.path,
         batch_size=6,
@@ -198,17 +215,38 @@ def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
         **SETTINGS,
     )
 
-    rng = random.Random(0)
-    corpora = [with_hesitations(dialog, rng) for dialog in take(unused, THIRD)]
-    corpora += take(unused, THIRD_CHAT)
-    model = training.fit(
+    timed = read(data, "primock57", "train")
+    held_out = timed[::HELD_OUT_EVERY]
+    del timed[::HELD_OUT_EVERY]
+    third = training.fit(
         "turngpt",
-        train=[*corpora, *silent, *generated_dialogs("hard_scene", 24_000, 1, cases)],
+        train=[
+            *(copy for dialog in timed for copy in with_sentence_holds(dialog, TIMED_COPIES)),
+            *(with_hesitations(dialog, rng) for dialog in sample(THIRD)),
+            *generated(2, hard_scene=4_000, particle_scene=600),
+        ],
         valid=[*valid, *held_out],
         out=out / "third",
         from_model=second.folder.path,
+        batch_size=6,
+        learning_rate=3e-4,
+        **SETTINGS,
+    )
+
+    # The third stage has too many holds. Calibration alone would correct that for all dialogs, and
+    # not only for consultations, so this stage shows their silences in the true proportions.
+    model = training.fit(
+        "turngpt",
+        train=[
+            *map(with_silent_holds_only, timed),
+            *(with_hesitations(dialog, rng) for dialog in sample(FOURTH)),
+            *generated(3, hard_scene=8_000, scene=1_000, particle_scene=600),
+        ],
+        valid=[*valid, *held_out],
+        out=out / "fourth",
+        from_model=third.folder.path,
         batch_size=4,
-        learning_rate=4e-4,
+        learning_rate=3e-4,
         **SETTINGS,
     )
     ship(model, to, ABOUT, {name: {"data": read(data, *at)} for name, at in TESTS.items()})

@@ -7,7 +7,12 @@ from itertools import islice
 from training.data.pauses import Pause, PausedDialog, heard_before, pauses_of
 from training.recipes import turngpt_scenes
 from training.recipes.dialog_corpora import with_spoken_numbers
-from training.recipes.turngpt_pauses import paused_requests, with_interruptions
+from training.recipes.turngpt_pauses import (
+    final_particles,
+    paused_requests,
+    with_interruptions,
+    with_sentence_holds,
+)
 
 
 def heard(dialog):
@@ -18,6 +23,17 @@ def test_a_request_has_a_hold_inside_each_phrase(tmp_path):
     (tmp_path / "train.csv").write_text("text,label\nwhat is my alarm set to,alarm\n")
     (request,) = paused_requests(tmp_path, "train")
     assert heard(request) == [("what is my", False), ("what is my alarm set to", True)]
+
+
+def test_a_request_has_no_hold_where_a_phrasal_verb_could_end_it(tmp_path):
+    (tmp_path / "train.csv").write_text("text\nlog me in at work\nI live in Leeds\n")
+    pauses = {pause for request in paused_requests(tmp_path, "train") for pause in heard(request)}
+    assert {said for said, finished in pauses if not finished} == {"log me in at", "I live in"}
+
+
+def test_whole_turns_that_end_in_a_particle_are_found_once():
+    dialog = ("Hello.", "What time is check in?", "At noon, in the lobby.", "I was told to")
+    assert list(map(heard, final_particles([dialog, dialog]))) == [[(dialog[1], True)]]
 
 
 def test_an_interrupted_turn_is_not_learnt_as_finished():
@@ -42,7 +58,7 @@ def test_marks_become_the_pauses_of_replies():
 def test_the_grammar_expands_fully_and_never_finishes_on_a_hold():
     rng = random.Random(0)
     for _ in range(3000):
-        _, reply = turngpt_scenes.expand("{hard_scene}", rng).split(">")
+        _, reply = turngpt_scenes.expand("({hard_scene}|{particle_scene})", rng).split(">")
         assert not re.search(r"[(){}|]", reply)
         assert "$" in reply or re.search(r"[\w.]\s*$", reply), reply
 
@@ -70,3 +86,15 @@ def test_generated_dialogs_repeat_with_their_seed():
     dialogs = (turngpt_scenes.generate("scene", seed) for seed in (0, 0, 1))
     first, again, other = (repr(list(islice(each, 20))) for each in dialogs)
     assert first == again != other
+
+
+def test_each_copy_of_a_timed_dialog_has_every_silence_and_a_share_of_the_other_holds():
+    turn = "OK. Right. Any pain? Or, um, a fever? Tell me."
+    silences = [Pause(0, len("OK."), False, 1.2), Pause(0, len(turn), True, 0.4)]
+    no_silence = Pause(0, len("OK. Right. Any pain? Or, um,"), False, 0.0)
+    copies = with_sentence_holds(PausedDialog([turn], sorted([*silences, no_silence])), 2)
+    assert [[turn[: p.offset].split()[-1] for p in copy.pauses] for copy in copies] == [
+        ["OK.", "Right.", "um,", "me."],
+        ["OK.", "pain?", "fever?", "me."],
+    ]
+    assert all([p.finished for p in copy.pauses] == [False] * 3 + [True] for copy in copies)

@@ -9,12 +9,13 @@ from sklearn.metrics import roc_auc_score
 from training.data.pauses import heard_before, pauses_of
 from training.evaluation import metrics
 from zoo.model import Predictor
-from zoo.models.turngpt.decision import MIN_WAIT, wait_seconds
+from zoo.models.turngpt.decision import MIN_WAIT
 from zoo.models.turngpt.dialogs import Dialog
 from zoo.storage.manifest import MetricValue
 
 CUT_OFF_RATE = 0.05
-POWERS = (0.5, 1.0, 1.5, 2.0, 3.0)
+# In cross-validation, fitting the power too gave longer waits on other dialogs than this one.
+POWER = 1.5
 CONTEXT_TURNS = 64  # `last_only` reads no more, because a turn has two tokens or more
 
 
@@ -60,11 +61,10 @@ def pause_metrics(pauses: TimedPauses) -> dict[str, MetricValue]:
 
 
 def fit_waits(pauses: TimedPauses) -> tuple[float, float]:
-    """Return the scale and power with the shortest mean wait at `CUT_OFF_RATE`."""
+    """Return the least scale of the waits at `CUT_OFF_RATE`, and their power."""
     finished, seconds, probabilities, _ = pauses
     goes_on = np.maximum(1 - probabilities, 1e-4)
-    curves = [(_least_factor((seconds - MIN_WAIT) / goes_on**p, finished), p) for p in POWERS]
-    return min(curves, key=lambda curve: wait_seconds(np, probabilities[finished], *curve).mean())
+    return _least_factor((seconds - MIN_WAIT) / goes_on**POWER, finished), POWER
 
 
 def _least_factor(needed: np.ndarray, finished: np.ndarray) -> float:

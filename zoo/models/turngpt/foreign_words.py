@@ -1,10 +1,13 @@
-"""Common words by which even a short turn shows that it is in another language.
+"""Common words by which even a short turn shows whether it is in English.
 
-They are function words and the verbs that begin a request, normalised, and so without accents.
-Those that English has as words, abbreviations or names, such as "die", "EIN" and "Los", are left
-out.
+The foreign ones are function words and the verbs that begin a request, normalised, and so without
+accents. Those that English has as words, abbreviations or names, such as "die", "EIN" and "Los",
+are left out. So are the English words that another language has, such as "was", "is" and "for".
 """
 
+_ENGLISH = """and the with or but from about it's i'm i've i'd i'll that this they you your she have
+    take taking takes called named some because just only"""
+ENGLISH_WORDS = _ENGLISH.split()
 _BY_LANGUAGE = {
     "German": """ich mich wir uns sie ihr ihnen es mein meine meinen meinem meiner eine einen einem
         einer kein keine nicht nein ja bitte danke und oder aber auch noch zum zur auf bei nach wie

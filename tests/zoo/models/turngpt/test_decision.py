@@ -27,10 +27,11 @@ from zoo.export.fingerprint import digest as bytes_digest
 from zoo.export.fingerprint import spec_digest
 from zoo.model import Predictor
 from zoo.models.turngpt.config import TurnConfig
-from zoo.models.turngpt.known_words import KnownWords
+from zoo.models.turngpt.known_words import KNOWN_WORDS, KnownWords
 from zoo.models.turngpt.network import TurnLayers
 from zoo.models.turngpt.words import encode
 from zoo.runtime.backend import TEXT
+from zoo.storage.assets import unpack
 from zoo.storage.folder import open_folder, write_folder
 from zoo.storage.manifest import CardText, DataCredit
 
@@ -99,6 +100,13 @@ def test_timed_validation_dialogs_set_the_calibration_and_the_waits(model):
     np.testing.assert_equal([head.calibration.numpy(), head.wait.numpy()], before)
 
 
+def test_the_known_words_hold_no_part_of_an_address(model):
+    config = model.spec.config.model_copy(update={"known_words_only": True})
+    dialog = ("Write to ada.king@example.org, or see www.lovelace.net", "Call 555 0123")
+    spec = with_known_words(replace(model.spec, config=config), [dialog] * 2)
+    assert unpack(spec.assets, KNOWN_WORDS) == ["call", "or", "see", "to", "write"]
+
+
 def test_a_turn_is_foreign_if_a_third_of_its_last_words_are_unknown(model):
     config = model.spec.config.model_copy(update={"known_words_only": True})
     spec = with_known_words(replace(model.spec, config=config), [("My name is.", "A table")] * 2)
@@ -123,10 +131,22 @@ def test_a_turn_is_foreign_if_a_third_of_its_last_words_are_unknown(model):
         "ich möchte einen\nja": True,
         "my name is Augusta Ada King I'd like a table": False,
         "555 0123 4th": False,
+        "warfarin bisoprolol and furosemide": False,
+        "and\nczerwona duża walizka": True,
+        "ich möchte The Wall": True,
         "my name is " * 9 + "Анна": False,
         "my name is " * 9 + "Мне нужен столик": True,
     }
     assert on_both(build, TEXT)(list(cases)) == list(cases.values())
+
+
+def test_a_few_quotations_do_not_make_a_common_foreign_word_known(model):
+    spec = replace(
+        model.spec, config=model.spec.config.model_copy(update={"known_words_only": True})
+    )
+    dialogs = [("he said mein Fahrrad",)] * 2 + [("we fix bikes " * 100,)] * 100
+    known = unpack(with_known_words(spec, dialogs).assets, KNOWN_WORDS)
+    assert known == ["bikes", "fahrrad", "fix", "he", "said", "we"]
 
 
 @pytest.fixture
@@ -172,6 +192,7 @@ def test_a_run_from_the_earlier_shipped_model_resumes_with_its_terms(released, m
     (released / "checkpoints/run.json").write_text(json.dumps(record))
     spec = open_folder(released).spec
     changes = {"pause_head": True, "known_words_only": True, "window": spec.config.window // 2}
+    changes["lora_rank"] = 2 * spec.config.lora_rank
     config = spec.config.model_copy(update=changes)
     about = CardText(terms="CC BY-SA 4.0", data=[DataCredit(name="PriMock57")])
     source = released.with_name("turngpt-en")
