@@ -34,7 +34,7 @@ GUIDES = [
     pytest.param("keras", ["Epoch 5/5"], ["runs/mine/model.json", "network.keras"]),
     pytest.param(
         "deploy",
-        ["positive {", "negative {", '"label":"positive"'],
+        ["pos {", "neg {", '"label":"pos"'],
         ["exports/sentiment/classify.onnx"],
         marks=pytest.mark.hub,
     ),
