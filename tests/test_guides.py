@@ -15,6 +15,10 @@ import pytest
 from tests.tiny import BERT, CHECKPOINT, EXAMPLES, ROOT
 
 QUICK = "--set epochs=1 --set min_epoch_steps=4"
+TINY_BASES = {
+    "vib": [f"--set=base={BERT}"],
+    "gpt2": [f"--set=base={CHECKPOINT}", "--set=block_size=64"],
+}
 # These commands change the environment or wait for a browser.
 SKIPPED = re.compile(r"^(pip install|tensorboard|make) .*", re.M)
 
@@ -59,9 +63,9 @@ def made_quick(script):
     """Train briefly and on tiny bases, and serve on a free port."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    for family, base in {"vib": BERT, "gpt2": CHECKPOINT}.items():
+    for family, settings in TINY_BASES.items():
         command = f"zoo train {family}"
-        script = script.replace(command, f"{command} --set base={shlex.quote(str(base))}")
+        script = script.replace(command, f"{command} {shlex.join(settings)}")
     script = re.sub(r"^zoo train \S+", rf"\g<0> {QUICK}", script, flags=re.M)
     script = re.sub(r"^zoo serve", f"zoo serve --port {port}", script, flags=re.M)
     script = re.sub(r"^curl", "curl --fail --silent --noproxy '*'", script, flags=re.M)
