@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -68,10 +69,7 @@ VALIDATION = {"sgd": 6_000, "ccpe": 6_000, "ami": 3_000, "topical-chat": 3_000, 
 SPOKEN_NUMBERS_SHARE = 0.2
 HELD_OUT_EVERY = 5  # every fifth of PriMock57's consultations sets the calibration and the waits
 TIMED_COPIES = 4  # timed pauses are scarce, so the other consultations are read several times
-SETTINGS: dict[str, Any] = {
-    **{"epochs": 1, "window": 128, "known_words_only": True},
-    **{"resume": True, "export": False},
-}
+SETTINGS: dict[str, Any] = {"epochs": 1, "window": 128, "known_words_only": True}
 TESTS = {
     "SGD test": ("sgd", "test"),
     "CCPE test": ("ccpe", "test"),
@@ -187,8 +185,11 @@ def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
     def generated(seed: int, **counts: int) -> list[Dialog]:
         return [d for rule, n in counts.items() for d in generated_dialogs(rule, n, seed, cases)]
 
-    first = training.fit(
-        "turngpt",
+    def hesitant(words: dict[str, int]) -> list[Dialog]:
+        return [with_hesitations(dialog, rng) for dialog in sample(words)]
+
+    fit = partial(training.fit, "turngpt", resume=True, export=False, **SETTINGS)
+    first = fit(
         train=[*sample(FIRST), *generated(0, scene=11_000, particle_scene=2_000)],
         valid=valid,
         out=out / "first",
@@ -196,14 +197,12 @@ def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
         batch_size=8,
         learning_rate=7e-4,
         lora_rank=32,
-        **SETTINGS,
     )
 
     particles = [d for name in TYPED for d in final_particles(read(data, name, "train"))]
-    second = training.fit(
-        "turngpt",
+    second = fit(
         train=[
-            *(with_hesitations(dialog, rng) for dialog in sample(SECOND)),
+            *hesitant(SECOND),
             *particles,
             *generated(1, hard_scene=22_000, particle_scene=3_000),
         ],
@@ -212,42 +211,33 @@ def main(data: Path, cases: Sequence[Path], out: Path, to: Path) -> None:
         from_model=first.folder.path,
         batch_size=6,
         learning_rate=6e-4,
-        **SETTINGS,
     )
 
     timed = read(data, "primock57", "train")
-    held_out = timed[::HELD_OUT_EVERY]
+    fit_timed = partial(fit, valid=[*valid, *timed[::HELD_OUT_EVERY]], learning_rate=3e-4)
     del timed[::HELD_OUT_EVERY]
-    third = training.fit(
-        "turngpt",
+    third = fit_timed(
         train=[
             *(copy for dialog in timed for copy in with_sentence_holds(dialog, TIMED_COPIES)),
-            *(with_hesitations(dialog, rng) for dialog in sample(THIRD)),
+            *hesitant(THIRD),
             *generated(2, hard_scene=4_000, particle_scene=600),
         ],
-        valid=[*valid, *held_out],
         out=out / "third",
         from_model=second.folder.path,
         batch_size=6,
-        learning_rate=3e-4,
-        **SETTINGS,
     )
 
     # The third stage has too many holds. Calibration alone would correct that for all dialogs, and
     # not only for consultations, so this stage shows their silences in the true proportions.
-    model = training.fit(
-        "turngpt",
+    model = fit_timed(
         train=[
             *map(with_silent_holds_only, timed),
-            *(with_hesitations(dialog, rng) for dialog in sample(FOURTH)),
+            *hesitant(FOURTH),
             *generated(3, hard_scene=8_000, scene=1_000, particle_scene=600),
         ],
-        valid=[*valid, *held_out],
         out=out / "fourth",
         from_model=third.folder.path,
         batch_size=4,
-        learning_rate=3e-4,
-        **SETTINGS,
     )
     ship(model, to, ABOUT, {name: {"data": read(data, *at)} for name, at in TESTS.items()})
 

@@ -99,10 +99,11 @@ def with_silent_holds_only(dialog: Dialog) -> Dialog:
 
 
 def with_sentence_holds(dialog: Dialog, copies: int) -> list[Dialog]:
-    """Return copies of a timed dialog, which each have its silences and a share of its other holds.
+    """Return `copies` copies of a timed dialog, with extra holds divided among them.
 
-    The other holds are the sentence ends inside a turn, and the places where a transcriber only
-    began a new entry. They resemble silent holds, and there are twenty times as many.
+    Every copy keeps the dialog's silent holds and turn ends. The extra holds are the sentence ends
+    inside a turn, and the places where a transcriber only began a new entry. They resemble silent
+    holds, and PriMock57 has twenty times as many of them.
     """
     silences = list(pauses_of(with_silent_holds_only(dialog)))
     places = {(pause.turn, pause.offset) for pause in pauses_of(dialog)}

@@ -14,7 +14,7 @@ from zoo.models.turngpt.dialogs import Dialog
 from zoo.storage.manifest import MetricValue
 
 CUT_OFF_RATE = 0.05
-# In cross-validation, fitting the power too gave longer waits on other dialogs than this one.
+# The power is fixed: in cross-validation, a fitted one gave longer waits on unseen dialogs.
 POWER = 1.5
 CONTEXT_TURNS = 64  # `last_only` reads no more, because a turn has two tokens or more
 

@@ -147,7 +147,6 @@ class Tokenizer:
         Args:
             segment: A word such as "台中", or its parts, such as ("中", "将").
             tune: Whether to make the change.
-
         """
         parts = [segment] if isinstance(segment, str) else list(segment)
         parts = list(filter(None, map(_checked_word, parts)))

@@ -56,7 +56,7 @@ class WordSpacing:
         """
         ops, marks = self.ops, text == self.single
         before = ops.concat([text[:, :, :1], text[:, :, :-1]], 2)
-        first = ops.cumsum(text * 0 + 1, 2) == 1
+        first = ops.range(ops.shape(text)[2]) == 0
         restarts = ops.reshape(
             first | (text == 0) | (marks & ops.gather(self.plural, before)), [-1]
         )
