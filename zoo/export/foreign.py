@@ -29,4 +29,4 @@ def export(folder: ModelFolder, name: str, directory: Path) -> None:
     chosen = find_format(folder.spec.family, name)
     with new_folder(directory) as scratch:
         chosen.save(chosen.convert(folder.spec, folder.network()), scratch)
-        write_notices(scratch, folder.spec)
+        write_notices(scratch, folder.spec, folder.manifest.data)

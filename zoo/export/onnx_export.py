@@ -72,7 +72,7 @@ def export(folder: ModelFolder, directory: Path, runtime: Runtime) -> None:
         raise ZooError(f"The model keeps its own graphs in {directory}. Give --to another folder.")
     with new_folder(directory) as scratch:
         graphs, names = FolderGraphs(folder, runtime), dict[str, list[str]]()
-        write_files(scratch, folder.spec, graphs.initializers(*graphs.shapes))
+        write_files(scratch, folder.spec, graphs.initializers(*graphs.shapes), folder.manifest)
         places = _byte_ranges(scratch / WEIGHTS)
         for name in graphs.shapes:
             model = onnx.load_from_string(graphs.graph(name))

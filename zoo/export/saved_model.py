@@ -96,7 +96,7 @@ def _add_version(folder: ModelFolder, directory: Path, scratch: Path) -> Path:
     (scratch / FINGERPRINT).parent.mkdir()
     (scratch / FINGERPRINT).write_text(stamp)
     (scratch / DESCRIPTION).write_bytes(folder.manifest.model_dump_json(indent=2).encode())
-    write_notices((scratch / DESCRIPTION).parent, folder.spec)
+    write_notices((scratch / DESCRIPTION).parent, folder.spec, folder.manifest.data)
     return scratch.rename(directory / str(max(versions(directory).values(), default=0) + 1))
 
 

@@ -188,17 +188,17 @@ def _read_manifest(path: Path) -> Manifest:
 
 def write_folder(path: Path, spec: ModelSpec, weights: Weights, about: CardText) -> None:
     """Write a model folder: assets, notices, weights, card and model.json, each atomically."""
-    write_files(path, spec, weights)
+    write_files(path, spec, weights, about)
     # The manifest comes last, so that a folder with one has every file that it names.
     write_manifest(path, spec, about)
 
 
-def write_files(path: Path, spec: ModelSpec, weights: Weights) -> None:
+def write_files(path: Path, spec: ModelSpec, weights: Weights, about: CardText) -> None:
     """Write a model folder's assets, notices and weights."""
     path.mkdir(parents=True, exist_ok=True)
     for name, content in spec.assets.items():
         write_atomically(path / name, content)
-    write_notices(path, spec)
+    write_notices(path, spec, about.data)
     write_arrays(path / WEIGHTS, weights)
 
 

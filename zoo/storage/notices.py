@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from zoo.io.files import write_atomically
+from zoo.storage.manifest import DataCredit
 
 if TYPE_CHECKING:
     from zoo.family import ModelSpec
@@ -52,12 +54,22 @@ BASES = {
     },
 }
 
+# Training data whose licence must go with a model that learnt from it, by its name on the card.
+DATA = {
+    "The CMU Pronouncing Dictionary": Notice(
+        "This model learnt from the CMU Pronouncing Dictionary.\n"
+        "https://github.com/cmusphinx/cmudict",
+        "cmudict.txt",
+    ),
+}
 
-def render_notices(spec: ModelSpec) -> str:
+
+def render_notices(spec: ModelSpec, data: Iterable[DataCredit]) -> str:
     """Return each attribution with its licence's text, or "" if the model needs none."""
     notices = list(spec.family.notices(spec))
     if spec.base and spec.base.name in BASES:
         notices.append(BASES[spec.base.name])
+    notices += [DATA[credit.name] for credit in data if credit.name in DATA]
     licenses = resources.files("zoo.storage") / "licenses"
     return "\n".join(
         f"{'=' * 80}\n{attribution}\n\n{(licenses / name).read_text(encoding='utf-8')}"
@@ -65,9 +77,9 @@ def render_notices(spec: ModelSpec) -> str:
     )
 
 
-def write_notices(directory: Path, spec: ModelSpec) -> None:
+def write_notices(directory: Path, spec: ModelSpec, data: Iterable[DataCredit]) -> None:
     """Write the model's third-party notices in `directory`, or remove the file if it has none."""
-    if text := render_notices(spec):
+    if text := render_notices(spec, data):
         write_atomically(directory / NOTICES, text.encode())
     else:
         (directory / NOTICES).unlink(missing_ok=True)  # a model that was here before may have one

@@ -130,6 +130,7 @@ def test_a_run_that_began_without_redaction_resumes(family, settings, has_model,
 OWNERS = {
     "segmenter-zh": ["Copyright (c) 2013 Sun Junyi", "THUOCL", "OpenCC", "Apache License"],
     "segmenter-zh-open": ["Copyright (c) 2013 Sun Junyi", "THUOCL", "OpenCC", "Apache License"],
+    "g2p-en": ["Copyright (C) 1993-2015 Carnegie Mellon University"],
     "gpt2-imdb": ["Copyright (c) 2019 OpenAI", "DistilGPT2", "Apache License"],
     "turngpt-en": ["Copyright (c) 2019 OpenAI", "DistilGPT2", "Apache License"],
     "vib-sentiment": ["Copyright (c) Microsoft", "Google AI Language", "Apache License"],
@@ -141,7 +142,7 @@ def test_a_shipped_model_carries_current_notices(name):
     folder = open_folder(name)
     file = folder.path / NOTICES
     text = file.read_text(encoding="utf-8") if file.exists() else ""
-    assert text == render_notices(folder.spec)
+    assert text == render_notices(folder.spec, folder.manifest.data)
     assert all(owner in text for owner in OWNERS.get(name, []))
 
 
