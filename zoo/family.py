@@ -16,7 +16,7 @@ from zoo.errors import unknown_name
 from zoo.runtime.backend import Backend, Function, Signature
 from zoo.runtime.engine import require_tensorflow
 from zoo.settings import Config, Settings
-from zoo.storage.manifest import Base
+from zoo.storage.manifest import Base, Manifest
 from zoo.storage.notices import Notice
 from zoo.storage.weights import Weights, set_base_weights, set_weights
 
@@ -123,6 +123,7 @@ class Family:
         config: The subclass of `Config` that declares the family's settings.
         tasks: The tasks by name. The first is the default.
         adapt: Adjusts a task to a model's config, for a family whose inputs depend on it.
+        unsupported_options: Names the task options that a model refuses, from its manifest.
         headline: The metric that `zoo list` shows, or a function from the config to it.
         needs_tensorflow_text: Tells from a config whether the export uses TensorFlow Text's ops.
         has_int8: Whether a model with a `base` gains from running in int8, as a transformer does.
@@ -137,6 +138,7 @@ class Family:
     config: type[Any]
     tasks: Mapping[str, Task]
     adapt: Callable[[Task, Any], Task] = lambda task, config: task
+    unsupported_options: Callable[[Manifest], list[str]] = lambda manifest: []
     headline: str | Callable[[Any], str]
     needs_tensorflow_text: Callable[[Any], bool] = lambda config: False
     has_int8: bool = False

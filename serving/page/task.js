@@ -19,7 +19,8 @@ export function taskForm(model, task) {
   const action = ACTIONS.get(task.name) ?? titled(task.name);
   const editor = inputEditor(task.examples[0]);
   const savedTexts = draft(model.name, "input", editor.shape.labels); // shared by the model's tasks
-  const options = optionsEditor(task.options, draft(model.name, "options", task.name));
+  const offered = Object.entries(task.options).filter(([name]) => !task.unsupported_options.includes(name));
+  const options = optionsEditor(Object.fromEntries(offered), draft(model.name, "options", task.name));
   const pane = resultPane(model, task, options);
   const tooLong = h("p", { class: "note", hidden: true }, "This text is too long to be kept across a reload.");
   const mayBeEmpty = task.name === "generate" && familyOf(model).continues;

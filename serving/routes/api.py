@@ -64,12 +64,14 @@ def _model_entry(served: ServedModel) -> dict[str, Any]:
         return {**entry, "tasks": []}
     manifest, spec = description
     card = manifest.model_dump(include={"family", "terms", "data", "limits", "metrics"})
+    unsupported = spec.family.unsupported_options(manifest)
     tasks = [
         {
             "name": name,
             "summary": task.summary,
             "examples": task.examples,
             "options": options_schema(task)["properties"],
+            "unsupported_options": [key for key in unsupported if key in task.options.model_fields],
             "streams": bool(task.stream),
         }
         for name, task in spec.tasks.items()

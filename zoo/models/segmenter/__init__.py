@@ -7,6 +7,7 @@ from zoo.models.segmenter.base import read_base
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.notices import find_notices
 from zoo.models.segmenter.tasks import SEGMENT
+from zoo.models.segmenter.vocabulary import POS_TAGS
 
 MAX_BASE_REQUEST = 20_000  # characters. BERT is a thousand times slower than the LSTMs
 
@@ -21,6 +22,7 @@ FAMILY = Family(
     config=SegmenterConfig,
     tasks={"segment": SEGMENT},
     adapt=_adapt,
+    unsupported_options=lambda manifest: [] if POS_TAGS in manifest.assets else ["pos"],
     headline="f1",
     has_int8=True,
     read_base=read_base,

@@ -12,6 +12,7 @@ FAMILY = Family(
     config=VibConfig,
     tasks={"classify": CLASSIFY, "embed": EMBED},
     adapt=adapt,
+    unsupported_options=lambda manifest: ["abstain"] if manifest.config.get("regression") else [],
     headline="accuracy",
     needs_tensorflow_text=lambda config: True,
     has_int8=True,
