@@ -7,12 +7,13 @@ a spreadsheet's commas may separate them.
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from zoo.io.files import read_lines
 from zoo.models.segmenter.parts_of_speech import JIEBA_TAGS
+from zoo.notes import note
 from zoo.text import normalize_in_blocks
 
 _KNOWN_TAG = "|".join(chain(JIEBA_TAGS, *JIEBA_TAGS.values()))
@@ -30,6 +31,7 @@ _THOUSANDS = re.compile(r"(?<=\d)[,，]\d{3}(?!\d)")
 _LEADING_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _HEADINGS = {"word", "words", "term", "词", "词语", "词条", "詞", "詞語", "詞條"}
 _FIELD_HEADINGS = {"freq", "frequency", "count", "tag", "pos", "词频", "词性", "詞頻", "詞性"}
+MAX_TITLE_LINES = 3
 
 
 class Entry(NamedTuple):
@@ -48,7 +50,7 @@ def read_dictionary(path: Path) -> Iterator[Entry]:
 
 def numbered_entries(lines: Iterable[str]) -> Iterator[tuple[int, Entry]]:
     """Yield a dictionary's entries with their line numbers, without comments and headings."""
-    for number, line in enumerate(_with_words_first(lines), 1):
+    for number, line in enumerate(_with_words_first(_without_title(lines)), 1):
         line = line.lstrip("\ufeff").strip()  # files that were joined keep each one's BOM
         if plain := _PLAIN.fullmatch(line):
             word, frequency, tag = plain.groups("")
@@ -61,10 +63,27 @@ def numbered_entries(lines: Iterable[str]) -> Iterator[tuple[int, Entry]]:
                 yield number, entry
 
 
+def _without_title(lines: Iterable[str]) -> Iterator[str]:
+    """Blank the first lines if a header row follows them, which names a word and a field column."""
+    lines = iter(lines)
+    head = list(islice(lines, MAX_TITLE_LINES + 1))
+    for count, line in enumerate(head):
+        names = set(re.split(r'[\s;,"]+', line.lower()))
+        if names & _HEADINGS and names & _FIELD_HEADINGS:
+            if title := " ".join(head[:count]).strip(" \t;,"):
+                note("The dictionary", f"left out the title above its header, {title[:60]!r}.")
+            head[:count] = [""] * count
+            break
+    return chain(head, lines)
+
+
 def _with_words_first(lines: Iterable[str]) -> Iterator[str]:
     """If a header row names a later column as the words', put the known columns in order."""
     lines = iter(lines)
-    header = next(lines, "")
+    while (header := next(lines, None)) == "":
+        yield header
+    if header is None:
+        return
     for delimiter in "\t;,":
         names = [name.lower() for name in _read_cells(header, delimiter)]
         if column := next((i for i, name in enumerate(names) if name in _HEADINGS), 0):

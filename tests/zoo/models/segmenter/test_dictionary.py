@@ -50,18 +50,21 @@ LATTE = "燕麦拿铁"
     ],
 )
 def test_a_line_gives_its_word_frequency_and_tag(tmp_path, line, expected):
-    (tmp_path / "terms.txt").write_text(f"甲\r{line}\r\n", encoding="utf-8")
-    assert list(read_dictionary(tmp_path / "terms.txt"))[1:] == expected
+    (tmp_path / "terms.txt").write_text("甲\r" * 4 + f"{line}\r\n", encoding="utf-8")
+    assert list(read_dictionary(tmp_path / "terms.txt"))[4:] == expected
 
 
 @pytest.mark.parametrize(
     "table",
     [
+        "word,freq,tag\n燕麦拿铁,10,nz\n",
         "tag,freq,word\nnz,10,燕麦拿铁\nn,3\n",
         "id;Word;note;pos;count\n0;燕麦拿铁;new;nz;10\n",
         "词性\t词语\t词频\nnz\t燕麦拿铁\t10\nn\t\t3\n",
     ],
 )
-def test_a_header_may_name_the_columns_in_any_order(tmp_path, table):
-    (tmp_path / "terms.csv").write_text(table, encoding="utf-8-sig")
+@pytest.mark.parametrize("title", ["", "\n", "产品词表,,\n,,\n"])
+def test_a_header_may_name_the_columns_in_any_order_below_a_title(tmp_path, notes, table, title):
+    (tmp_path / "terms.csv").write_text(title + table, encoding="utf-8-sig")
     assert list(read_dictionary(tmp_path / "terms.csv")) == [(LATTE, 10, "nz")]
+    assert ("产品词表" in notes.text) == ("产品词表" in title)
