@@ -64,6 +64,13 @@ def test_plain_text_is_no_dictionary():
         load(EXAMPLES / "gpt2.txt")
 
 
+@pytest.mark.parametrize("arrow", ["=>", "->", "→", "="])
+def test_pairs_around_an_arrow_are_no_dictionary(tmp_path, arrow):
+    (tmp_path / "a.txt").write_bytes(f"a b {arrow} b a\nb b a {arrow} a b b\n".encode() * 3)
+    with pytest.raises(ZooError, match="has one column"):
+        load(tmp_path / "a.txt")
+
+
 @pytest.mark.parametrize(
     ("pairs", "given", "expected"),
     [

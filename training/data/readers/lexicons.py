@@ -15,6 +15,7 @@ from zoo.notes import capture_notes
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)\Z")  # CMUdict's mark of a word's further pronunciation
 _REMARK = re.compile(r"\s#(?=.*[a-z]{3}).*")  # with a word in it, since "#" can also be a symbol
+_ARROW = re.compile(r"(?<!\S)(?:[-=]+>|→|=)(?!\S)")  # as in "a b => c"
 
 
 def read_lexicon(lines: Iterable[str]) -> Table | None:
@@ -31,7 +32,9 @@ def read_lexicon(lines: Iterable[str]) -> Table | None:
             rows.append((number, {"1": _VARIANT.sub("", word), "2": " ".join(symbols)}))
     sample = [row for _, row in rows[:: len(rows) // SAMPLE_PAIRS + 1]]
     delimited = sum(any(mark in row["1"] + row["2"] for mark in DELIMITERS) for row in sample)
-    if 2 * delimited >= len(sample) or not are_symbols([row["2"] for row in sample]):
+    with_arrow = sum(bool(_ARROW.search(row["2"])) for row in sample)
+    has_separators = 2 * max(delimited, with_arrow) >= len(sample)
+    if has_separators or not are_symbols([row["2"] for row in sample]):
         return None
     return Table(positions(2), rows)
 

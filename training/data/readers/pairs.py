@@ -116,6 +116,8 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
     config = config.model_copy(update={"header": has_header})
     if not table.rows:
         return []
+    if len(table.columns) == 1:
+        raise ZooError(f"{path} has one column. Put a tab between each source and its target.")
     try:
         named = _look_like_names(table.columns) and not all(
             _look_like_names(row.values()) for _, row in table.rows[:3]
