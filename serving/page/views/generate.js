@@ -12,6 +12,7 @@ const ENDINGS = {
   stop_sequence: ["The text reached one of the stop strings.", "The text is blank, because it reached one of the stop strings at once."],
   length: [`The text was cut off at “${optionLabel("max_new_tokens")}”.`, `The text was still blank when it reached “${optionLabel("max_new_tokens")}”.`],
 };
+const UNANSWERED = "There is no answer. The text may have a character that the model has not learnt, such as a digit.";
 
 function promptEnd(prompt) {
   const characters = [...prompt];
@@ -21,7 +22,8 @@ function promptEnd(prompt) {
 export function generate({ texts, scores = [], finish_reasons = [] }, { model, input }) {
   const { continues } = familyOf(model);
   const written = (text, index) => {
-    const ending = ENDINGS[finish_reasons[index]]?.[text.trim() ? 0 : 1];
+    const unanswered = !continues && !text && finish_reasons[index] === "eos_token";
+    const ending = unanswered ? UNANSWERED : ENDINGS[finish_reasons[index]]?.[text.trim() ? 0 : 1];
     const remarks = [ending, texts.length > 1 && `Score: ${scores[index].toFixed(2)}.`].filter(Boolean);
     return h(
       "div",

@@ -55,6 +55,12 @@ def test_sub_words_are_inside_their_word_and_parts_of_speech_are_explained(page)
     expect(form).to_contain_text("ADJ adjective")
 
 
+def test_a_model_without_parts_of_speech_does_not_offer_them(page):
+    form = open_task(page, "segmenter")
+    expect(option(form, "tags")).to_be_visible()
+    expect(form.get_by_label("Parts of speech")).to_have_count(0)
+
+
 def test_a_long_text_waits_to_be_asked_and_is_shown_a_part_at_a_time(page):
     count = 12_000
     spans = [[2 * n, 2 * n + 2] for n in range(count)]
@@ -99,6 +105,13 @@ def test_a_text_says_why_it_ended(page):
         stream_with(page, {"text": text}, {"text": "", "finish_reasons": [reason]})
         submit(form)
         expect(form.locator(".output")).to_contain_text(words)
+
+
+def test_a_source_without_an_answer_says_what_may_be_wrong(page):
+    form = open_task(page, "seq2seq")
+    stream_with(page, {"text": "", "finish_reasons": ["eos_token"]})
+    submit(form, "R2D2")
+    expect(form.locator(".output")).to_contain_text("a character that the model has not learnt")
 
 
 def test_markup_in_a_models_output_stays_text(page):

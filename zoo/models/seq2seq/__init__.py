@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from zoo.decoding.options import GenerateOptions
 from zoo.decoding.task import generate_task
-from zoo.family import Family, Task
+from zoo.family import Family, Result, Task
 from zoo.models.seq2seq.config import MAX_SOURCE, Seq2SeqConfig
 from zoo.settings import default
 
@@ -15,10 +15,20 @@ class Seq2SeqOptions(GenerateOptions):
     max_new_tokens: int = default("max_new_tokens", 1024, GenerateOptions)
 
 
+def _note_if_unanswered(result: Result) -> str | None:
+    if result["texts"][0] or result["finish_reasons"][0] != "eos_token":
+        return None
+    return (
+        "A text has no answer. It is empty, or it has a character or symbol that the model has "
+        "not learnt, such as a digit."
+    )
+
+
 def _adapt(task: Task, config: Seq2SeqConfig) -> Task:
-    """Return `task` with a summary and examples that suit the model."""
+    """Return `task` with a summary, examples and a note that suit the model."""
     if config.transduction:
-        task = replace(task, summary="Convert a text to its target form.", examples=["example"])
+        summary = "Convert a text to its target form."
+        task = replace(task, summary=summary, examples=["example"], note=_note_if_unanswered)
     return replace(task, examples=config.examples or task.examples)
 
 

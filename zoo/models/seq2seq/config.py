@@ -17,7 +17,10 @@ TARGETS = ("target", "text", "description", "output", "answer", "completion", "t
 
 TRANSDUCTION_DEFAULTS = {
     "decoder_layers": 1,
-    "dropout": 0.3,
+    "embedding_dim": 128,
+    "dropout": 0.2,
+    "embedding_dropout": 0.1,
+    "weight_decay": 0.02,
     "label_smoothing": 0.1,
     "average_decay": 0.999,
     "strip_citations": False,
@@ -27,8 +30,8 @@ TRANSDUCTION_DEFAULTS = {
     "warmup": 0.005,
     "schedule": "plateau",
     "decay": 0.5,
-    "plateau_patience": 3,
-    "patience": 8,
+    "plateau_patience": 4,
+    "patience": 12,
 }
 _NEED_ATTENTION = ("bidirectional", "forward_attention")
 _PREVENT_COPYING = ("source_symbols", "target_symbols", "decompose_hangul")
@@ -38,9 +41,10 @@ _LISTED = ", ".join(f"{k}={str(v).lower()}" for k, v in TRANSDUCTION_DEFAULTS.it
 class Seq2SeqConfig(Config):
     """The training settings of a seq2seq model."""
 
-    earlier_defaults: ClassVar[Mapping[str, Any]] = dict.fromkeys(
-        ("transduction", *_PREVENT_COPYING), False
-    )
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {
+        **dict.fromkeys(("transduction", *_PREVENT_COPYING), False),
+        "embedding_dropout": None,
+    }
 
     transduction: bool | None = setting(
         None,
@@ -87,7 +91,10 @@ class Seq2SeqConfig(Config):
     max_chars: int = setting(
         5000, "Most characters, or symbols, with an embedding of their own.", ge=1, structural=True
     )
-    dropout: float = setting(0.25, "Dropout after the embeddings and each LSTM.", ge=0, lt=1)
+    dropout: float = setting(0.25, "Dropout after each LSTM.", ge=0, lt=1)
+    embedding_dropout: float | None = setting(
+        None, "Dropout after the embeddings. Default: the same as dropout.", ge=0, lt=1
+    )
     label_smoothing: float = setting(
         0.0, "Share of each target's probability that is spread over all tokens.", ge=0, lt=1
     )

@@ -31,6 +31,7 @@ def build_network(config: Seq2SeqConfig, assets: Assets) -> keras.Model:
         Copy(name="copy"),
     ]
     encoder_units = config.units // 2 if config.bidirectional else config.units
+    first_dropout = config.dropout if config.embedding_dropout is None else config.embedding_dropout
     for side, size, depth, units in (
         ("encoder", source_size, config.layers, encoder_units),
         ("decoder", target_size, config.decoder_depth, config.units),
@@ -44,8 +45,8 @@ def build_network(config: Seq2SeqConfig, assets: Assets) -> keras.Model:
             all_layers.append(
                 LSTM(units, return_sequences=True, return_state=True, name=f"{side}_{i}")
             )
-        for i in range(depth + 1):
-            all_layers.append(layers.Dropout(config.dropout, name=f"{side}_dropout_{i}"))
+        for i, rate in enumerate([first_dropout, *[config.dropout] * depth]):
+            all_layers.append(layers.Dropout(rate, name=f"{side}_dropout_{i}"))
     for i in range(config.layers if config.bidirectional else 0):
         all_layers += [
             Reverse(name=f"reverse_{i}"),

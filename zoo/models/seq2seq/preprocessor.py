@@ -1,7 +1,7 @@
 """Sources and targets to ids and back. Training and both engines call this."""
 
 from zoo.family import Assets
-from zoo.models.seq2seq.characters import END, FIRST_TOKEN, Characters
+from zoo.models.seq2seq.characters import END, FIRST_TOKEN, UNKNOWN, Characters
 from zoo.models.seq2seq.config import MAX_SOURCE, Seq2SeqConfig
 from zoo.models.seq2seq.symbols import Symbols
 from zoo.runtime.backend import Array, Arrays, Backend
@@ -56,6 +56,12 @@ class Preprocessor:
             return self.characters.source(text, bool(self.config.decompose_hangul))
         ids, mask = self.symbols[SOURCE_SYMBOLS].encode(text)
         return {"source": ids, "source_mask": mask}
+
+    def has_unknown(self, source: Arrays) -> Array:
+        """Tell which of the [rows] encoded sources have a token outside the vocabulary."""
+        ids = source["source"]
+        unknown = ids == UNKNOWN if self.config.source_symbols else ids >= self.characters.size
+        return self.ops.reduce_any(unknown, 1)
 
     def target(self, text: Array, source: Arrays) -> Arrays:
         """Encode targets for teacher forcing: `previous` and `target` ids, and `target_mask`."""

@@ -32,11 +32,16 @@ class EncoderDecoder:
     def prefill(self, prompt: Arrays, options: Arrays) -> tuple[Array, Arrays]:
         start = self.ops.fill(self.ops.shape(prompt["size"]), END)
         logits, state = self.step(start, self.backend.call("encode", **prompt))
-        if self.config.transduction:  # an empty source has an empty answer, not an invented one
-            ops, is_empty = self.ops, self.ops.count_true(prompt["source_mask"], 1) == 1
-            others = is_empty[:, None] & (ops.range(ops.shape(logits)[1]) != END)
+        if self.config.transduction:  # no answer is better than an invented one
+            ops = self.ops
+            others = self._is_unreadable(prompt)[:, None] & (ops.range(ops.shape(logits)[1]) != END)
             logits = ops.where(others, ops.minimum(logits, UNLIKELY), logits)
         return logits, state
+
+    def _is_unreadable(self, prompt: Arrays) -> Array:
+        """Tell which sources are empty, or have an unknown token that cannot be copied."""
+        is_empty = self.ops.count_true(prompt["source_mask"], 1) == 1
+        return is_empty if self.config.copying else is_empty | self.preprocessor.has_unknown(prompt)
 
     def step(self, tokens: Array, state: Arrays) -> tuple[Array, Arrays]:
         outputs = self.backend.call("step", tokens=tokens, **state)

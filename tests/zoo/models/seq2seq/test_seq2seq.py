@@ -65,7 +65,7 @@ def test_the_classic_form_is_a_config_file(tmp_path):
     network = zoo.build("seq2seq", **read_toml(CLASSIC, Seq2SeqConfig))
     assert [x.units for x in network.layers if isinstance(x, keras.layers.LSTM)] == [512] * 4
     assert "attention" not in [layer.name for layer in network.layers]
-    small = {"units": 16, "epochs": 1, "learning_rate": 0.02}
+    small = {"units": 16, "epochs": 1, "learning_rate": 0.02, "transduction": False}
     pairs = [(f"t{i}", "ab") for i in range(20)]
     with bare_runs():
         training.fit("seq2seq", train=pairs, out=tmp_path, config=CLASSIC, **small)

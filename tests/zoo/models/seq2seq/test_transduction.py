@@ -28,7 +28,7 @@ SOUNDS = {"a": "AA1", "ee": "IY0", "sh": "ʃ", "s": "S", "x": "K S", "t": "T"}
 SPELLINGS = list(itertools.product(SOUNDS, repeat=4))
 random.Random(0).shuffle(SPELLINGS)
 WORDS = [("".join(parts), " ".join(map(SOUNDS.get, parts))) for parts in SPELLINGS[:400]]
-SMALL = {"units": 32, "embedding_dim": 16, "layers": 1, "dropout": 0.0}
+SMALL = {"units": 32, "embedding_dim": 16, "layers": 1, "dropout": 0.0, "embedding_dropout": 0.0}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_it_learns_to_pronounce_new_words_and_keeps_the_best_epoch(model):
 
 
 def test_the_engines_agree_and_decode_as_teacher_forcing_scores(model):
-    words, options = ["sheetax", "x", "at?"], {"num_beams": 2, "length_penalty": 0}
+    words, options = ["sheetax", "x", "at"], {"num_beams": 2, "length_penalty": 0}
     results = model.predict(words, **options)
     assert_same(results, Predictor.on_network(model.spec, model.network).predict(words, **options))
     targets = np.array([result["texts"][0] for result in results], object)
@@ -59,6 +59,15 @@ def test_case_and_accents_do_not_matter_and_nothing_gives_nothing(model):
     texts = [result["texts"] for result in model.predict(["shatx", " SHÁTX", "", " "])]
     assert texts == [["ʃ AA1 T K S"]] * 2 + [[""]] * 2
     assert list(model.stream("shatx")) == ["ʃ", " AA1", " T", " K", " S"]
+
+
+def test_a_character_that_the_model_has_not_learnt_gets_no_invented_answer(model):
+    words = ["shatx", "sh4tx", "shatx 好"]
+    for predictor in (model, model.on("savedmodel")):
+        results = predictor.predict(words, num_beams=2)
+        assert [result["texts"] for result in results] == [["ʃ AA1 T K S"], [""], [""]]
+    notes = [model.spec.task().note(result) for result in results]
+    assert notes[0] is None and "has not learnt" in notes[1]
 
 
 def test_evaluation_takes_several_answers_and_lists_the_errors(model):
