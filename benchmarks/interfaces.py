@@ -19,13 +19,13 @@ import click
 
 import zoo
 from benchmarks.processes import run_python, start_server
-from benchmarks.speed.shared import sentences
+from benchmarks.speed.shared import sentences, words
 from zoo.storage.card import table
 from zoo.storage.folder import shipped_names
 
 SINGLE_CALLS = 9
-# The inputs in a bulk call, chosen so that it takes about a second or more.
-BULK = {"segment": 20_000, "generate": 32, "project": 8}
+# The inputs in a bulk call, by task or model, chosen so that it takes about a second or more.
+BULK = {"segment": 20_000, "generate": 32, "project": 8, "g2p-en": 3000}
 USUAL_BULK = 256
 
 
@@ -37,8 +37,10 @@ def inputs_for(model: str, data: Path) -> list[Any]:
     if model == "turngpt-en":
         with (data / "dialogs/dailydialog/test.jsonl").open(encoding="utf-8") as file:
             return [{"turns": json.loads(line)["turns"][:4]} for line in islice(file, USUAL_BULK)]
-    words = 2 if model == "seq2seq-starwars" else None
-    return [" ".join(text.split()[:words]) for text in sentences(data)]
+    if model == "g2p-en":
+        return words(data)
+    count = 2 if model == "seq2seq-starwars" else None
+    return [" ".join(text.split()[:count]) for text in sentences(data)]
 
 
 def seconds(call: Callable[[list[Any]], Any], inputs: list[Any]) -> float:
@@ -60,7 +62,7 @@ def measure(name: str, runtime: Any, data: Path, scratch: Path) -> list[list[str
     )
     connection, rows = http.client.HTTPConnection("127.0.0.1", port), []
     for task in model.spec.tasks:
-        bulk = inputs[: BULK.get(task, USUAL_BULK)]
+        bulk = inputs[: BULK.get(name) or BULK.get(task, USUAL_BULK)]
 
         def in_python(some: list[Any], task: str = task) -> None:
             model.predict(some, task)

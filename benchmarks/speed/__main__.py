@@ -59,6 +59,13 @@ RACES: dict[str, tuple[str, dict[str, str]]] = {
         for size in ("one", "bulk")
     },
     **{
+        f"pronounce-{size}": (
+            "words",
+            {"g2p-en": f"ours pronounce {size}", "g2p_en's network": f"peers pronounce {size}"},
+        )
+        for size in ("one", "bulk")
+    },
+    **{
         f"write-{model}": (
             "tokens",
             {runtime: f"ours write {model} {runtime}" for runtime in ("float32", "savedmodel")},

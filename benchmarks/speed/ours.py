@@ -37,6 +37,11 @@ def classify(parent: ParentConnection, data: Path, scratch: Path, size: str, run
     shared.race_texts(parent, data, size, zoo.load("vib-sentiment", runtime=runtime).classify)
 
 
+def pronounce(parent: ParentConnection, data: Path, scratch: Path, size: str) -> None:
+    """Time the shipped pronunciation model."""
+    shared.race_words(parent, data, size, zoo.load("g2p-en").predict)
+
+
 def generate(
     parent: ParentConnection, data: Path, scratch: Path, runtime: Any, tokens: str, prompts: str
 ) -> None:

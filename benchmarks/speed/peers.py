@@ -39,6 +39,14 @@ def classify(parent: ParentConnection, data: Path, scratch: Path, size: str) -> 
     shared.race_texts(parent, data, size, SentenceTransformer(shared.ENCODER, device="cpu").encode)
 
 
+def pronounce(parent: ParentConnection, data: Path, scratch: Path, size: str) -> None:
+    """Benchmark the network that g2p_en runs on the words that its dictionary lacks."""
+    from g2p_en import G2p
+
+    predict = G2p().predict
+    shared.race_words(parent, data, size, lambda words: list(map(predict, words)))
+
+
 def _load_transformer() -> tuple[Any, Any]:
     """Load the base model and its tokenizer with transformers, for inference."""
     import torch

@@ -19,6 +19,7 @@ ENCODER = "intfloat/e5-small-v2"  # the base of vib-sentiment
 TURN_TOKENS = 64
 QUERIES, QUERY_CHARACTERS = 1000, 12
 SINGLE_TEXTS, BULK_TEXTS = 50, 400
+SINGLE_WORDS, BULK_WORDS = 200, 3000
 REVIEWS, REVIEW_WORDS = 40, 300
 
 SEGMENTER = {"units": 256, "char_dim": 64, "bigram_dim": 16, "dropout": 0.3, "learning_rate": 5e-3}
@@ -92,6 +93,15 @@ def race_texts(
     parent.race(lambda: _call_each(run, calls, len(texts)))
 
 
+def race_words(
+    parent: ParentConnection, data: Path, size: str, run: Callable[[list[str]], Any]
+) -> None:
+    """Time `run` on English words: all in one call for "bulk", or else one in each."""
+    some = words(data)[: BULK_WORDS if size == "bulk" else SINGLE_WORDS]
+    calls = [some] if size == "bulk" else [[word] for word in some]
+    parent.race(lambda: _call_each(run, calls, len(some)))
+
+
 def race_process(parent: ParentConnection, *arguments: str) -> None:
     """Time a new Python process from its start to its exit, and report its peak memory."""
     run_python(*arguments)  # which fills the caches
@@ -125,6 +135,11 @@ def sentences(data: Path) -> list[str]:
     """Return the sentences of held-out IMDB reviews."""
     text = (data / "imdb/unsupervised_valid.txt").read_text(encoding="utf-8")[:500_000]
     return [each for each in re.split(r"(?<=[.!?])\s+", text) if len(each.split()) > 3]
+
+
+def words(data: Path) -> list[str]:
+    """Return the distinct words of held-out IMDB reviews, in lower case."""
+    return list(dict.fromkeys(re.findall("[a-z]+", " ".join(sentences(data)).lower())))
 
 
 def prompts(data: Path, count: str) -> list[str]:
