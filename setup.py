@@ -25,12 +25,12 @@ SHARED = {
     ],
     "package_data": {
         "zoo": ["py.typed"],
-        "zoo.models.segmenter": ["*.txt"],
+        "zoo.models.segmenter.user_words": ["*.txt"],
         "zoo.storage": ["licenses/*.txt"],
         # The numbered exports stay out, and are built on first use.
         "zoo.saved_models": ["*/*", "*/onnx/*"],
         "training": ["configs/*.toml"],
-        "training.recipes": ["*.toml"],
+        "training.recipes.turngpt_data": ["*.toml"],
         "serving": ["page/*", "page/views/*"],
     },
     "include_package_data": False,

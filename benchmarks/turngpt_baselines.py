@@ -14,7 +14,7 @@ import pandas as pd
 import tensorflow as tf
 from scipy.special import expit
 
-from training.recipes.dialog_corpora import TESTS, read
+from training.recipes.turngpt_data.corpora import TESTS, read
 from training.tasks.turngpt.scoring import shift_metrics, turn_end_labels
 from zoo.layers.lstm import LSTM
 from zoo.models.turngpt.words import normalise

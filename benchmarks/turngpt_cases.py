@@ -19,7 +19,7 @@ from typing import Any
 import click
 
 import zoo
-from training.recipes.turngpt_pauses import mid_phrase_offsets, read_requests
+from training.recipes.turngpt_data.pauses import mid_phrase_offsets, read_requests
 from zoo.io.files import read_lines
 from zoo.models.turngpt.decision import FINISHED_FROM
 from zoo.storage.card import table

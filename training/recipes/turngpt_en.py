@@ -11,16 +11,17 @@ from typing import Any
 import click
 
 import training
-from training.recipes import FOLDER, find, recipe, turngpt_scenes
-from training.recipes.dialog_corpora import (
+from training.recipes import FOLDER, find, recipe
+from training.recipes.shipping import ship
+from training.recipes.turngpt_data import scenes
+from training.recipes.turngpt_data.corpora import (
     LAYOUTS,
     read,
     shuffled,
     take,
     with_spoken_numbers,
 )
-from training.recipes.shipping import ship
-from training.recipes.turngpt_pauses import (
+from training.recipes.turngpt_data.pauses import (
     final_particles,
     paused_requests,
     read_requests,
@@ -134,9 +135,9 @@ ABOUT = CardText(
         "```sh\npython -m training.recipes.turngpt_en DATA "
         "benchmarks/turngpt_cases*.jsonl tests/data/turns.jsonl\n```\n\n"
         "The model learns in four stages, from seeded samples of the corpora and from exchanges "
-        "that a model-labelled grammar generates, `training/recipes/turngpt_scenes.toml`. The last "
-        "two stages add PriMock57. Near copies of the cases in the given files are left out, and "
-        "so are CLINC150's test requests. "
+        "that a model-labelled grammar generates, `training/recipes/turngpt_data/scenes.toml`. "
+        "The last two stages add PriMock57. Near copies of the cases in the given files are left "
+        "out, and so are CLINC150's test requests. "
         "DailyDialog, Switchboard and DSTC10 are only tested on.\n\n"
         "`DATA` has a folder for each corpus. Clone or unpack these five into theirs. These files "
         f"are read, at any depth:\n\n{LAYOUTS} `ami`, `icsi`, `star`, `topical-chat`, `primock57` "
@@ -164,8 +165,8 @@ def corpus_dialogs(data: Path, corpus: str, split: str) -> Iterator[Dialog]:
 def generated_dialogs(rule: str, count: int, seed: int, case_files: Sequence[Path]) -> list[Dialog]:
     """Generate the model-labelled dialogs, without near copies of the given cases."""
     cases = [as_dialog(case) for path in case_files for _, case in by_line(path, read_lines(path))]
-    dialogs = list(islice(turngpt_scenes.generate(rule, seed), count))
-    kept = turngpt_scenes.without_near_copies(dialogs, cases)
+    dialogs = list(islice(scenes.generate(rule, seed), count))
+    kept = scenes.without_near_copies(dialogs, cases)
     log.info("Left out %d generated dialogs that are near a case.", len(dialogs) - len(kept))
     return kept
 

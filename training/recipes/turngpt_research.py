@@ -7,7 +7,8 @@ import click
 
 import training
 from training.recipes import FOLDER, recipe
-from training.recipes.dialog_corpora import (
+from training.recipes.shipping import ship
+from training.recipes.turngpt_data.corpora import (
     LAYOUTS,
     TESTS,
     read,
@@ -15,7 +16,6 @@ from training.recipes.dialog_corpora import (
     take,
     with_spoken_numbers,
 )
-from training.recipes.shipping import ship
 from training.tasks.turngpt.credits import RESEARCH_CARD
 from zoo.models.turngpt.dialogs import Dialog
 from zoo.storage.manifest import CardText

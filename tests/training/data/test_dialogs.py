@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import zoo
 from training.data.pauses import heard_before, pauses_of
-from training.recipes.spoken_numbers import spell_numbers
+from training.recipes.turngpt_data.spoken_numbers import spell_numbers
 from training.tasks.turngpt import TASK
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import as_dialog

@@ -2,12 +2,12 @@
 
 import importlib
 import json
+import re
 
 import pytest
 
 from training.recipes import (
     chinese_words,
-    dialog_corpora,
     g2p_en,
     gpt2_imdb,
     lstm_lm_wikitext,
@@ -17,6 +17,7 @@ from training.recipes import (
     vib_sentiment,
 )
 from training.recipes.published import SPLITS
+from training.recipes.turngpt_data import corpora
 from training.tasks.base import get_training_task
 from zoo.errors import ZooError
 from zoo.family import get_family
@@ -40,7 +41,7 @@ def load(name, data):
 
 
 def dialogs(data, corpus):
-    return [dialog_corpora.read(data, corpus, split) for split in SPLITS]
+    return [corpora.read(data, corpus, split) for split in SPLITS]
 
 
 @pytest.mark.parametrize("name", shipped_names())
@@ -217,6 +218,14 @@ def test_cmudict_is_split_by_word(tmp_path):
     assert list(map(len, splits)) == [48, 6, 6]
     assert sorted(word for split in splits for word in dict(split)) == sorted(words)
     assert {target for split in splits for _, target in split} == {"W ER1 D", "W AO1 R D"}
+
+
+def test_a_phrase_is_pronounced_as_its_words_and_its_punctuation_is_silent():
+    first = {"a": "AH0", "read": "R EH1 D", "onomatopoeia": "AA2 N"}
+    phrases = g2p_en.make_phrases([*first.items(), ("read", "R IY1 D")], 200)
+    for source, target in phrases:
+        assert target.split(" | ") == [first[word] for word in re.findall("[a-z]+", source)]
+    assert set(',.?"“(—') <= {char for source, _ in phrases for char in source}
 
 
 def test_sgd_without_its_schemas_and_variants(tmp_path):

@@ -5,9 +5,9 @@ import re
 from itertools import islice
 
 from training.data.pauses import Pause, PausedDialog, heard_before, pauses_of
-from training.recipes import turngpt_scenes
-from training.recipes.dialog_corpora import with_spoken_numbers
-from training.recipes.turngpt_pauses import (
+from training.recipes.turngpt_data import scenes
+from training.recipes.turngpt_data.corpora import with_spoken_numbers
+from training.recipes.turngpt_data.pauses import (
     final_particles,
     paused_requests,
     with_interruptions,
@@ -50,7 +50,7 @@ def test_pauses_move_with_numbers_that_are_spelled_out():
 
 
 def test_marks_become_the_pauses_of_replies():
-    dialog = turngpt_scenes.parse_marks(["At ~ six? ", " um ~ ~ yes", "Who? ", " it's ~ A $ ~ B"])
+    dialog = scenes.parse_marks(["At ~ six? ", " um ~ ~ yes", "Who? ", " it's ~ A $ ~ B"])
     assert dialog == ("At six?", "um yes", "Who?", "it's A")
     assert heard(dialog) == [("um", False), ("um yes", True), ("it's", False), ("it's A", False)]
 
@@ -58,7 +58,7 @@ def test_marks_become_the_pauses_of_replies():
 def test_the_grammar_expands_fully_and_never_finishes_on_a_hold():
     rng = random.Random(0)
     for _ in range(3000):
-        _, reply = turngpt_scenes.expand("({hard_scene}|{particle_scene})", rng).split(">")
+        _, reply = scenes.expand("({hard_scene}|{particle_scene})", rng).split(">")
         assert not re.search(r"[(){}|]", reply)
         assert "$" in reply or re.search(r"[\w.]\s*$", reply), reply
 
@@ -66,7 +66,7 @@ def test_the_grammar_expands_fully_and_never_finishes_on_a_hold():
 def test_a_number_is_finished_only_with_all_its_digits():
     rng = random.Random(0)
     for _ in range(200):
-        number = turngpt_scenes.parse_marks([turngpt_scenes.expand("{digits 3 3 4}", rng)])
+        number = scenes.parse_marks([scenes.expand("{digits 3 3 4}", rng)])
         for said, finished in heard(number):
             assert finished == (len(re.findall(r"\d|[a-z]+", said)) == 10), said
 
@@ -78,12 +78,12 @@ def test_near_copies_of_test_cases_are_left_out():
         ["How can I help you today?", "I have lost my card"],
         ["Are you still there?", "yes"],
     ]
-    dialogs = [*map(turngpt_scenes.parse_marks, marked)]
-    assert turngpt_scenes.without_near_copies(dialogs, cases) == dialogs[2:]
+    dialogs = [*map(scenes.parse_marks, marked)]
+    assert scenes.without_near_copies(dialogs, cases) == dialogs[2:]
 
 
 def test_generated_dialogs_repeat_with_their_seed():
-    dialogs = (turngpt_scenes.generate("scene", seed) for seed in (0, 0, 1))
+    dialogs = (scenes.generate("scene", seed) for seed in (0, 0, 1))
     first, again, other = (repr(list(islice(each, 20))) for each in dialogs)
     assert first == again != other
 

@@ -5,8 +5,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from zoo.models.segmenter.spellings import standard_spelling
-from zoo.models.segmenter.user_dictionary import UserDictionary, compile_words
+from zoo.models.segmenter.user_words.spellings import standard_spelling
+from zoo.models.segmenter.user_words.user_dictionary import UserDictionary, compile_words
 
 MAX_RECENT = 1000  # added words that are compiled on their own, to spare a large dictionary
 

@@ -11,7 +11,7 @@ import zoo
 from zoo.family import Result
 from zoo.integrations.jieba.edits import Compiled, Edits
 from zoo.integrations.jieba.tokens import WHITESPACE, Token, with_whitespace, without_deleted
-from zoo.models.segmenter.user_dictionary import check_word, read_user_words
+from zoo.models.segmenter.user_words.user_dictionary import check_word, read_user_words
 from zoo.notes import warn
 from zoo.settings import Settings
 from zoo.text import check_encodable

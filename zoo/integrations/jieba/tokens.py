@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 import regex
 
-from zoo.models.segmenter.spellings import standard_spelling
+from zoo.models.segmenter.user_words.spellings import standard_spelling
 
 Token = tuple[str, int, int]  # a word, its start and its end
 Segment = Callable[[str, str], list[list[int]]]  # from a text and a mode to the words' spans

@@ -6,8 +6,8 @@ import regex
 
 from zoo.family import Assets
 from zoo.models.segmenter.characters import code_points
-from zoo.models.segmenter.compounds import class_numbers
-from zoo.models.segmenter.names import is_person_name
+from zoo.models.segmenter.modes.compounds import class_numbers
+from zoo.models.segmenter.modes.names import is_person_name
 from zoo.models.segmenter.parts_of_speech import JIEBA_TAGS
 from zoo.models.segmenter.tables import load_tables
 from zoo.models.segmenter.trie import Trie

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, PlainSerializer, StrictStr, WrapValidator
 from pydantic.json_schema import SkipJsonSchema
 
 from zoo.models.segmenter.config import MAX_USER_WORD
-from zoo.models.segmenter.user_dictionary import (
+from zoo.models.segmenter.user_words.user_dictionary import (
     UserDictionary,
     check_word,
     dictionary_of_words,

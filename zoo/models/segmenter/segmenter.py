@@ -8,14 +8,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from zoo.family import Assets
-from zoo.models.segmenter.compounds import Compounds, in_search_order
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.features import Features
 from zoo.models.segmenter.joins import as_words, has_inside, without_overlaps
+from zoo.models.segmenter.modes.compounds import Compounds, in_search_order
 from zoo.models.segmenter.rules import Rules, Spans, concat_spans, gaps_beside
 from zoo.models.segmenter.tables import load_tables
 from zoo.models.segmenter.tagging import Tagger
-from zoo.models.segmenter.user_words import BEFORE_LOCATIVE, chances_after_joining, plausible_words
+from zoo.models.segmenter.user_words.placement import (
+    BEFORE_LOCATIVE,
+    chances_after_joining,
+    plausible_words,
+)
 from zoo.runtime.backend import Array, Arrays, Backend, Ops
 from zoo.runtime.sequences import append, drop_last, merge_rows, take_ranges
 

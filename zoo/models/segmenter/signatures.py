@@ -7,8 +7,8 @@ from typing import Any
 from zoo.family import Assets
 from zoo.models.segmenter.config import SegmenterConfig
 from zoo.models.segmenter.segmenter import Segmenter
-from zoo.models.segmenter.spellings import spelling_offsets
-from zoo.models.segmenter.user_words import find_user_words
+from zoo.models.segmenter.user_words.placement import find_user_words
+from zoo.models.segmenter.user_words.spellings import spelling_offsets
 from zoo.runtime.backend import TEXT, Array, Arrays, ArraySpec, Backend, Signature
 from zoo.runtime.sequences import drop_last
 

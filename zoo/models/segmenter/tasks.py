@@ -8,7 +8,7 @@ from zoo.errors import ZooError
 from zoo.family import Result, Signatures, Task
 from zoo.models.segmenter.options import SegmentOptions
 from zoo.models.segmenter.parts_of_speech import in_tag_set_of
-from zoo.models.segmenter.user_dictionary import Matches, find_matches
+from zoo.models.segmenter.user_words.user_dictionary import Matches, find_matches
 from zoo.text import TextInput
 
 SPANS_PER_SLICE = 50_000

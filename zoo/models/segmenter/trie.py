@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.models.segmenter.user_words import MAX_MATCHES, TOO_MANY_MATCHES
+from zoo.models.segmenter.user_words.placement import MAX_MATCHES, TOO_MANY_MATCHES
 from zoo.models.segmenter.word_list import FEW_STARTS, WordList
 from zoo.runtime import numpy_ops
 from zoo.storage.table_cache import Tables

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
-from zoo.models.segmenter.compounds import CLASS_EXAMPLES, class_numbers
 from zoo.models.segmenter.dictionary import read_dictionary
+from zoo.models.segmenter.modes.compounds import CLASS_EXAMPLES, class_numbers
 from zoo.models.segmenter.tables import load_tables
 from zoo.models.segmenter.trie import Trie
 

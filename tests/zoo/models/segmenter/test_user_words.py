@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 import zoo
 from tests.tiny import DATA
-from zoo.models.segmenter import user_dictionary
-from zoo.models.segmenter.spellings import spelling_table
-from zoo.models.segmenter.user_dictionary import dictionary_of_words, find_matches
-from zoo.models.segmenter.user_words import plausible_words
+from zoo.models.segmenter.user_words import user_dictionary
+from zoo.models.segmenter.user_words.placement import plausible_words
+from zoo.models.segmenter.user_words.spellings import spelling_table
+from zoo.models.segmenter.user_words.user_dictionary import dictionary_of_words, find_matches
 from zoo.runtime import numpy_ops
 
 CASES = [json.loads(line) for line in (DATA / "user_words.jsonl").read_bytes().splitlines()]

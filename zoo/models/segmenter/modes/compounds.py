@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from zoo.models.segmenter.joins import is_among
-from zoo.models.segmenter.names import find_names, name_table
+from zoo.models.segmenter.modes.names import find_names, name_table
 from zoo.models.segmenter.rules import Spans, concat_spans, gaps_inside, positions_to_mask
 from zoo.models.segmenter.trie import Trie
 from zoo.models.segmenter.vocabulary import BANDS, PARTS_OF_SPEECH

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from training.data.pauses import PausedDialog, pauses_of
 from training.recipes import find, published
-from training.recipes.spoken_numbers import spell_numbers
+from training.recipes.turngpt_data.spoken_numbers import spell_numbers
 from zoo.errors import ZooError
 from zoo.models.turngpt.config import TurnConfig
 from zoo.models.turngpt.dialogs import Dialog

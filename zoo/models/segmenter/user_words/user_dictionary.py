@@ -20,8 +20,8 @@ from zoo.io.files import read_lines
 from zoo.models.segmenter.characters import code_points
 from zoo.models.segmenter.config import MAX_USER_WORD
 from zoo.models.segmenter.dictionary import numbered_entries
-from zoo.models.segmenter.spellings import SIMPLIFIED, spelling_offsets
 from zoo.models.segmenter.trie import Trie
+from zoo.models.segmenter.user_words.spellings import SIMPLIFIED, spelling_offsets
 from zoo.models.segmenter.vocabulary import WordGroup
 from zoo.models.segmenter.word_list import build_trie
 from zoo.notes import abbreviate, note, warn
@@ -161,7 +161,7 @@ def _load_content(path: Path, content: str) -> UserDictionary:
 
     if path.stat().st_size < CACHED_BYTES:
         return _from_tables(path, build())
-    code = code_digest("segmenter", (Path(__file__).stem,), ())
+    code = code_digest("segmenter", ("user_words.user_dictionary",), ())
     key = digest([code.encode(), SIMPLIFIED.read_bytes(), content.encode()])
     return _from_tables(path, cached_tables(key, build))
 

@@ -1,4 +1,4 @@
-"""Generating model-labelled exchanges from the grammar in turngpt_scenes.toml.
+"""Generating model-labelled exchanges from the grammar in scenes.toml.
 
 The corpora have few of the pauses that matter most on a call: after a short answer, a filler, a
 request to hold on, or half a number.
@@ -15,7 +15,7 @@ from pathlib import Path
 from sklearn.feature_extraction.text import CountVectorizer
 
 from training.data.pauses import Pause, PausedDialog, heard_before, pauses_of
-from training.recipes.spoken_numbers import spell_digit
+from training.recipes.turngpt_data.spoken_numbers import spell_digit
 from training.tasks.turngpt.vocabulary import words_of
 from zoo.models.turngpt.dialogs import Dialog
 

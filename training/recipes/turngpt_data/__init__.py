@@ -1,0 +1,1 @@
+"""The training data of TurnGPT's recipes: corpora, pauses and generated exchanges."""

@@ -1,0 +1,1 @@
+"""What coarse mode and search mode add to the network's words."""
