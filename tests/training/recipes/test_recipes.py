@@ -214,7 +214,8 @@ def test_switchboard_has_a_call_a_file(tmp_path):
 def test_cmudict_is_split_by_word(tmp_path):
     words = [f"word{n}" for n in range(30)]
     lines = (f"{word} W ER1 D\n{word}(2) W AO1 R D # name, dutch\n" for word in words)
-    splits = g2p_en.read(write(tmp_path, {"cmudict/cmudict.dict": "".join(lines)}))
+    splits = g2p_en.read(write(tmp_path, {"cmudict/cmudict.dict": "".join(lines)}), ())
+    assert list(map(len, g2p_en.read(tmp_path, {splits[2][0].source}))) == [50, 6, 4]
     assert list(map(len, splits)) == [48, 6, 6]
     assert sorted(word for split in splits for word in dict(split)) == sorted(words)
     assert {target for split in splits for _, target in split} == {"W ER1 D", "W AO1 R D"}
@@ -222,10 +223,15 @@ def test_cmudict_is_split_by_word(tmp_path):
 
 def test_a_phrase_is_pronounced_as_its_words_and_its_punctuation_is_silent():
     first = {"a": "AH0", "read": "R EH1 D", "onomatopoeia": "AA2 N"}
-    phrases = g2p_en.make_phrases([*first.items(), ("read", "R IY1 D")], 200)
+    phrases = g2p_en.make_phrases([*first.items(), ("read", "R IY1 D")], {"a": 9, "read": 1}, 200)
     for source, target in phrases:
         assert target.split(" | ") == [first[word] for word in re.findall("[a-z]+", source)]
     assert set(',.?"“(—') <= {char for source, _ in phrases for char in source}
+
+
+def test_common_words_rank_before_rare_ones():
+    ranks = g2p_en.word_ranks()
+    assert ranks["the"] < ranks["have"] < ranks["once"] < g2p_en.COMMON_WORDS < ranks["cafe"]
 
 
 def test_sgd_without_its_schemas_and_variants(tmp_path):

@@ -18,6 +18,11 @@ def to_inputs_targets_weights(batch: Columns) -> Element:
     return inputs, batch["target"], as_weights(batch["target_mask"])
 
 
+def symmetric_kl(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """Return the mean of both KL divergences between [..., ids] log-probabilities."""
+    return tf.reduce_sum((tf.exp(first) - tf.exp(second)) * (first - second), -1) / 2
+
+
 class TeacherForcing(Objective):
     """The cross-entropy of each target token, given the source and the true earlier ones.
 
@@ -41,14 +46,18 @@ class TeacherForcing(Objective):
         return self.learner.trainable_weights
 
     def compute_losses(self, batch: Batch, training: bool) -> dict[str, Loss]:
-        """Return the mean cross-entropy of the target tokens, which is smoothed in training."""
+        """Return the target tokens' mean cross-entropy, which training smooths and regularises."""
+        r_drop, share = self.settings.r_drop, self.settings.label_smoothing
+        if training and r_drop:  # each copy of a row gets its own dropout
+            batch = batch.take(tf.tile(tf.range(tf.size(batch.rows)), [2]))
         logits = (self.learner if training else self.network)(batch.inputs, training=training)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, logits)
-        share = self.settings.label_smoothing
+        log_probs = tf.maximum(tf.nn.log_softmax(logits), LOWEST_LOG_PROB)
         if training and share:
             size = self.network.get_layer("characters").units  # later ids are source positions
-            log_probs = tf.maximum(tf.nn.log_softmax(logits)[:, :, :size], LOWEST_LOG_PROB)
-            losses = (1 - share) * losses - share * tf.reduce_mean(log_probs, 2)
+            losses = (1 - share) * losses - share * tf.reduce_mean(log_probs[:, :, :size], 2)
+        if training and r_drop:
+            losses += r_drop * tf.tile(symmetric_kl(*tf.split(log_probs, 2)), [2, 1])
         return {"characters": masked_mean(losses, batch.weights > 0)}
 
     def train_step(self, batch: Batch) -> None:

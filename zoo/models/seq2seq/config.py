@@ -21,12 +21,12 @@ TRANSDUCTION_DEFAULTS = {
     "dropout": 0.2,
     "embedding_dropout": 0.1,
     "weight_decay": 0.02,
-    "label_smoothing": 0.1,
+    "r_drop": 1.5,
+    "label_smoothing": 0.05,
     "average_decay": 0.999,
     "strip_citations": False,
     "epochs": 100,
     "min_epoch_steps": 100,
-    "learning_rate": 3e-3,
     "warmup": 0.005,
     "schedule": "plateau",
     "decay": 0.5,
@@ -44,6 +44,7 @@ class Seq2SeqConfig(Config):
     earlier_defaults: ClassVar[Mapping[str, Any]] = {
         **dict.fromkeys(("transduction", *_PREVENT_COPYING), False),
         "embedding_dropout": None,
+        "r_drop": 0.0,
     }
 
     transduction: bool | None = setting(
@@ -94,6 +95,12 @@ class Seq2SeqConfig(Config):
     dropout: float = setting(0.25, "Dropout after each LSTM.", ge=0, lt=1)
     embedding_dropout: float | None = setting(
         None, "Dropout after the embeddings. Default: the same as dropout.", ge=0, lt=1
+    )
+    r_drop: float = setting(
+        0.0,
+        "Weight of the divergence between two passes with different dropout (R-Drop). Above 0, a "
+        "step takes about half as long again.",
+        ge=0,
     )
     label_smoothing: float = setting(
         0.0, "Share of each target's probability that is spread over all tokens.", ge=0, lt=1

@@ -146,7 +146,7 @@ def test_the_loss_is_smoothed_and_the_network_holds_the_average():
     objective.set_up()
     logits = network(element[0])
     losses = keras.losses.categorical_crossentropy(
-        tf.one_hot(element[1], logits.shape[-1]), logits, from_logits=True, label_smoothing=0.1
+        tf.one_hot(element[1], logits.shape[-1]), logits, from_logits=True, label_smoothing=0.05
     )
     found = objective.compute_losses(Batch.of(element), training=True)["characters"].mean
     assert float(found) == pytest.approx(np.average(losses, weights=element[2]), abs=1e-5)
@@ -159,3 +159,23 @@ def test_the_loss_is_smoothed_and_the_network_holds_the_average():
     ):
         assert not np.array_equal(old, learnt)
         np.testing.assert_allclose(average, (old + learnt) / 2, atol=1e-6)
+
+
+def test_r_drop_adds_the_divergence_between_two_passes():
+    settings = {**SMALL, "dropout": 0.5, "label_smoothing": 0, "average_decay": 0, "r_drop": 3}
+    untrained = training.create("seq2seq", WORDS, **settings)
+    batch = Batch.of(next(iter(training.dataset(untrained, WORDS))))
+    objective = TASK().objective(untrained.network, untrained.spec.config, None)
+    seen = []
+
+    def learner(inputs, training):
+        seen.append(untrained.network(inputs, training=training))
+        return seen[0]
+
+    objective.learner = learner
+    found = objective.compute_losses(batch, training=True)["characters"].mean
+    p, q = np.split(np.array(keras.ops.softmax(seen[0])), 2)
+    assert not np.allclose(p, q)
+    kl, entropy = keras.losses.kl_divergence, keras.losses.sparse_categorical_crossentropy
+    losses = entropy(batch.targets, p) + entropy(batch.targets, q) + 3 * (kl(p, q) + kl(q, p))
+    assert float(found) == pytest.approx(np.average(losses, weights=batch.weights) / 2, abs=1e-4)
