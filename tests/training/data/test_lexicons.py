@@ -35,6 +35,7 @@ def load(data, **settings):
     [
         ("train.tsv", lines("\t")),
         ("train.csv", "\ufeff" + lines(";", "\r\n")),
+        ("padded.tsv", lines("\t", "\t\n")),
         ("commas.txt", lines(",")),
         ("lexicon.txt", lines(" ")),
         ("cmudict.dict", lines(" ").replace("chat t͡ʃ a\n", "chat(2) t͡ʃ a # name, french\n")),

@@ -46,10 +46,9 @@ def starts_with_symbols(path: Path, encoding: str, lines: Iterable[str] | None) 
     """
     with capture_notes(), suppress(ZooError):  # reading the table itself will report these
         grid = open_grid(path, encoding, has_header=False, lines=lines)
-        rows = (row.cells[:2] for row in grid.rows() if row.width == 2)
-        sample = list(islice(rows, SAMPLE_PAIRS))
-        starts_whole = sample and next(row for row in grid.rows() if row.width).width == 2
-        if len(grid.columns) == 2 and starts_whole:
+        rows = list(islice((row for row in grid.rows() if row.width), SAMPLE_PAIRS))
+        if rows and rows[0].width == max(row.width for row in rows) == 2:
+            sample = (row.cells[:2] for row in rows if row.width == 2)
             return any(map(_first_is_like_the_rest, zip(*sample, strict=True)))
     return False
 

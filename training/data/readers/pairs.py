@@ -122,7 +122,10 @@ def read_pairs(path: Path, encoding: str, config: Seq2SeqConfig) -> list[Pair]:
         named = _look_like_names(table.columns) and not all(
             _look_like_names(row.values()) for _, row in table.rows[:3]
         )
-        columns = pick_columns(table.columns, config, named)
+        # Without a header, a separator at the end of every line would make a third column.
+        is_padded = not has_header and not any(row.get("3", "").strip() for _, row in table.rows)
+        usable = table.columns[:2] if is_padded and len(table.columns) == 3 else table.columns
+        columns = pick_columns(usable, config, named)
     except ZooError as error:
         raise ZooError(f"{path}: {error}") from None
     called = "that its header calls " if config.header else ""
