@@ -27,6 +27,7 @@ _SPACED = re.compile(
     rf"|(?<![A-Za-z])\s+[a-z]+|\s+(?:{_KNOWN_TAG})|)"
 )
 _PLAIN = re.compile(r"([^\s,;|，\"]+)(?:\s+([0-9]+)(?:\s+([a-z]+))?)?")  # nearly every line
+_WITH_FREQUENCY = re.compile(r"[^\s,;]+[\s,;]+\d+(?:[\s,;]|$)")
 _THOUSANDS = re.compile(r"(?<=\d)[,，]\d{3}(?!\d)")
 _LEADING_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _HEADINGS = {"word", "words", "term", "词", "词语", "词条", "詞", "詞語", "詞條"}
@@ -68,11 +69,13 @@ def _without_title(lines: Iterable[str]) -> Iterator[str]:
     lines = iter(lines)
     head = list(islice(lines, MAX_TITLE_LINES + 1))
     for count, line in enumerate(head):
-        names = set(re.split(r'[\s;,"]+', line.lower()))
+        names = {name.lower() for mark in "\t;," for name in _read_cells(line, mark)}
         if names & _HEADINGS and names & _FIELD_HEADINGS:
             if title := " ".join(head[:count]).strip(" \t;,"):
                 note("The dictionary", f"left out the title above its header, {title[:60]!r}.")
             head[:count] = [""] * count
+            break
+        if _WITH_FREQUENCY.match(line):  # an entry, as in files that were joined
             break
     return chain(head, lines)
 

@@ -63,8 +63,16 @@ def test_a_line_gives_its_word_frequency_and_tag(tmp_path, line, expected):
         "词性\t词语\t词频\nnz\t燕麦拿铁\t10\nn\t\t3\n",
     ],
 )
-@pytest.mark.parametrize("title", ["", "\n", "产品词表,,\n,,\n"])
+@pytest.mark.parametrize("title", ["", "\n", "产品词表,,\n,,\n", "产品词表 word frequency\n"])
 def test_a_header_may_name_the_columns_in_any_order_below_a_title(tmp_path, notes, table, title):
     (tmp_path / "terms.csv").write_text(title + table, encoding="utf-8-sig")
     assert list(read_dictionary(tmp_path / "terms.csv")) == [(LATTE, 10, "nz")]
     assert ("产品词表" in notes.text) == ("产品词表" in title)
+
+
+@pytest.mark.parametrize(
+    "lines", ["小红书\n# word freq tag\n云计算 3 n\n", "小红书,5\nword,freq\n云计算,3\n"]
+)
+def test_entries_above_a_comment_or_a_repeated_header_are_no_title(tmp_path, lines):
+    (tmp_path / "terms.txt").write_text(lines, encoding="utf-8")
+    assert [entry.word for entry in read_dictionary(tmp_path / "terms.txt")] == ["小红书", "云计算"]
