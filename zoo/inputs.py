@@ -124,7 +124,8 @@ def input_places(
         if len(found := [c for name in choice if (c := find_column(names, [name]))]) == wanted:
             if repeated := [name for name in found if names.count(name) > 1]:
                 raise ZooError(f"{source} has two columns named {repeated[0]!r}.")
-            note(source, f"answering the column {' and '.join(map(repr, found))}.")
+            noun = "column" if wanted == 1 else "columns"
+            note(source, f"answering the {noun} {' and '.join(map(repr, found))}.")
             return [columns.index(name) for name in found]
     advice = f" {HEADER_ADVICE}" * (option != "column=")  # a DataFrame always has a header
     raise ZooError(f"{source}: give {how}. There are: {quote_names(names)}.{advice}")

@@ -6,12 +6,12 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from zoo.cli import terminal
-from zoo.family import Task
+from zoo.family import Result, Task
 from zoo.input_table import InputTable, choose_columns, expected_names, input_chunks
 from zoo.inputs import read_inputs
 from zoo.io.files import LineReader, text_output
@@ -34,6 +34,7 @@ class PredictionWriter:
     runtime: Runtime
     output: Path | None  # or standard output
     as_json: bool
+    noted: set[str] = field(default_factory=set)  # the notes logged so far
 
     @functools.cached_property
     def model(self) -> Model:
@@ -67,26 +68,26 @@ class PredictionWriter:
                 chunks = input_chunks(self.task, (item for _, item in table.rows()))
                 self._run_and_write(chunks, lambda rows: advance(rows, rows))
             else:
-                table.write_answered(
-                    self.output,
-                    lambda inputs: self.model.run(self.task, inputs, self.options),
-                    lambda rows: advance(rows, rows),
-                )
+                table.write_answered(self.output, self._run, lambda rows: advance(rows, rows))
+
+    def _run(self, inputs: list[Any]) -> list[Result]:
+        """Run the task, and log each different note on the results once. JSON needs none."""
+        results = self.model.run(self.task, inputs, self.options)
+        for note in () if self.as_json else map(self.task.note, results):
+            if note and note not in self.noted:
+                self.noted.add(note)
+                log.info(note)
+        return results
 
     def _run_and_write(
         self, chunks: Iterable[list[Any]], advance: Callable[[int], None] = lambda rows: None
     ) -> None:
         show = functools.partial(json.dumps, ensure_ascii=False) if self.as_json else self.task.show
-        done, noted = 0, set[str]()
+        done = 0
         with text_output(self.output) as file:
             for chunk in chunks:
-                results = self.model.run(self.task, chunk, self.options)
-                file.writelines(show(result) + "\n" for result in results)
+                file.writelines(show(result) + "\n" for result in self._run(chunk))
                 file.flush()
-                for note in () if self.as_json else map(self.task.note, results):
-                    if note and note not in noted:
-                        noted.add(note)
-                        log.info(note)
                 advance(done := done + len(chunk))
 
     @contextmanager
