@@ -8,6 +8,7 @@ const PAGE = { size: 8, nouns: "labels" };
 
 function scopeNote(inScope, answered) {
   const figure = `In scope: ${Math.floor(100 * inScope)}%.`;
+  if (inScope >= IN_SCOPE && !answered) return note(`${figure} No label is probable enough.`);
   if (inScope >= IN_SCOPE) return note(`${figure} The model is confident that the text fits its labels.`);
   const consequence = answered ? "so do not rely on the answer" : "so it gives no label";
   return h("p", { class: "note warning" }, `${figure} The model doubts that the text fits any of its labels, ${consequence}.`);

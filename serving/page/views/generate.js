@@ -2,7 +2,7 @@
 import { h, note } from "../dom.js";
 import { familyOf } from "../families.js";
 import { optionLabel } from "../messages.js";
-import { pronunciation } from "./phonemes.js";
+import { pronunciation, pronunciationLegend } from "./phonemes.js";
 
 const PROMPT_SHOWN = 400; // characters, so that a long prompt does not push the new text off screen
 
@@ -33,5 +33,9 @@ export function generate({ texts, scores = [], finish_reasons = [] }, { model, i
       remarks.length > 0 && note(remarks.join(" ")),
     );
   };
-  return [texts.map(written), texts.length > 1 && note("A higher score means that the model finds the text more probable.")];
+  return [
+    texts.map(written),
+    !continues && texts.some(pronunciation) && pronunciationLegend(),
+    texts.length > 1 && note("A higher score means that the model finds the text more probable."),
+  ];
 }

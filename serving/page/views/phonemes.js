@@ -23,11 +23,12 @@ function phoneme(symbol) {
 }
 
 // Returns nothing unless the text is all ARPAbet, with a vowel's stress digit somewhere.
+// A phrase has `|` between its words, and gets a row for each.
 export function pronunciation(text) {
-  const symbols = text.trim().split(/\s+/);
-  if (!symbols.every(lookUp) || !/\d/.test(text)) return null;
-  return [
-    h("div", { class: "chips phonemes" }, symbols.map(phoneme)),
-    note("Each sound is shown in IPA, with a word that has it. After a vowel, 1 is the main stress, 2 a lighter one and 0 none."),
-  ];
+  const words = text.split("|").map((word) => word.trim().split(/\s+/));
+  if (!words.flat().every(lookUp) || !/\d/.test(text)) return null;
+  return words.map((symbols) => h("div", { class: "chips phonemes" }, symbols.map(phoneme)));
 }
+
+export const pronunciationLegend = () =>
+  note("Each sound is shown in IPA, with a word that has it. After a vowel, 1 is the main stress, 2 a lighter one and 0 none.");

@@ -127,9 +127,10 @@ def test_markup_in_a_models_output_stays_text(page):
 def test_only_arpabet_is_spelt_out_as_a_pronunciation(page):
     form = open_task(page, "seq2seq")
     option(form, "num_beams").fill("2")
-    answer_with(page, "generate", {"texts": ["DH AH0 K AE1 T"], "scores": [-1]})
+    answer_with(page, "generate", {"texts": ["DH AH0 | K AE1 T"], "scores": [-1]})
     submit(form)
     expect(form.locator(".phonemes .word")).to_have_text(["ð", "ə", "k", "æ", "t"])
+    expect(form.locator(".phonemes")).to_have_count(2)
     expect(form.locator("[data-stress=primary]")).to_contain_text("cat")
     answer_with(page, "generate", {"texts": ["R2 D2 IS A DROID"], "scores": [-1]})
     submit(form)
@@ -226,6 +227,7 @@ def test_a_classifier_may_give_several_labels_none_or_a_value(page):
     chances = {"probabilities": {"app": 0.1, "billing": 0.7, "refund": 0.9}}
     for result, verdict, words in [
         ({"labels": ["refund", "billing"], "in_scope": 0.8}, "refund, billing", "In scope: 80%"),
+        ({"labels": [], "in_scope": 0.8}, "No label", "No label is probable enough"),
         ({"label": None, "in_scope": 0.2}, "No label", "so it gives no label"),
         ({"label": "refund", "in_scope": 0.2}, "refund", "do not rely on the answer"),
         ({"label": None, "in_scope": 0}, "No label", "nothing that the model can read"),
