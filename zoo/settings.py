@@ -217,6 +217,8 @@ class Config(TableOptions):
 
     # The defaults of earlier releases, where they differ, and what they implied for newer settings.
     earlier_defaults: ClassVar[Mapping[str, Any]] = {}
+    # The earlier and the present value of each changed default that depends on another setting.
+    changed_dependent_defaults: ClassVar[Mapping[str, tuple[Any, Any]]] = {}
 
     @classmethod
     def from_saved(cls, values: Mapping[str, Any]) -> Self:

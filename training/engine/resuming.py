@@ -59,6 +59,10 @@ def config_as_started(
             changed[name] = value
         elif recorded[name] == value and getattr(config, name) == today[name]:
             changed[name] = value  # the default has changed since
+    for name, (earlier, present) in config.changed_dependent_defaults.items():
+        is_default = name not in given and getattr(config, name) in (today[name], present)
+        if is_default and recorded.get(name, earlier) == earlier:
+            changed[name] = earlier
     return config.model_copy(update=changed)
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import random
-import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from training.data.readers.pair_kinds import HANGUL, settle
+from training.data.readers.pair_kinds import settle
 from training.data.readers.pairs import Pair, pairs_from_items, read_pairs
-from training.data.redaction import is_sensitive
 from training.data.sources import random_split
 from training.evaluation.report import Report
 from training.tasks.base import TrainingTask, pick_samples
@@ -26,14 +24,15 @@ from training.tasks.seq2seq.scoring import (
     score_generation,
     score_likelihood,
 )
+from training.tasks.seq2seq.vocabulary import build_vocabularies, extend_vocabularies, grow_weights
 from zoo.family import ModelSpec
 from zoo.model import Predictor
 from zoo.models.seq2seq import FAMILY
 from zoo.models.seq2seq.config import MAX_SOURCE, Seq2SeqConfig
-from zoo.models.seq2seq.preprocessor import Preprocessor, vocabulary_names
+from zoo.models.seq2seq.preprocessor import Preprocessor
 from zoo.notes import format_counts
-from zoo.storage.assets import pack
 from zoo.storage.manifest import MetricValue
+from zoo.storage.weights import Weights, get_weights
 
 if TYPE_CHECKING:
     import keras
@@ -43,6 +42,8 @@ if TYPE_CHECKING:
     from training.engine.objective import Objective
 
 log = logging.getLogger(__name__)
+
+Spec = ModelSpec[Seq2SeqConfig]
 
 PRIVATE_USE = 0xF0000  # characters that no vocabulary has
 LONGEST = 3 * MAX_SOURCE + 1  # a Hangul syllable can be three tokens
@@ -65,21 +66,6 @@ def with_unknown_letters(pairs: Sequence[Pair], config: Seq2SeqConfig) -> list[P
         name = source.translate(replacements)
         copies.append(Pair(name, target.replace(source, name)))
     return copies
-
-
-def build_vocabularies(pairs: Sequence[Pair], config: Seq2SeqConfig) -> dict[str, bytes]:
-    """Return the assets with each side's `max_chars` most frequent characters or symbols."""
-    source_name, target_name = vocabulary_names(config)
-    counts = {name: Counter[str]() for name in (source_name, target_name)}
-    for source, target in pairs:
-        if config.decompose_hangul:
-            source = HANGUL.sub(lambda found: unicodedata.normalize("NFD", found[0]), source)
-        counts[source_name].update(source.split() if config.source_symbols else source)
-        counts[target_name].update(target.split() if config.target_symbols else target)
-    return {
-        name: pack([t for t, _ in each.most_common(config.max_chars) if not is_sensitive(t)])
-        for name, each in counts.items()
-    }
 
 
 def bucket_widths(config: Seq2SeqConfig) -> list[int]:
@@ -138,16 +124,34 @@ class Seq2SeqTask(TrainingTask[Pair, Seq2SeqConfig, "BucketedBatches"]):
         """Go on with the --from model's kind of task."""
         return {"transduction": source.transduction}
 
-    def create_spec(self, pairs: Sequence[Pair], config: Seq2SeqConfig) -> ModelSpec[Seq2SeqConfig]:
+    def create_spec(self, pairs: Sequence[Pair], config: Seq2SeqConfig) -> Spec:
         """Decide what kind of task the pairs are, and build the vocabularies."""
         asked, config = config, settle(config, pairs)
         if chosen := [k for k, value in asked if value is None and getattr(config, k) is True]:
             log.info("Chosen from the data: %s.", ", ".join(f"{name}=true" for name in chosen))
         return ModelSpec(FAMILY, config, build_vocabularies(pairs, config))
 
-    def batches(
-        self, pairs: Sequence[Pair], spec: ModelSpec[Seq2SeqConfig], training: bool
-    ) -> BucketedBatches:
+    def extend_spec(self, pairs: Sequence[Pair], config: Seq2SeqConfig, source: Spec) -> Spec:
+        """Add the data's new characters and symbols, unless the model can copy unknown ones."""
+        if config.copying:
+            return replace(source, config=config)
+        assets = extend_vocabularies(source.assets, pairs, config)
+        return replace(source, config=config, assets=assets)
+
+    def legacy_spec(self, spec: Spec, pairs: Sequence[Pair], source: Spec | None) -> Spec:
+        """Keep the --from model's vocabularies as they are, as release 0.3.0 did."""
+        return replace(spec, assets=source.assets) if source else spec
+
+    def transfer_weights(self, weights: Weights, source: Spec, spec: Spec) -> Weights:
+        """Give any new tokens untrained embeddings and output weights."""
+        from training.engine.seeding import seeded
+
+        if spec.assets == source.assets:
+            return weights
+        with seeded(spec.config.seed):
+            return grow_weights(weights, get_weights(spec.network()))
+
+    def batches(self, pairs: Sequence[Pair], spec: Spec, training: bool) -> BucketedBatches:
         """Encode the pairs and batch them by length, with augmented pairs to train copying."""
         import tensorflow as tf
 

@@ -5,7 +5,7 @@ which the network can write by copying (See et al. 2017).
 """
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -21,6 +21,9 @@ FIRST_TOKEN = 2
 _FIRST_SYLLABLE, _VOWELS, _FINALS = 0xAC00, 21, 28
 _SYLLABLES = 19 * _VOWELS * _FINALS
 
+# Unicode does not decompose these into a plain character and an accent.
+_UNDECOMPOSED = dict(zip("’łŁøØđĐı", "'lLoOdDi", strict=True))
+
 
 class Characters:
     """Converts text to character ids and back, with extra ids for copied unknown characters.
@@ -31,7 +34,8 @@ class Characters:
 
     def __init__(self, chars: Sequence[str], backend: Backend, substitute: bool = False) -> None:
         ids = {char: index for index, char in enumerate(chars, FIRST_TOKEN)}
-        ids = {**_substitutes(ids), **ids} if substitute else ids
+        if substitute:
+            ids |= {char: ids[form] for char, form in substitutes(ids).items()}
         keys, values = np.fromiter(map(ord, ids), np.int32), np.fromiter(ids.values(), np.int32)
         self.ops, self.size = backend.ops, FIRST_TOKEN + len(chars)
         self.ids = HashTable(*map(backend.table, hash_table(keys, values)))
@@ -77,13 +81,14 @@ class Characters:
         return ops.reshape(ops.unicode_encode(written), [rows, texts])
 
 
-def _substitutes(ids: Mapping[str, int]) -> dict[str, int]:
-    """Map the alphabets' letters, and the curly apostrophe, to the ids of their nearest forms."""
+def substitutes(known: Container[str]) -> dict[str, str]:
+    """Map the alphabets' unknown letters, and the curly apostrophe, to the nearest known forms."""
     found = {}
     for char in map(chr, (*range(0x530), *range(0x1E00, 0x2000), ord("’"))):
-        plain = "'" if char == "’" else unicodedata.normalize("NFD", char)[0]
-        if known := [form for form in (char.swapcase(), plain, plain.swapcase()) if form in ids]:
-            found[char] = ids[known[0]]
+        plain = _UNDECOMPOSED.get(char) or unicodedata.normalize("NFD", char)[0]
+        forms = [form for form in (char.swapcase(), plain, plain.swapcase()) if form in known]
+        if forms and char not in known:
+            found[char] = forms[0]
     return found
 
 

@@ -33,6 +33,17 @@ TRANSDUCTION_DEFAULTS = {
     "plateau_patience": 4,
     "patience": 12,
 }
+_EARLIER_TRANSDUCTION_DEFAULTS = {
+    "embedding_dim": 64,
+    "dropout": 0.3,
+    "embedding_dropout": None,
+    "weight_decay": 0.1,
+    "r_drop": 0.0,
+    "label_smoothing": 0.1,
+    "learning_rate": 3e-3,
+    "plateau_patience": 3,
+    "patience": 8,
+}
 _NEED_ATTENTION = ("bidirectional", "forward_attention")
 _PREVENT_COPYING = ("source_symbols", "target_symbols", "decompose_hangul")
 _LISTED = ", ".join(f"{k}={str(v).lower()}" for k, v in TRANSDUCTION_DEFAULTS.items())
@@ -45,6 +56,10 @@ class Seq2SeqConfig(Config):
         **dict.fromkeys(("transduction", *_PREVENT_COPYING), False),
         "embedding_dropout": None,
         "r_drop": 0.0,
+    }
+    changed_dependent_defaults: ClassVar[Mapping[str, tuple[Any, Any]]] = {
+        name: (earlier, TRANSDUCTION_DEFAULTS.get(name))
+        for name, earlier in _EARLIER_TRANSDUCTION_DEFAULTS.items()
     }
 
     transduction: bool | None = setting(
@@ -166,4 +181,4 @@ class Seq2SeqConfig(Config):
 
     def input_columns(self) -> list[tuple[str, ...]]:
         """Return the names of the columns that may hold the source text, likeliest first."""
-        return [(name,) for name in (self.source_column, *SOURCES, "text") if name]
+        return [(name,) for name in (self.source_column, *SOURCES, "text", "word") if name]

@@ -1,5 +1,8 @@
 """Sources and targets to ids and back. Training and both engines call this."""
 
+import re
+import unicodedata
+
 from zoo.family import Assets
 from zoo.models.seq2seq.characters import END, FIRST_TOKEN, UNKNOWN, Characters
 from zoo.models.seq2seq.config import MAX_SOURCE, Seq2SeqConfig
@@ -11,6 +14,8 @@ from zoo.storage.assets import unpack
 CHARACTERS = "characters.json.gz"
 SOURCE_SYMBOLS = "source_symbols.json.gz"
 TARGET_SYMBOLS = "target_symbols.json.gz"
+
+ACCENT = "[\u0300-\u036f\u00ad]"  # a combining one, or a soft hyphen
 
 
 def vocabulary_names(config: Seq2SeqConfig) -> tuple[str, str]:
@@ -34,10 +39,13 @@ class Preprocessor:
 
     def __init__(self, config: Seq2SeqConfig, assets: Assets, backend: Backend) -> None:
         self.config, self.ops, names = config, backend.ops, set(vocabulary_names(config))
+        self.drops_accents = False
         if CHARACTERS in names:
             # No source character is ever written then, so one may stand for another.
-            substitute = bool(config.target_symbols)
-            self.characters = Characters(unpack(assets, CHARACTERS), backend, substitute)
+            chars, substitute = unpack(assets, CHARACTERS), bool(config.target_symbols)
+            self.characters = Characters(chars, backend, substitute)
+            decomposed = unicodedata.normalize("NFD", "".join(chars))
+            self.drops_accents = substitute and not re.search(ACCENT, decomposed)
         self.symbols = {
             name: Symbols(unpack(assets, name), backend) for name in sorted(names - {CHARACTERS})
         }
@@ -52,6 +60,8 @@ class Preprocessor:
         text = ops.regex_replace(text, "^ | $", "")
         message = f"A source can have at most {MAX_SOURCE} characters."
         text = ops.checked(text, ops.text_length(text) <= MAX_SOURCE, message)
+        if self.drops_accents:  # so that "é" is read as "e" also when it is two code points
+            text = ops.regex_replace(text, ACCENT, "")
         if not self.config.source_symbols:
             return self.characters.source(text, bool(self.config.decompose_hangul))
         ids, mask = self.symbols[SOURCE_SYMBOLS].encode(text)

@@ -1,5 +1,6 @@
 """The encoder-decoder's signatures, which generate and score targets for sources."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,6 @@ from zoo.models.seq2seq.characters import END, UNKNOWN
 from zoo.models.seq2seq.config import MAX_TARGET, Seq2SeqConfig
 from zoo.models.seq2seq.preprocessor import Preprocessor
 from zoo.runtime.backend import TEXT, Array, Arrays, Backend, Signature
-
-UNLIKELY = -1e4  # a logit that only min_new_tokens can make the decoder choose
 
 
 class EncoderDecoder:
@@ -33,9 +32,9 @@ class EncoderDecoder:
         start = self.ops.fill(self.ops.shape(prompt["size"]), END)
         logits, state = self.step(start, self.backend.call("encode", **prompt))
         if self.config.transduction:  # no answer is better than an invented one
-            ops = self.ops
-            others = self._is_unreadable(prompt)[:, None] & (ops.range(ops.shape(logits)[1]) != END)
-            logits = ops.where(others, ops.minimum(logits, UNLIKELY), logits)
+            ops, must_end = self.ops, self._is_unreadable(prompt) & (options["min_new_tokens"] == 0)
+            others = must_end[:, None] & (ops.range(ops.shape(logits)[1]) != END)
+            logits = ops.where(others, -math.inf, logits)
         return logits, state
 
     def _is_unreadable(self, prompt: Arrays) -> Array:

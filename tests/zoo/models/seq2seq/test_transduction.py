@@ -12,9 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import training
+import zoo
+from tests.bare import bare_runs
 from tests.engines import on_both, texts_with
 from tests.test_contract import assert_same
+from training.data.readers.pair_kinds import settle
 from training.engine.objective import Batch
+from training.engine.resuming import config_as_started
 from training.tasks.seq2seq import TASK
 from training.tasks.seq2seq.scoring import EvaluationOptions, compare
 from zoo.model import Predictor
@@ -22,7 +26,7 @@ from zoo.models.seq2seq.config import Seq2SeqConfig
 from zoo.models.seq2seq.forward_attention import MOVES, ForwardAttention
 from zoo.models.seq2seq.preprocessor import CHARACTERS, TARGET_SYMBOLS, Preprocessor
 from zoo.runtime.backend import TEXT
-from zoo.storage.assets import pack
+from zoo.storage.assets import pack, unpack
 
 SOUNDS = {"a": "AA1", "ee": "IY0", "sh": "ʃ", "s": "S", "x": "K S", "t": "T"}
 SPELLINGS = list(itertools.product(SOUNDS, repeat=4))
@@ -56,18 +60,32 @@ def test_the_engines_agree_and_decode_as_teacher_forcing_scores(model):
 
 
 def test_case_and_accents_do_not_matter_and_nothing_gives_nothing(model):
-    texts = [result["texts"] for result in model.predict(["shatx", " SHÁTX", "", " "])]
-    assert texts == [["ʃ AA1 T K S"]] * 2 + [[""]] * 2
+    words = ["shatx", " SHÁTX", "sha\u0301t\xadx", "", " "]
+    texts = [result["texts"] for result in model.predict(words)]
+    assert texts == [["ʃ AA1 T K S"]] * 3 + [[""]] * 2
     assert list(model.stream("shatx")) == ["ʃ", " AA1", " T", " K", " S"]
 
 
 def test_a_character_that_the_model_has_not_learnt_gets_no_invented_answer(model):
     words = ["shatx", "sh4tx", "shatx 好"]
     for predictor in (model, model.on("savedmodel")):
-        results = predictor.predict(words, num_beams=2)
-        assert [result["texts"] for result in results] == [["ʃ AA1 T K S"], [""], [""]]
+        results = predictor.predict(words, num_beams=2, num_return_sequences=2)
+        assert results[0]["texts"][0] == "ʃ AA1 T K S"
+        assert [result["texts"] for result in results[1:]] == [[""], [""]]
+        assert predictor.predict(words, do_sample=True)[1]["texts"] == [""]
+        assert "".join(predictor.stream("sh4tx", min_new_tokens=2))
     notes = [model.spec.task().note(result) for result in results]
     assert notes[0] is None and "has not learnt" in notes[1]
+
+
+def test_fine_tuning_learns_new_characters_and_symbols(model, tmp_path):
+    pairs = [(a.replace("x", "4").upper(), b.replace("K S", "F")) for a, b in WORDS[:300]]
+    settings = {"learning_rate": 0.02, "epochs": 1, "min_epoch_steps": 70}
+    with bare_runs():
+        training.fit("seq2seq", train=pairs, from_model=model.folder.path, out=tmp_path, **settings)
+    tuned = zoo.load(tmp_path)
+    assert tuned.predict(["sha4t"])[0]["texts"] == ["ʃ AA1 F T"]
+    assert unpack(tuned.spec.assets, CHARACTERS) == [*unpack(model.spec.assets, CHARACTERS), "4"]
 
 
 def test_evaluation_takes_several_answers_and_lists_the_errors(model):
@@ -90,7 +108,7 @@ def test_without_symbols_the_edits_are_characters():
 @pytest.fixture(scope="module")
 def encode_and_decode():
     config = Seq2SeqConfig(target_symbols=True, decompose_hangul=True)
-    assets = {CHARACTERS: pack(["a"]), TARGET_SYMBOLS: pack(["a", "t͡ʃ", "AA1"])}
+    assets = {CHARACTERS: pack(["a", "é"]), TARGET_SYMBOLS: pack(["a", "t͡ʃ", "AA1"])}
 
     def build(backend):
         preprocessor = Preprocessor(config, assets, backend)
@@ -179,3 +197,14 @@ def test_r_drop_adds_the_divergence_between_two_passes():
     kl, entropy = keras.losses.kl_divergence, keras.losses.sparse_categorical_crossentropy
     losses = entropy(batch.targets, p) + entropy(batch.targets, q) + 3 * (kl(p, q) + kl(q, p))
     assert float(found) == pytest.approx(np.average(losses, weights=batch.weights) / 2, abs=1e-4)
+
+
+@pytest.mark.parametrize("given", [{}, {"transduction": True}, {"dropout": 0.4}])
+def test_a_run_from_before_r_drop_resumes_with_the_defaults_that_it_had(given):
+    earlier = {"embedding_dim": 64, "dropout": 0.3, "weight_decay": 0.1, "label_smoothing": 0.1}
+    earlier |= {"learning_rate": 3e-3, "plateau_patience": 3, "patience": 8}
+    today = settle(Seq2SeqConfig(**given), WORDS)
+    recorded = today.model_dump(exclude={"r_drop", "embedding_dropout"}) | earlier | given
+    for settings in (recorded, today.model_dump()):
+        config = config_as_started(Seq2SeqConfig(**given), settings, given, has_source=False)
+        assert settle(config, WORDS) == Seq2SeqConfig.from_saved(settings)
