@@ -28,7 +28,7 @@ PUNCTUATION = ("{},", "{}.", "{}!", "{}?", "{};", "{}:", "{}…", "{}...", "{} -
 QUOTES = ('"{}', '{}"', "“{}", "{}”", "‘{}", "({}", "{})", "[{}", "{}]")
 
 SETTINGS: dict[str, Any] = {
-    "examples": ["pronunciation", "thorough", "blorft", "Hello, my friend!"],
+    "examples": ["pronunciation", "thorough", "blorft", "Thank you, my friend!"],
     "layers": 3,
     "epochs": 20,
     "patience": None,

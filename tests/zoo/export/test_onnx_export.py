@@ -120,6 +120,8 @@ def test_an_export_of_a_later_format_is_refused(exported, tmp_path):
 @pytest.mark.parametrize("name", shipped_names())
 def test_the_docs_list_each_graphs_inputs_and_outputs(name):
     folder, page = open_folder(name), (ROOT / "docs/onnx-graphs.md").read_text(encoding="utf-8")
+    if getattr(folder.spec.config, "forward_attention", False):  # as the page says below the table
+        page = page.replace("`matched` int32", "`prior` float").replace("matched`", "prior`")
     sections = dict(section.split("\n", 1) for section in page.split("\n## "))
 
     def rows(heading):
