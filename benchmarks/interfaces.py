@@ -74,8 +74,9 @@ def measure(name: str, runtime: Any, data: Path, scratch: Path) -> list[list[str
             )
 
         def over_http(some: list[Any], task: str = task) -> None:
-            for first in range(0, len(some), 1000):  # a request has a limit on its inputs
-                body = json.dumps({"inputs": some[first : first + 1000]})
+            size = 128 if task == "generate" else 1000  # a request has a limit on its inputs
+            for first in range(0, len(some), size):
+                body = json.dumps({"inputs": some[first : first + size]})
                 connection.request("POST", f"/api/{name}/{task}", body)
                 if "results" not in (reply := json.load(connection.getresponse())):
                     raise click.ClickException(str(reply))

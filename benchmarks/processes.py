@@ -1,5 +1,6 @@
 """Starting processes, and measuring their time and peak memory."""
 
+import atexit
 import os
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def start_server(log: Path, *arguments: str) -> tuple[subprocess.Popen[bytes], i
     """Start Python with `arguments` that run `zoo serve`. Return it and its port when ready."""
     with log.open("w") as file:
         server = subprocess.Popen([sys.executable, *arguments, "--port", "0"], stderr=file)
+    atexit.register(server.terminate)  # in case the benchmark fails
     while not all(words in log.read_text() for words in ("Serving on ", "is available")):
         if server.poll() is not None:
             raise SystemExit(log.read_text())
