@@ -136,6 +136,7 @@ export function tableSection(model, task, width, getOptions) {
   const invitation = note(
     `Drop a CSV or Excel file on this page to get it back with the answers of “${task.name}” as new columns. `,
     `The options above apply. This server takes up to ${number(limits.rows)} rows and ${mostSize}, and keeps no copy.`,
+    "max_new_tokens" in task.options ? " The higher “Max new tokens” is, the fewer rows it takes." : "",
   );
   const heading = h("div", { class: "table-heading" }, h("div", {}, h("h3", {}, "Answer a table"), invitation), button("Choose a file", () => picker.click()));
   const node = h("section", { class: "stack table", "aria-label": "Table" }, heading, picker, status.node, settings, rows, notes);
