@@ -48,8 +48,8 @@ def config_as_started(
     if has_source:
         config = _structure_as_started(config, recorded)
     today = {name: field.default for name, field in type(config).model_fields.items()}
-    changed = {}
-    for name, value in (today | dict(config.earlier_defaults)).items():
+    earliest, changed = today | dict(config.earlier_defaults), {}
+    for name, value in earliest.items():
         if name in given or getattr(config, name) == value:
             continue
         if name not in recorded:
@@ -61,7 +61,7 @@ def config_as_started(
             changed[name] = value  # the default has changed since
     for name, (earlier, present) in config.changed_dependent_defaults.items():
         is_default = name not in given and getattr(config, name) in (today[name], present)
-        if is_default and recorded.get(name, earlier) == earlier:
+        if is_default and recorded.get(name, earliest[name]) == earlier:
             changed[name] = earlier
     return config.model_copy(update=changed)
 
