@@ -199,6 +199,7 @@ def test_an_unsaved_model_predicts_and_evaluates_but_must_be_saved_to_be_served(
         create_app([model])
 
 
+@pytest.mark.slow
 def test_the_example_script_trains_saves_and_serves(tmp_path):
     argv = [sys.executable, EXAMPLES / "keras_segmenter.py"]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, encoding="utf-8")

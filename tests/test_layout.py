@@ -35,7 +35,7 @@ def test_a_package_imports_only_those_below_it(package, forbidden):
 def test_in_zoo_only_a_family_and_the_integrations_import_its_modules():
     for path in set(ROOT.glob("zoo/**/*.py")) - set(ROOT.glob("zoo/integrations/**/*.py")):
         used = {names[2] for names in imported(path) if names[:2] == ["zoo", "models"]}
-        assert used & set(FAMILIES.values()) <= {path.parent.name}, path
+        assert used & set(FAMILIES.values()) <= set(path.relative_to(ROOT).parts[2:3]), path
 
 
 def test_every_module_says_what_it_holds():

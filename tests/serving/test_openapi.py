@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import jsonschema_rs
+import pytest
 import schemathesis
 
 
@@ -19,6 +20,7 @@ def test_the_description_is_valid_and_follows_the_declarations(zoo_app):
     assert not jsonschema_rs.is_valid(schema, {"inputs": [], "options": {"user_dict": "a"}})
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(zoo_app, address, tmp_path):
     client = zoo_app.test_client()
     for model in client.get("/api").json["models"]:  # a loaded SavedModel describes its signatures

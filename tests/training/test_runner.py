@@ -174,6 +174,7 @@ def test_weights_that_are_not_numbers_never_replace_a_checkpoint(tmp_path, monke
 
 
 @bare_runs()
+@pytest.mark.slow
 def test_another_seed_gives_another_run_and_sgd_trains(run, tmp_path):
     fit(
         tmp_path,

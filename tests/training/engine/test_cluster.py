@@ -100,6 +100,7 @@ def test_two_workers_learn_what_one_does(family, alone, workers):
     assert not (home / "1").exists()
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_after_a_worker_is_killed(alone, workers):
     home, chief = workers
     assert "Another worker has stopped" in chief.stderr
