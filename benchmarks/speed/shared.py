@@ -89,17 +89,14 @@ def race_texts(
 ) -> None:
     """Time `run` on sentences of IMDB reviews: all in one call for "bulk", or else one in each."""
     texts = sentences(data)[: BULK_TEXTS if size == "bulk" else SINGLE_TEXTS]
-    calls = [texts] if size == "bulk" else [[text] for text in texts]
-    parent.race(lambda: _call_each(run, calls, len(texts)))
+    _race_inputs(parent, texts, size, run)
 
 
 def race_words(
     parent: ParentConnection, data: Path, size: str, run: Callable[[list[str]], Any]
 ) -> None:
     """Time `run` on English words: all in one call for "bulk", or else one in each."""
-    some = words(data)[: BULK_WORDS if size == "bulk" else SINGLE_WORDS]
-    calls = [some] if size == "bulk" else [[word] for word in some]
-    parent.race(lambda: _call_each(run, calls, len(some)))
+    _race_inputs(parent, words(data)[: BULK_WORDS if size == "bulk" else SINGLE_WORDS], size, run)
 
 
 def race_process(parent: ParentConnection, *arguments: str) -> None:
@@ -107,6 +104,13 @@ def race_process(parent: ParentConnection, *arguments: str) -> None:
     run_python(*arguments)  # which fills the caches
     quality = f"{run_python(*arguments).megabytes:.0f} MB"
     parent.race(lambda: bool(run_python(*arguments)), quality)
+
+
+def _race_inputs(
+    parent: ParentConnection, inputs: list[str], size: str, run: Callable[[list[str]], Any]
+) -> None:
+    calls = [inputs] if size == "bulk" else [[item] for item in inputs]
+    parent.race(lambda: _call_each(run, calls, len(inputs)))
 
 
 def _call_each(run: Callable[[list[str]], Any], calls: list[list[str]], amount: int) -> int:
